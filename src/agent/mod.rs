@@ -1,0 +1,1 @@
+//! One call to a coding agent, whichever program it is.

@@ -1,0 +1,1 @@
+//! Settings from the defaults, the user, the repository and flags.

@@ -1,0 +1,1 @@
+//! The repository: the git program writes, git2 reads.

@@ -1,0 +1,1 @@
+//! Pure: tasks and schedules as people write them.

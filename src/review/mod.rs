@@ -1,0 +1,5 @@
+//! Pure: review reports and their readers, finding identity, counts and the trend.
+
+mod report;
+
+pub use report::*;

@@ -1,0 +1,234 @@
+//! The settings in force for one task. They are stored in its journal, so that a config edit never
+//! rewrites history. A field added later needs `#[serde(default)]`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::review::Severity;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Policy {
+    pub preset: String,
+    pub rules: LoopRules,
+    pub gate: GatePolicy,
+    pub max_parallel: usize,
+    pub step_timeout: Duration,
+    pub budget: Budget,
+    pub roles: Roles,
+    pub worktree: WorktreePolicy,
+    pub merge: MergePolicy,
+    pub memory: MemoryPolicy,
+    /// Files, read from the base branch, that hold the project's own rules.
+    pub conventions: Vec<String>,
+    /// A shell command, run when the task needs a person.
+    pub notify: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LoopRules {
+    pub max_rounds: u32,
+    /// Rounds without a new low before the loop stops; 0 is never.
+    pub patience: u32,
+    /// Stop when a fix restores an earlier round's tree.
+    pub stop_on_repeat: bool,
+    pub max_failures: u32,
+    pub blocking: Vec<Severity>,
+    pub reviewer: ReviewerMode,
+    /// A repair above this share of the diff's changed lines gets a fresh review.
+    pub repair_share: f64,
+    pub plan: PlanMode,
+    pub auto_merge: bool,
+    /// Lets `auto_merge` apply to tasks whose text came from an issue tracker.
+    pub auto_merge_issues: bool,
+    pub protected: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ReviewerMode {
+    Blind,
+    Informed,
+    Repair,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PlanMode {
+    Off,
+    Ask,
+    Auto,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GatePolicy {
+    pub commands: Vec<String>,
+    pub retries: u32,
+    pub timeout: Duration,
+    pub max_parallel: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Budget {
+    pub task_usd: Option<f64>,
+    pub task_tokens: Option<u64>,
+    pub day_usd: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Plan,
+    Implement,
+    Review,
+    Fix,
+    Resolve,
+}
+
+impl Role {
+    pub const ALL: [Self; 5] = [
+        Self::Plan,
+        Self::Implement,
+        Self::Review,
+        Self::Fix,
+        Self::Resolve,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Plan => "plan",
+            Self::Implement => "implement",
+            Self::Review => "review",
+            Self::Fix => "fix",
+            Self::Resolve => "resolve",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Roles {
+    pub plan: RolePolicy,
+    pub implement: RolePolicy,
+    pub review: RolePolicy,
+    pub fix: RolePolicy,
+    pub resolve: RolePolicy,
+}
+
+impl Roles {
+    pub fn get(&self, role: Role) -> &RolePolicy {
+        match role {
+            Role::Plan => &self.plan,
+            Role::Implement => &self.implement,
+            Role::Review => &self.review,
+            Role::Fix => &self.fix,
+            Role::Resolve => &self.resolve,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RolePolicy {
+    pub agent: AgentSpec,
+    /// Takes over while `agent` is at its usage limit.
+    pub fallback: Option<AgentSpec>,
+    /// The user's own prompt, read when the policy was made so that no agent can edit it.
+    pub prompt: Option<CustomPrompt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CustomPrompt {
+    /// The file that it came from, for messages.
+    pub name: String,
+    pub text: String,
+}
+
+/// Everything needed to start one agent in one role.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AgentSpec {
+    pub name: String,
+    pub kind: AgentKind,
+    /// The program and its leading arguments; never empty.
+    pub command: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    /// A model's own name: tiers are already resolved.
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub price: Option<Price>,
+}
+
+impl AgentSpec {
+    /// Whether a money budget can count this agent's calls.
+    pub fn has_known_cost(&self) -> bool {
+        match self.kind {
+            AgentKind::Claude | AgentKind::Opencode => true,
+            AgentKind::Codex | AgentKind::Gemini => self.price.is_some(),
+            AgentKind::Command => false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AgentKind {
+    Claude,
+    Codex,
+    Gemini,
+    Opencode,
+    Command,
+}
+
+/// US dollars per million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+    pub cached_input: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WorktreePolicy {
+    /// The absolute folder that holds this repository's task worktrees.
+    #[serde(with = "crate::text::os_path")]
+    pub root: std::path::PathBuf,
+    pub copy: Vec<String>,
+    pub setup: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MergePolicy {
+    pub strategy: Strategy,
+    /// Replaces the gate's commands when landing.
+    pub gate: Option<Vec<String>>,
+    /// Where `pr` pushes.
+    pub remote: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Strategy {
+    Squash,
+    Merge,
+    Pr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MemoryPolicy {
+    pub admit: Admit,
+    /// How much of the index a maker's prompt may hold; 0 turns memory off.
+    pub max_bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Admit {
+    Ask,
+    Auto,
+}
+
+/// What agent calls cost. Unknown is `None`, never 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub cost_usd: Option<f64>,
+    pub tokens: Option<u64>,
+}
