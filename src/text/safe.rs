@@ -48,9 +48,7 @@ fn skip_sequence(chars: &mut Peekable<Chars<'_>>) {
             while chars.next_if(|c| (' '..='?').contains(c)).is_some() {}
             chars.next_if(|c| ('@'..='~').contains(c));
         }
-        Some(']' | 'P' | 'X' | '^' | '_') => {
-            while chars.next_if(|c| !c.is_control()).is_some() {}
-        }
+        Some(']' | 'P' | 'X' | '^' | '_') => while chars.next_if(|c| !c.is_control()).is_some() {},
         Some(' '..='/') => {
             chars.next_if(|c| ('0'..='~').contains(c));
         }
