@@ -1,0 +1,249 @@
+//! Decides which findings are defects that an earlier round already reported.
+//!
+//! The evidence is the text (TF-IDF cosine) and the place. A reviewer's own ids and severities
+//! change from round to round, so neither counts.
+
+use std::collections::{HashMap, HashSet};
+
+use super::report::{Finding, FindingId};
+use super::terms::{self, Term};
+use super::track::{Changes, Review};
+
+/// The score, text plus place, from which two findings are one defect.
+const SAME_DEFECT: f32 = 0.40;
+/// Below this likeness of text, no closeness of place makes two findings one.
+const LEAST_LIKENESS: f32 = 0.2;
+/// How many of a defect's latest wordings are compared.
+const WORDINGS: usize = 3;
+/// How many of its best candidates a finding keeps, which bounds memory.
+const CANDIDATES: usize = 32;
+/// With fewer terms, a text could be a linter's stock message, true of many files.
+const DISTINCTIVE_TERMS: usize = 12;
+
+/// One side of a comparison.
+struct Sighting<'a> {
+    finding: &'a Finding,
+    /// After renames.
+    file: Option<&'a str>,
+    terms: Vec<(Term, f32)>,
+    /// What the title quotes as `code`.
+    names: Vec<&'a str>,
+}
+
+impl<'a> Sighting<'a> {
+    fn new(finding: &'a Finding, changes: Option<&'a Changes>) -> Self {
+        let file = finding.file.as_deref();
+        Self {
+            finding,
+            file: file.map(|file| changes.map_or(file, |changes| changes.follow(file))),
+            terms: terms::of_finding(finding),
+            names: finding.title.split('`').skip(1).step_by(2).collect(),
+        }
+    }
+
+    fn wording(&self) -> (Option<&'a str>, &'a str, Option<&'a str>) {
+        (
+            self.file,
+            &self.finding.title,
+            self.finding.detail.as_deref(),
+        )
+    }
+}
+
+struct Known<'a> {
+    id: FindingId,
+    /// It was reported in the last review, not only before.
+    open: bool,
+    sighting: Sighting<'a>,
+}
+
+/// For each finding, the id that it had in an earlier review. No id is given twice.
+pub fn recognise(
+    findings: &[Finding],
+    earlier: &[&Review],
+    changes: Option<&Changes>,
+) -> Vec<Option<FindingId>> {
+    let mut ids = vec![None; findings.len()];
+    let known = known(earlier, changes);
+    if known.is_empty() {
+        return ids;
+    }
+    let fresh: Vec<Sighting> = findings.iter().map(|f| Sighting::new(f, None)).collect();
+    pair_unchanged(&fresh, &known, &mut ids);
+    let mut taken: HashSet<FindingId> = ids.iter().flatten().copied().collect();
+
+    let index = Index::new(&fresh, &known, &taken);
+    let mut pairs = Vec::new();
+    for (at, new) in fresh
+        .iter()
+        .enumerate()
+        .filter(|(at, _)| ids[*at].is_none())
+    {
+        let mut candidates: Vec<Pair> = (index.likeness(new).into_iter().zip(&known))
+            .filter_map(|(likeness, old)| {
+                let score = score(new, &old.sighting, likeness, changes.is_some())?;
+                // Between equals, a defect more likely stayed than went and came back.
+                Some((score + if old.open { 0.05 } else { 0.0 }, at, old.id))
+            })
+            .collect();
+        candidates.sort_by(best_first);
+        pairs.extend(candidates.into_iter().take(CANDIDATES));
+    }
+    pairs.sort_by(best_first);
+    for (_, at, id) in pairs {
+        if ids[at].is_none() && taken.insert(id) {
+            ids[at] = Some(id);
+        }
+    }
+    ids
+}
+
+type Pair = (f32, usize, FindingId);
+
+fn best_first(a: &Pair, b: &Pair) -> std::cmp::Ordering {
+    b.0.total_cmp(&a.0).then((a.1, a.2).cmp(&(b.1, b.2)))
+}
+
+/// The latest distinct wordings of every defect so far, newest first.
+fn known<'a>(earlier: &[&'a Review], changes: Option<&'a Changes>) -> Vec<Known<'a>> {
+    let mut seen: HashMap<FindingId, (bool, Vec<&Finding>)> = HashMap::new();
+    let mut known = Vec::new();
+    for (age, review) in earlier.iter().rev().enumerate() {
+        for tracked in &review.findings {
+            let (open, wordings) = seen.entry(tracked.id).or_insert((age == 0, Vec::new()));
+            let new = &tracked.finding;
+            let repeats = |old: &&Finding| old.title == new.title && old.detail == new.detail;
+            if wordings.len() < WORDINGS && !wordings.iter().any(repeats) {
+                wordings.push(new);
+                known.push(Known {
+                    id: tracked.id,
+                    open: *open,
+                    sighting: Sighting::new(new, changes),
+                });
+            }
+        }
+    }
+    known
+}
+
+/// Pairs in line order the findings that a file has word for word, and as often, as last time.
+/// That holds however far their lines moved, and settles most of a linter's report at once.
+fn pair_unchanged(fresh: &[Sighting], known: &[Known], ids: &mut [Option<FindingId>]) {
+    let mut groups: HashMap<_, (Vec<_>, Vec<_>)> = HashMap::new();
+    for (at, new) in fresh.iter().enumerate() {
+        let (now, _) = groups.entry(new.wording()).or_default();
+        now.push((new.finding.line, at));
+    }
+    let mut seen = HashSet::new();
+    for old in known.iter().filter(|old| old.open && seen.insert(old.id)) {
+        if let Some((_, before)) = groups.get_mut(&old.sighting.wording()) {
+            before.push((old.sighting.finding.line, old.id));
+        }
+    }
+    for (mut now, mut before) in groups.into_values() {
+        if now.len() == before.len() {
+            now.sort_unstable();
+            before.sort_unstable();
+            for ((_, at), (_, id)) in now.into_iter().zip(before) {
+                ids[at] = Some(id);
+            }
+        }
+    }
+}
+
+/// Which known findings use each term, and how rare the term is among all findings.
+struct Index {
+    terms: HashMap<Term, Entry>,
+    known: usize,
+}
+
+#[derive(Default)]
+struct Entry {
+    rarity: f32,
+    /// A known finding's position, and the term's share of its unit vector.
+    users: Vec<(usize, f32)>,
+}
+
+impl Index {
+    fn new(fresh: &[Sighting], known: &[Known], taken: &HashSet<FindingId>) -> Self {
+        let mut terms: HashMap<Term, Entry> = HashMap::new();
+        for sighting in fresh.iter().chain(known.iter().map(|old| &old.sighting)) {
+            for (term, _) in &sighting.terms {
+                terms.entry(*term).or_default().rarity += 1.0;
+            }
+        }
+        let texts = (fresh.len() + known.len()) as f32;
+        for entry in terms.values_mut() {
+            // Any match shares its terms between two texts, so only a third use makes one common.
+            entry.rarity = (1.0 + texts / entry.rarity.max(2.0)).ln();
+        }
+        let mut index = Self {
+            terms,
+            known: known.len(),
+        };
+        for (at, old) in known
+            .iter()
+            .enumerate()
+            .filter(|(_, old)| !taken.contains(&old.id))
+        {
+            for (term, share) in index.unit_vector(&old.sighting) {
+                index.terms.entry(term).or_default().users.push((at, share));
+            }
+        }
+        index
+    }
+
+    fn unit_vector(&self, sighting: &Sighting) -> Vec<(Term, f32)> {
+        let mut vector: Vec<(Term, f32)> = (sighting.terms.iter())
+            .map(|(term, weight)| (*term, weight * self.terms[term].rarity))
+            .collect();
+        let length = vector.iter().map(|(_, x)| x * x).sum::<f32>().sqrt();
+        vector.iter_mut().for_each(|(_, x)| *x /= length);
+        vector
+    }
+
+    /// The cosine with each known finding.
+    fn likeness(&self, new: &Sighting) -> Vec<f32> {
+        let mut cosines = vec![0.0; self.known];
+        for (term, share) in self.unit_vector(new) {
+            for (at, theirs) in &self.terms[&term].users {
+                cosines[*at] += share * theirs;
+            }
+        }
+        cosines
+    }
+}
+
+/// How surely two findings are one defect, if they are.
+fn score(new: &Sighting, old: &Sighting, likeness: f32, renames_known: bool) -> Option<f32> {
+    if likeness < LEAST_LIKENESS {
+        return None;
+    }
+    let brief = new.terms.len().min(old.terms.len()) < DISTINCTIVE_TERMS;
+    let place = match (new.file, old.file) {
+        (Some(a), Some(b)) if same_file(a, b) => match (new.finding.line, old.finding.line) {
+            (Some(a), Some(b)) => 0.15 / (1.0 + a.abs_diff(b) as f32 / 20.0),
+            _ => 0.05,
+        },
+        (Some(_), Some(_)) if brief && renames_known => return None,
+        (Some(_), Some(_)) if brief => -0.45,
+        (Some(_), Some(_)) => -0.15,
+        _ => 0.0,
+    };
+    // One sentence about two names is two defects: "`os` is unused", "`re` is unused".
+    let titled = |sighting: &Sighting| {
+        let title = &sighting.finding.title;
+        title.split('`').step_by(2).collect::<String>()
+    };
+    let other_subject = !new.names.is_empty()
+        && !old.names.is_empty()
+        && new.names != old.names
+        && titled(new) == titled(old);
+    Some(likeness + place).filter(|score| *score >= SAME_DEFECT && !other_subject)
+}
+
+/// Reviewers often leave out a path's first folders.
+pub fn same_file(a: &str, b: &str) -> bool {
+    let (short, long) = if a.len() <= b.len() { (a, b) } else { (b, a) };
+    (long.strip_suffix(short)).is_some_and(|folders| folders.is_empty() || folders.ends_with('/'))
+}

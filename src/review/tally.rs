@@ -1,0 +1,195 @@
+//! What each round's review adds up to, given the rounds before it and the human's dismissals.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use serde::Serialize;
+
+use super::report::{FindingId, Grade, Severity, Verdict};
+use super::track::{Review, Tracked};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Dismissals {
+    /// With the severity that each had when it was dismissed.
+    pub findings: BTreeMap<FindingId, Severity>,
+    pub criteria: BTreeSet<String>,
+}
+
+impl Dismissals {
+    /// A dismissal never absorbs a more severe finding.
+    fn absorb(&self, tracked: &Tracked) -> bool {
+        (self.findings.get(&tracked.id)).is_some_and(|then| tracked.finding.severity >= *then)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    New,
+    Carried,
+    Returned,
+    Dismissed,
+}
+
+impl Standing {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::New => "new",
+            Self::Carried => "carried",
+            Self::Returned => "returned",
+            Self::Dismissed => "dismissed",
+        }
+    }
+}
+
+/// What the review alone decides; a clean round needs a green gate too.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Clean,
+    Blocked,
+    /// Why, in one sentence.
+    NeedsHuman(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tally {
+    /// `open` plus `unmet`.
+    pub blocking: usize,
+    pub new: usize,
+    pub carried: usize,
+    pub returned: usize,
+    /// Open in the round before, and not reported now.
+    pub resolved: Vec<FindingId>,
+    /// Those of `resolved` whose file did not change.
+    pub unconfirmed: Vec<FindingId>,
+    /// Unmet, undismissed criteria that no open blocking finding covers.
+    pub unmet: Vec<String>,
+    /// One for each of the review's findings, of every severity.
+    pub standings: Vec<Standing>,
+    /// Undismissed blocking findings, most severe first.
+    pub open: Vec<FindingId>,
+    /// Those of `open` that returned.
+    pub came_back: Vec<FindingId>,
+    pub outcome: Outcome,
+}
+
+/// One tally for each review (oldest first), which comes with the severities that blocked then.
+pub fn tally(rounds: &[(&Review, &[Severity])], dismissals: &Dismissals) -> Vec<Tally> {
+    let mut last_seen: HashMap<FindingId, usize> = HashMap::new();
+    let mut tallies: Vec<Tally> = Vec::with_capacity(rounds.len());
+    for (round, &(review, blocks)) in rounds.iter().enumerate() {
+        let standings: Vec<Standing> = (review.findings.iter())
+            .map(|tracked| match last_seen.insert(tracked.id, round) {
+                _ if dismissals.absorb(tracked) => Standing::Dismissed,
+                None => Standing::New,
+                Some(seen) if seen + 1 >= round => Standing::Carried,
+                Some(_) => Standing::Returned,
+            })
+            .collect();
+        let mut open: Vec<(&Tracked, Standing)> = (review.findings.iter())
+            .zip(standings.iter().copied())
+            .filter(|(tracked, standing)| {
+                *standing != Standing::Dismissed && blocks.contains(&tracked.finding.severity)
+            })
+            .collect();
+        open.sort_by_key(|(tracked, _)| tracked.finding.severity);
+        let with = |wanted| open.iter().filter(move |(_, standing)| *standing == wanted);
+
+        let covered: HashSet<&String> = (open.iter())
+            .filter_map(|(tracked, _)| tracked.finding.criterion.as_ref())
+            .collect();
+        let unmet: Vec<String> = (review.criteria.iter())
+            .filter(|grade| grade.status.is_unmet() && !covered.contains(&grade.id))
+            .filter(|grade| !dismissals.criteria.contains(&grade.id))
+            .map(|grade| grade.id.clone())
+            .collect();
+
+        let open_before = tallies.last().map_or(&[][..], |before| &before.open);
+        let resolved: Vec<FindingId> = (open_before.iter().copied())
+            .filter(|id| last_seen.get(id) != Some(&round))
+            .collect();
+        let untouched: HashSet<&FindingId> = review.unconfirmed.iter().collect();
+        let blocking = open.len() + unmet.len();
+        tallies.push(Tally {
+            blocking,
+            new: with(Standing::New).count(),
+            carried: with(Standing::Carried).count(),
+            returned: with(Standing::Returned).count(),
+            unconfirmed: resolved
+                .iter()
+                .copied()
+                .filter(|id| untouched.contains(id))
+                .collect(),
+            resolved,
+            unmet,
+            open: open.iter().map(|(tracked, _)| tracked.id).collect(),
+            came_back: with(Standing::Returned)
+                .map(|(tracked, _)| tracked.id)
+                .collect(),
+            outcome: outcome(review, blocks, blocking, dismissals),
+            standings,
+        });
+    }
+    tallies
+}
+
+fn outcome(
+    review: &Review,
+    blocks: &[Severity],
+    blocking: usize,
+    dismissals: &Dismissals,
+) -> Outcome {
+    if review.verdict == Verdict::NeedsDiscussion {
+        return Outcome::NeedsHuman("The reviewer asks for a human decision".into());
+    }
+    if blocking > 0 {
+        return Outcome::Blocked;
+    }
+    let unverifiable: Vec<&str> = (review.criteria.iter())
+        .filter(|grade| {
+            grade.status == Grade::Unverifiable && !dismissals.criteria.contains(&grade.id)
+        })
+        .map(|grade| grade.id.as_str())
+        .collect();
+    if !unverifiable.is_empty() {
+        let ids = unverifiable.join(", ");
+        return Outcome::NeedsHuman(format!("The reviewer could not verify {ids}"));
+    }
+    // Nothing blocks, so any blocking finding or unmet criterion here is a dismissed one.
+    let findings = &review.findings;
+    let accounted_for = findings
+        .iter()
+        .any(|t| blocks.contains(&t.finding.severity))
+        || review
+            .criteria
+            .iter()
+            .any(|grade| grade.status != Grade::Met)
+        || (!findings.is_empty() && findings.iter().all(|t| dismissals.absorb(t)));
+    match review.verdict == Verdict::Approve || accounted_for {
+        true => Outcome::Clean,
+        false => {
+            Outcome::NeedsHuman("The reviewer requests changes but reports nothing blocking".into())
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct FindingJson<'a> {
+    id: FindingId,
+    #[serde(flatten)]
+    finding: &'a super::report::Finding,
+    status: &'static str,
+    on_fixed_lines: bool,
+}
+
+/// A round's `findings` in `show --json` and `trend --json`.
+pub fn findings_json(review: &Review, tally: &Tally) -> Vec<serde_json::Value> {
+    (review.findings.iter().zip(&tally.standings))
+        .map(|(tracked, standing)| {
+            serde_json::json!(FindingJson {
+                id: tracked.id,
+                finding: &tracked.finding,
+                status: standing.name(),
+                on_fixed_lines: tracked.on_fixed_lines,
+            })
+        })
+        .collect()
+}

@@ -1,0 +1,172 @@
+//! Whether a loop is getting anywhere, and the evidence in one sentence.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::report::FindingId;
+use super::tally::Tally;
+use crate::text::count;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TrendKind {
+    Clean,
+    Early,
+    Converging,
+    Unsettled,
+    Stuck,
+    Churning,
+    Oscillating,
+}
+
+impl TrendKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Clean => "clean",
+            Self::Early => "early",
+            Self::Converging => "converging",
+            Self::Unsettled => "unsettled",
+            Self::Stuck => "stuck",
+            Self::Churning => "churning",
+            Self::Oscillating => "oscillating",
+        }
+    }
+
+    pub fn is_thrash(self) -> bool {
+        matches!(self, Self::Stuck | Self::Churning | Self::Oscillating)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trend {
+    pub kind: TrendKind,
+    pub reason: String,
+}
+
+/// One reviewed round.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Point<'a> {
+    pub round: u32,
+    pub tally: &'a Tally,
+    pub clean: bool,
+}
+
+/// How many of the latest rounds have failed to beat the lowest count before them.
+pub fn rounds_without_new_low(points: &[Point]) -> u32 {
+    lowest(points).map_or(0, |low| (points.len() - 1 - low) as u32)
+}
+
+/// The position of the first round with the lowest count.
+fn lowest(points: &[Point]) -> Option<usize> {
+    (0..points.len()).min_by_key(|at| points[*at].tally.blocking)
+}
+
+/// `repeat` is a round whose code is that of an earlier round, and that earlier round.
+pub fn trend(points: &[Point], repeat: Option<(u32, u32)>) -> Trend {
+    let (kind, reason) = match (points, repeat) {
+        ([.., last], _) if last.clean && repeat.is_none_or(|(round, _)| round <= last.round) => (
+            TrendKind::Clean,
+            format!("Nothing blocks in round {}", last.round),
+        ),
+        (_, Some((round, earlier))) => (
+            TrendKind::Oscillating,
+            format!("Round {round} put the code back as it was in round {earlier}"),
+        ),
+        ([], _) => (TrendKind::Early, "No review yet".into()),
+        ([only], _) => (
+            TrendKind::Early,
+            format!("One review so far, with {} blocking", only.tally.blocking),
+        ),
+        _ => progress(points),
+    };
+    Trend { kind, reason }
+}
+
+fn progress(points: &[Point]) -> (TrendKind, String) {
+    let at = lowest(points).unwrap_or_default();
+    let (low, lowest_count) = (points[at].round, points[at].tally.blocking);
+    match &points[at + 1..] {
+        [] => {
+            let first = points[0].tally.blocking;
+            let reason = format!("Down from {first} to {lowest_count} blocking, a new low");
+            (TrendKind::Converging, reason)
+        }
+        [last] => {
+            let (round, now) = (last.round, last.tally.blocking);
+            let reason =
+                format!("{now} blocking in round {round}, after {lowest_count} in round {low}");
+            (TrendKind::Unsettled, reason)
+        }
+        stalled => match returns(stalled) {
+            Some(reason) => (TrendKind::Oscillating, reason),
+            None => turnover(&points[at..]),
+        },
+    }
+}
+
+/// Names the finding that returned most often.
+fn returns(stalled: &[Point]) -> Option<String> {
+    let mut rounds: BTreeMap<FindingId, Vec<String>> = BTreeMap::new();
+    for point in stalled {
+        for id in &point.tally.came_back {
+            rounds.entry(*id).or_default().push(point.round.to_string());
+        }
+    }
+    let (id, when) = rounds.iter().rev().max_by_key(|(_, when)| when.len())?;
+    let plural = if when.len() == 1 { "" } else { "s" };
+    let others = match rounds.len() - 1 {
+        0 => String::new(),
+        others => format!(", and {} came back too", count(others, "other")),
+    };
+    Some(format!(
+        "{id} returned in round{plural} {}{others}",
+        listed(when)
+    ))
+}
+
+/// Tells stuck from churning. `points` starts at the lowest round.
+fn turnover(points: &[Point]) -> (TrendKind, String) {
+    let since = points[0].round;
+    let (mut new, mut old) = (0, 0);
+    let mut unmet_before: HashSet<&String> = points[0].tally.unmet.iter().collect();
+    for Point { tally, .. } in &points[1..] {
+        let newly_unmet = tally
+            .unmet
+            .iter()
+            .filter(|id| unmet_before.insert(id))
+            .count();
+        new += tally.new + newly_unmet;
+        old += tally.carried + tally.unmet.len() - newly_unmet;
+    }
+    let all = new + old;
+    if new >= old && new > 0 {
+        let reason = format!("{new} of {all} blocking findings since round {since} were new");
+        return (TrendKind::Churning, reason);
+    }
+    let blockers = |point: &Point| -> Vec<String> {
+        let findings = point.tally.open.iter().map(FindingId::to_string);
+        findings.chain(point.tally.unmet.iter().cloned()).collect()
+    };
+    let mut survivors = blockers(&points[0]);
+    for point in &points[1..] {
+        let open: HashSet<String> = blockers(point).into_iter().collect();
+        survivors.retain(|id| open.contains(id));
+    }
+    let reason = match survivors.len() {
+        0 if all == 0 => format!("Nothing has blocked since round {since}, yet no round is clean"),
+        0 => format!("{old} of {all} blocking findings since round {since} were carried over"),
+        1 => format!("{} has been open since round {since}", survivors[0]),
+        2..=4 => format!("{} have been open since round {since}", listed(&survivors)),
+        many => format!("The same {many} findings have been open since round {since}"),
+    };
+    (TrendKind::Stuck, reason)
+}
+
+/// "3", "3 and 5", "3, 5 and 7".
+fn listed(items: &[String]) -> String {
+    match items {
+        [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
+        _ => items.concat(),
+    }
+}
