@@ -9,4 +9,14 @@ mod task;
 mod text;
 mod tui;
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    process::init();
+    let mut args = std::env::args_os().skip(1);
+    if args
+        .next()
+        .is_some_and(|word| word == process::GUARD_COMMAND)
+    {
+        return process::guard_main(args);
+    }
+    std::process::ExitCode::SUCCESS
+}

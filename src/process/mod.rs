@@ -1,1 +1,29 @@
-//! Child processes that never outlive their step.
+//! Child processes that never outlive their step, and detached copies of this program.
+//!
+//! A job runs under a guard, which is this program started as `loopdeck __guard`. The guard ends
+//! the job's whole tree when the job exits, when asked to, or when its caller dies.
+
+mod cancel;
+mod detach;
+mod guard;
+mod id;
+mod job;
+mod log;
+mod own;
+mod owner;
+mod run;
+#[cfg_attr(target_os = "linux", path = "table_linux.rs")]
+#[cfg_attr(target_os = "macos", path = "table_macos.rs")]
+mod table;
+#[cfg(test)]
+mod tests;
+
+pub use cancel::Cancel;
+pub use detach::{inherited_lock, spawn_detached};
+pub use guard::{GUARD_COMMAND, guard_main};
+pub use id::ProcessId;
+pub use job::{Exit, Job, Stream};
+pub use log::Log;
+pub use own::{init, own_command};
+pub use owner::{Owner, await_idle};
+pub use run::{Captured, capture, run};
