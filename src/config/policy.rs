@@ -1,0 +1,245 @@
+//! From settings to the policy of one task, with what loopdeck had to decide by itself.
+
+use std::collections::BTreeSet;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use color_eyre::eyre::{Result, eyre};
+
+use super::agents::is_tier;
+use super::layer::{read_text, shown};
+use super::{Config, dirs, project};
+use crate::intake::without_front_matter;
+use crate::task::{
+    AgentKind, CustomPrompt, GatePolicy, LoopRules, PlanMode, Policy, Role, RolePolicy, Roles,
+    WorktreePolicy,
+};
+use crate::text::one_line;
+
+impl Config {
+    /// The policy for a task in the repository at `common_dir`, and notes for the user.
+    pub fn policy(&self, common_dir: &Path) -> Result<(Policy, Vec<String>)> {
+        let settings = &self.settings;
+        let mut notes = Vec::new();
+        let policy = Policy {
+            preset: self.preset.clone(),
+            rules: self.rules(),
+            roles: self.roles(&mut notes)?,
+            gate: GatePolicy {
+                commands: self.gate_commands(&mut notes),
+                retries: settings.gate.retries,
+                timeout: settings.gate.timeout,
+                max_parallel: settings.gate.max_parallel,
+            },
+            max_parallel: self.max_parallel(),
+            step_timeout: settings.limits.step_timeout,
+            budget: self.budget(),
+            worktree: WorktreePolicy {
+                root: self.worktree_root(common_dir)?,
+                copy: settings.worktree.copy.clone(),
+                setup: settings.worktree.setup.clone(),
+            },
+            merge: settings.merge.clone(),
+            memory: settings.memory,
+            conventions: settings.conventions.clone(),
+            notify: settings
+                .notify
+                .clone()
+                .filter(|command| !command.trim().is_empty()),
+        };
+        notes.extend(self.agent_notes(&policy.roles));
+        Ok((policy, notes.iter().map(|note| one_line(note)).collect()))
+    }
+
+    fn rules(&self) -> LoopRules {
+        let rules = self.settings.rules.clone();
+        LoopRules {
+            max_rounds: rules.max_rounds,
+            patience: rules.patience,
+            stop_on_repeat: rules.stop_on_repeat,
+            max_failures: rules.max_failures,
+            blocking: rules.blocking,
+            reviewer: rules.reviewer,
+            repair_share: rules.repair_share,
+            plan: rules.plan,
+            auto_merge: rules.auto_merge,
+            auto_merge_issues: rules.auto_merge_issues,
+            protected: rules.protected,
+        }
+    }
+
+    fn uses(&self, role: Role) -> bool {
+        role != Role::Plan || self.settings.rules.plan != PlanMode::Off
+    }
+
+    fn roles(&self, notes: &mut Vec<String>) -> Result<Roles> {
+        let (default, note) = self.default_agent().unzip();
+        let is_unnamed = |role: &Role| self.role(*role).agent.is_none();
+        if [Role::Implement, Role::Review, Role::Fix]
+            .iter()
+            .any(is_unnamed)
+        {
+            notes.extend(note.flatten());
+        }
+        let role = |role| self.role_policy(role, default.as_deref());
+        Ok(Roles {
+            implement: role(Role::Implement)?,
+            review: role(Role::Review)?,
+            fix: role(Role::Fix)?,
+            resolve: role(Role::Resolve)?,
+            plan: role(Role::Plan)?,
+        })
+    }
+
+    fn role_policy(&self, role: Role, default: Option<&str>) -> Result<RolePolicy> {
+        let settings = self.role(role);
+        let name = settings.agent.as_deref().or(default).ok_or_else(|| {
+            eyre!(
+                "no coding agent was found. Install claude, codex, gemini or opencode, or name a \
+                 program of your own under [agents.NAME] in loopdeck.toml and set agent = \"NAME\""
+            )
+        })?;
+        let spec = |name: &str| {
+            if self.uses(role) {
+                self.agent_for(role, name)
+            } else {
+                self.spec(role, name)
+            }
+        };
+        Ok(RolePolicy {
+            agent: spec(name)?,
+            fallback: settings.fallback.as_deref().map(spec).transpose()?,
+            prompt: settings
+                .prompt
+                .map(|path| self.prompt(role, &path))
+                .transpose()?,
+        })
+    }
+
+    /// Reads a template, a skill file, or a skill's folder.
+    fn prompt(&self, role: Role, written: &str) -> Result<CustomPrompt> {
+        let key = format!("roles.{}.prompt", role.name());
+        let folder = self.layer_of(&key).and_then(|layer| layer.file.parent());
+        let mut path = dirs::resolve(written, folder.unwrap_or(&self.checkout));
+        if path.is_dir() {
+            path.push("SKILL.md");
+        }
+        let wrong = |why: &str| self.error(&key, &format!("the prompt {} {why}", shown(&path)));
+        let text = read_text(&path).map_err(|error| self.error(&key, &error.to_string()))?;
+        let text = text.ok_or_else(|| wrong("does not exist"))?;
+        match without_front_matter(&text).trim() {
+            "" => Err(wrong("is empty")),
+            text => Ok(CustomPrompt {
+                name: shown(&path),
+                text: text.to_owned(),
+            }),
+        }
+    }
+
+    fn gate_commands(&self, notes: &mut Vec<String>) -> Vec<String> {
+        if let Some(commands) = &self.settings.gate.commands {
+            if commands.is_empty() {
+                notes.push("The gate is switched off, so no tests run before a review.".into());
+            }
+            return commands.clone();
+        }
+        let Some(project) = project::detect(&self.checkout) else {
+            notes.push(
+                "No gate is configured and no test command was found, so no tests run before a \
+                 review. Set gate.commands in loopdeck.toml."
+                    .into(),
+            );
+            return Vec::new();
+        };
+        let (test, sign) = (project.test, project.sign);
+        notes.push(format!(
+            "No gate is configured, so loopdeck runs `{test}`, going by {sign}."
+        ));
+        if let Some(setup) = project
+            .setup
+            .filter(|_| self.settings.worktree.setup.is_empty())
+        {
+            notes.push(format!(
+                "A new worktree has no dependencies installed. `loopdeck init` sets worktree.setup \
+                 to `{setup}`."
+            ));
+        }
+        vec![test.to_owned()]
+    }
+
+    fn agent_notes(&self, roles: &Roles) -> BTreeSet<String> {
+        let budget = self.budget();
+        let mut notes = BTreeSet::new();
+        for role in Role::ALL.into_iter().filter(|role| self.uses(*role)) {
+            let wants_tier = self.role(role).model.is_some_and(|model| is_tier(&model));
+            let policy = roles.get(role);
+            for spec in policy.fallback.iter().chain([&policy.agent]) {
+                let (name, is_command) = (&spec.name, spec.kind == AgentKind::Command);
+                if budget.task_usd.or(budget.day_usd).is_some() && !spec.has_known_cost() {
+                    let advice = if is_command {
+                        String::new()
+                    } else {
+                        format!(" Set agents.{name}.price.")
+                    };
+                    notes.insert(format!("The money budget cannot be enforced for {name}, which reports no cost.{advice}"));
+                }
+                if budget.task_tokens.is_some() && is_command {
+                    notes.insert(format!(
+                        "The token budget cannot be enforced for {name}, which reports no tokens."
+                    ));
+                }
+                if wants_tier && spec.model.is_none() && !is_command {
+                    notes.insert(format!("{name} has no strong and cheap models, so it uses its usual one. Set agents.{name}.tiers."));
+                }
+            }
+        }
+        notes
+    }
+
+    /// Two repositories never share a folder, whatever their names and the configured root.
+    fn worktree_root(&self, common_dir: &Path) -> Result<PathBuf> {
+        let root = match &self.settings.worktree.root {
+            Some(root) => dirs::resolve(root, &self.checkout),
+            None => dirs::data()?.join("worktrees"),
+        };
+        let common_dir = common_dir
+            .canonicalize()
+            .unwrap_or_else(|_| common_dir.to_owned());
+        let named = if common_dir.ends_with(".git") {
+            common_dir.parent()
+        } else {
+            None
+        };
+        let name = named
+            .unwrap_or(&common_dir)
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
+        let name: String = name
+            .trim_end_matches(".git")
+            .chars()
+            .map(|c| {
+                if c.is_ascii_alphanumeric() || c == '_' {
+                    c
+                } else {
+                    '-'
+                }
+            })
+            .take(40)
+            .collect();
+        let name = Some(name.trim_matches('-')).filter(|name| !name.is_empty());
+        let hash = fnv1a(common_dir.as_os_str().as_bytes());
+        Ok(root.join(format!(
+            "{}-{:012x}",
+            name.unwrap_or("repository"),
+            hash >> 16
+        )))
+    }
+}
+
+/// Unlike the standard library's hash, this one is the same in every release.
+fn fnv1a(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, &byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    })
+}

@@ -1,0 +1,132 @@
+//! What a project's files say about how it is tested, and a first config built on that.
+
+use std::path::Path;
+
+use toml::Value;
+
+use super::agents::first_installed;
+
+pub struct Project {
+    /// The file that gave the project's kind away.
+    pub sign: &'static str,
+    pub test: &'static str,
+    /// What a fresh worktree needs before its tests can run.
+    pub setup: Option<&'static str>,
+}
+
+/// A lock file, the command that installs from it, and the test command.
+const JAVASCRIPT: [(&str, &str, &str); 6] = [
+    (
+        "pnpm-lock.yaml",
+        "pnpm install --frozen-lockfile",
+        "pnpm test",
+    ),
+    ("yarn.lock", "yarn install --frozen-lockfile", "yarn test"),
+    ("bun.lock", "bun install --frozen-lockfile", "bun run test"),
+    ("bun.lockb", "bun install --frozen-lockfile", "bun run test"),
+    ("package-lock.json", "npm ci", "npm test"),
+    ("package.json", "npm install --no-package-lock", "npm test"),
+];
+
+/// A file, the start of a line that it must hold, and the test command. The first match wins.
+const KINDS: [(&str, &str, &str); 22] = [
+    ("Cargo.toml", "[workspace]", "cargo test --workspace"),
+    ("Cargo.toml", "", "cargo test"),
+    ("go.mod", "", "go test ./..."),
+    ("uv.lock", "name = \"pytest\"", "uv run pytest"),
+    ("poetry.lock", "name = \"pytest\"", "poetry run pytest"),
+    ("manage.py", "", "python3 manage.py test"),
+    ("pytest.ini", "", "python3 -m pytest"),
+    ("pyproject.toml", "[tool.pytest", "python3 -m pytest"),
+    ("gradlew", "", "./gradlew test"),
+    ("mvnw", "", "./mvnw test"),
+    ("pom.xml", "", "mvn test"),
+    ("mix.exs", "", "mix test"),
+    ("Package.swift", "", "swift test"),
+    ("deno.json", "", "deno test"),
+    (".rspec", "", "bundle exec rspec"),
+    ("build.zig", "", "zig build test"),
+    ("justfile", "test:", "just test"),
+    ("Makefile", "test:", "make test"),
+    ("Makefile", "check:", "make check"),
+    ("Rakefile", "", "bundle exec rake test"),
+    ("pyproject.toml", "", "python3 -m pytest"),
+    ("setup.py", "", "python3 -m pytest"),
+];
+
+pub fn detect(checkout: &Path) -> Option<Project> {
+    let known = KINDS.iter().find(|(file, start, _)| {
+        std::fs::read(checkout.join(file)).is_ok_and(|bytes| {
+            let mut lines = bytes.split(|&byte| byte == b'\n');
+            lines.any(|line| line.starts_with(start.as_bytes()))
+        })
+    });
+    let known = known.map(|&(sign, _, test)| Project {
+        sign,
+        test,
+        setup: None,
+    });
+    // A Makefile beside a package.json mostly wraps it, and would hide the need for a setup step.
+    match known {
+        Some(project) if project.sign != "Makefile" => Some(project),
+        known => javascript(checkout).or(known),
+    }
+}
+
+fn javascript(checkout: &Path) -> Option<Project> {
+    let text = super::layer::read_text(&checkout.join("package.json")).ok()??;
+    let package: serde_json::Value = serde_json::from_str(&text).ok()?;
+    // `npm init` writes a test script that only fails.
+    package["scripts"]["test"]
+        .as_str()
+        .filter(|script| !script.contains("no test specified"))?;
+    let &(_, setup, test) = JAVASCRIPT
+        .iter()
+        .find(|(file, ..)| checkout.join(file).is_file())?;
+    let has_dependencies = ["dependencies", "devDependencies", "workspaces"]
+        .iter()
+        .any(|key| package.get(key).is_some());
+    Some(Project {
+        sign: "package.json",
+        test,
+        setup: has_dependencies.then_some(setup),
+    })
+}
+
+/// A short `loopdeck.toml` that holds only what was found, so that every default stays a default.
+pub fn starter(checkout: &Path) -> String {
+    let list = |command: &str| Value::from(vec![command]);
+    let agent = match first_installed(std::env::var_os("PATH").as_deref(), checkout) {
+        Some(name) => format!("agent = \"{name}\""),
+        None => "# agent = \"claude\"".to_owned(),
+    };
+    let project = detect(checkout);
+    let gate = match &project {
+        Some(project) => format!("commands = {}", list(project.test)),
+        None => format!("# commands = {}", list("make test")),
+    };
+    let setup = match project.and_then(|project| project.setup) {
+        Some(setup) => format!("setup = {}", list(setup)),
+        None => format!("# setup = {}", list("make deps")),
+    };
+    format!(
+        "# loopdeck's settings for this repository. `loopdeck doctor` checks them.
+
+# claude, codex, gemini, opencode, or a program of your own under [agents.NAME].
+{agent}
+
+# default, adversarial, iterative, routed or repair.
+# preset = \"default\"
+
+[gate]
+# Each must succeed in a task's worktree before the change is reviewed.
+{gate}
+
+[worktree]
+# Run once in each new worktree.
+{setup}
+# Untracked files that each worktree needs. They are never committed.
+# copy = [\".env\"]
+"
+    )
+}

@@ -1,0 +1,50 @@
+//! A task before it is added.
+
+use super::markdown::Outline;
+use crate::text::one_line;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Draft {
+    pub id: Option<String>,
+    pub title: String,
+    /// The whole task as agents read it, title included.
+    pub text: String,
+    pub criteria: Vec<String>,
+    pub base: Option<String>,
+    pub preset: Option<String>,
+    pub after: Vec<String>,
+    pub key: Option<String>,
+    pub red_base: bool,
+}
+
+impl Draft {
+    /// The first line, whole, is the title.
+    pub fn from_text(text: &str) -> Self {
+        let text = text.replace("\r\n", "\n").trim().to_owned();
+        Self {
+            title: one_line(text.lines().next().unwrap_or_default()),
+            text,
+            ..Self::default()
+        }
+    }
+
+    /// Without a `title`, the body's first line gives one. Comments are dropped: a reader of the
+    /// rendered page never saw them, so an agent must not act on them.
+    pub fn from_markdown(title: Option<&str>, body: &str) -> Self {
+        let outline = Outline::read(body);
+        let given = title.map(one_line).filter(|title| !title.is_empty());
+        let (title, text) = match given.or(outline.front_title) {
+            Some(title) => {
+                let text = format!("{title}\n\n{}", outline.text);
+                (title, text.trim_end().to_owned())
+            }
+            None => (outline.first_line, outline.text),
+        };
+        Self {
+            title,
+            text,
+            criteria: outline.criteria,
+            ..Self::default()
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! A file of tasks: one in Markdown, or a list in TOML.
+
+use serde::Deserialize;
+
+use super::Draft;
+use super::shape::{self, Fields, Shape};
+use crate::text::{decode, one_line};
+
+const TEXTS: Shape = Shape::OneOrMore(&Shape::Text);
+const BODY: Shape = Shape::Parsed(|_| Ok(()));
+const ENTRY: Shape = Shape::Table(&[
+    ("id", Shape::Text),
+    ("title", Shape::Text),
+    ("text", BODY),
+    ("body", BODY),
+    ("criteria", TEXTS),
+    ("base", Shape::Text),
+    ("preset", Shape::Text),
+    ("after", TEXTS),
+    ("key", Shape::Text),
+    ("red_base", Shape::Flag),
+]);
+const LIST: Fields = &[
+    ("tasks", Shape::List(&ENTRY)),
+    ("task", Shape::List(&ENTRY)),
+];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Entry {
+    id: Option<String>,
+    title: Option<String>,
+    #[serde(alias = "body")]
+    text: String,
+    criteria: Vec<String>,
+    base: Option<String>,
+    preset: Option<String>,
+    after: Vec<String>,
+    key: Option<String>,
+    red_base: bool,
+}
+
+/// Reads every task or none. `name` is for messages, and its ending tells the format; without a
+/// known ending the content does.
+pub fn read_tasks(name: &str, bytes: &[u8]) -> Result<Vec<Draft>, String> {
+    let name = one_line(name);
+    let text = decode(bytes).map_err(|why| format!("{name} {why}"))?;
+    let drafts = if is_toml(&name, &text) {
+        read_list(&name, &text)?
+    } else {
+        let draft = Draft::from_markdown(None, &text);
+        Vec::from_iter((!draft.title.is_empty()).then_some(draft))
+    };
+    if drafts.is_empty() {
+        return Err(format!(
+            "{name} holds no task; write one in Markdown, or several as [[tasks]] in TOML"
+        ));
+    }
+    Ok(drafts)
+}
+
+fn is_toml(name: &str, text: &str) -> bool {
+    let ending = name
+        .rsplit_once('.')
+        .map(|(_, ending)| ending.to_lowercase());
+    match ending.as_deref() {
+        Some("toml") => true,
+        Some("md" | "markdown") => false,
+        _ => {
+            let mut lines = text.lines().map(str::trim);
+            let first = lines.find(|line| !line.is_empty() && !line.starts_with('#'));
+            let first = first.unwrap_or_default().replace(' ', "").to_lowercase();
+            ["[[task", "[task]", "[tasks]", "tasks=["]
+                .iter()
+                .any(|start| first.starts_with(start))
+        }
+    }
+}
+
+fn read_list(name: &str, text: &str) -> Result<Vec<Draft>, String> {
+    let checked = shape::check(text, LIST);
+    if !checked.problems.is_empty() {
+        let problems = checked.problems.iter();
+        let lines = problems.map(|problem| format!("{name}:{}: {}", problem.line, problem.message));
+        return Err(lines.collect::<Vec<_>>().join("\n"));
+    }
+    let mut entries = Vec::new();
+    for (key, list) in &checked.table {
+        for (number, entry) in (1..).zip(list.as_array().into_iter().flatten()) {
+            entries.push((checked.lines[&format!("{key}.{number}")], entry));
+        }
+    }
+    entries.sort_by_key(|(line, _)| *line);
+    let mut drafts: Vec<Draft> = Vec::new();
+    for (number, (line, entry)) in (1..).zip(entries) {
+        let draft = read_entry(entry, &drafts)
+            .map_err(|why| format!("{name}:{line}: task {number} {}", one_line(&why)))?;
+        drafts.push(draft);
+    }
+    Ok(drafts)
+}
+
+/// The error completes "task 2 ...".
+fn read_entry(entry: &toml::Value, earlier: &[Draft]) -> Result<Draft, String> {
+    if entry.get("text").is_some() && entry.get("body").is_some() {
+        return Err("has both `text` and `body`; keep one".into());
+    }
+    let entry = Entry::deserialize(entry.clone()).map_err(|error| format!("is wrong: {error}"))?;
+    let mut draft = Draft::from_markdown(entry.title.as_deref(), &entry.text);
+    if draft.title.is_empty() {
+        return Err("has neither a `title` nor a `text`".into());
+    }
+    for (number, other) in (1..).zip(earlier) {
+        for (field, mine, theirs) in [
+            ("id", &entry.id, &other.id),
+            ("key", &entry.key, &other.key),
+        ] {
+            if let Some(value) = mine.as_ref().filter(|_| mine == theirs) {
+                return Err(format!(
+                    "has the {field} \"{value}\", which task {number} has too"
+                ));
+            }
+        }
+    }
+    for criterion in entry.criteria.iter().map(|text| one_line(text)) {
+        if !draft.criteria.contains(&criterion) {
+            draft.criteria.push(criterion);
+        }
+    }
+    Ok(Draft {
+        id: entry.id,
+        base: entry.base,
+        preset: entry.preset,
+        after: entry.after,
+        key: entry.key,
+        red_base: entry.red_base,
+        ..draft
+    })
+}
