@@ -1,1 +1,8 @@
-//! GitHub, through the `gh` program.
+//! GitHub, through the `gh` program, which holds the user's login and knows their hosts.
+
+mod gh;
+mod issue;
+mod pull;
+
+pub use issue::{Issue, issue};
+pub use pull::{PullRequest, PullState, open_pull_request, pull_request_state};

@@ -17,7 +17,7 @@ impl Schedule {
     /// The first scheduled time that is later than `time`, by the clocks of `zone`.
     pub fn next_after(&self, time: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
         let start = Timestamp::from_second(time.as_second()).ok()?;
-        let start = start.to_zoned_date_time(zone.clone());
+        let start = start.to_zoned_datetime(zone.clone());
         let next = self.0.find_next_occurrence(&start, false).ok()?;
         Some(next.timestamp())
     }

@@ -1,0 +1,146 @@
+//! Opening a pull request, and asking what became of it.
+
+use std::path::Path;
+
+use color_eyre::eyre::{Result, WrapErr, bail, eyre};
+use serde::Deserialize;
+
+use super::gh;
+use crate::text::one_line;
+
+/// GitHub refuses more characters than these.
+const LONGEST_TITLE: usize = 256;
+const LONGEST_BODY: usize = 65_536;
+
+#[derive(Clone, Debug)]
+pub struct PullRequest {
+    /// Already pushed.
+    pub branch: String,
+    pub base: String,
+    pub title: String,
+    pub body: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PullState {
+    Open,
+    Merged { commit: Option<String> },
+    Closed,
+}
+
+/// The address of the branch's open pull request, which is made if there is none.
+pub fn open_pull_request(checkout: &Path, request: &PullRequest) -> Result<String> {
+    let branch = one_line(&request.branch);
+    open(checkout, request).wrap_err_with(|| format!("cannot open a pull request for {branch}"))
+}
+
+fn open(checkout: &Path, request: &PullRequest) -> Result<String> {
+    if let Some(url) = find_open(checkout, request)? {
+        return Ok(url);
+    }
+    let title = shortened(&one_line(&request.title), LONGEST_TITLE, "…");
+    let body = shortened(
+        &request.body,
+        LONGEST_BODY,
+        "\n\n(Cut here: GitHub takes no more.)",
+    );
+    let (head, base) = (request.branch.as_str(), request.base.as_str());
+    let args = [
+        "pr",
+        "create",
+        "--head",
+        head,
+        "--base",
+        base,
+        "--title",
+        &title,
+        "--body-file",
+        "-",
+    ];
+    let printed = match gh::run(checkout, &args, &body) {
+        Ok(printed) => printed,
+        // The request may have gone through although its answer was lost.
+        Err(error) => return find_open(checkout, request).ok().flatten().ok_or(error),
+    };
+    let url = printed
+        .lines()
+        .map(one_line)
+        .rfind(|line| line.starts_with("http"));
+    let url =
+        url.ok_or_else(|| eyre!("gh printed no address for it. Look on GitHub, then try again"))?;
+    match pull_request_state(checkout, &url)? {
+        PullState::Closed => bail!("{url} was closed as soon as it was made. See why on GitHub"),
+        PullState::Open | PullState::Merged { .. } => Ok(url),
+    }
+}
+
+fn find_open(checkout: &Path, request: &PullRequest) -> Result<Option<String>> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Listed {
+        url: String,
+        #[serde(default)]
+        is_cross_repository: bool,
+    }
+    let (head, base) = (request.branch.as_str(), request.base.as_str());
+    let args = [
+        "pr",
+        "list",
+        "--head",
+        head,
+        "--base",
+        base,
+        "--state",
+        "open",
+        "--limit",
+        "1000",
+        "--json",
+        "url,isCrossRepository",
+    ];
+    let listed: Vec<Listed> = gh::json(checkout, &args)?;
+    // Anyone's fork can have a branch of the same name.
+    let ours = listed.into_iter().find(|pull| !pull.is_cross_repository);
+    Ok(ours.map(|pull| one_line(&pull.url)))
+}
+
+pub fn pull_request_state(checkout: &Path, url: &str) -> Result<PullState> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Viewed {
+        state: String,
+        merge_commit: Option<Commit>,
+    }
+    #[derive(Deserialize)]
+    struct Commit {
+        oid: String,
+    }
+    let shown = one_line(url);
+    let viewed: Viewed = gh::json(
+        checkout,
+        &["pr", "view", url, "--json", "state,mergeCommit"],
+    )
+    .wrap_err_with(|| format!("cannot read the state of {shown}"))?;
+    let is_id = |id: &String| id.len() >= 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    Ok(match viewed.state.as_str() {
+        "OPEN" => PullState::Open,
+        "CLOSED" => PullState::Closed,
+        "MERGED" => PullState::Merged {
+            commit: viewed.merge_commit.map(|commit| commit.oid).filter(is_id),
+        },
+        other => bail!(
+            "GitHub gives {shown} the unknown state \"{}\"",
+            one_line(other)
+        ),
+    })
+}
+
+/// At most `longest` characters, ending in `mark` if anything was cut.
+fn shortened(text: &str, longest: usize, mark: &str) -> String {
+    if text.chars().count() <= longest {
+        return text.to_owned();
+    }
+    text.chars()
+        .take(longest - mark.chars().count())
+        .chain(mark.chars())
+        .collect()
+}
