@@ -1,1 +1,17 @@
 //! The repository: the git program writes, git2 reads.
+
+mod base;
+mod checkouts;
+mod command;
+mod diff;
+mod objects;
+mod repo;
+mod version;
+mod worktree;
+
+pub use base::Advance;
+pub use diff::{Diff, FileStat};
+pub use objects::{Author, Merged};
+pub use repo::Repo;
+pub use version::{MIN_VERSION, check_version};
+pub use worktree::{Scan, Worktree};

@@ -1,0 +1,143 @@
+//! Differences between commits, the same whatever the config and attributes say.
+
+use std::io::Write;
+use std::ops::Range;
+
+use color_eyre::eyre::Result;
+
+use super::Repo;
+use super::command::{Git, text};
+use crate::review::Changes;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Diff {
+    pub patch: String,
+    pub files: Vec<FileStat>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FileStat {
+    pub path: String,
+    /// Set for a renamed file.
+    pub old_path: Option<String>,
+    pub added: u32,
+    pub removed: u32,
+}
+
+impl Repo {
+    pub fn diff(&self, from: &str, to: &str) -> Result<Diff> {
+        self.diff_with("--unified=3", from, to)
+    }
+
+    pub fn write_diff(&self, from: &str, to: &str, out: &mut impl Write) -> Result<()> {
+        self.diff_tree().operands([from, to, "--"]).stream(out)
+    }
+
+    /// Every changed file, with the lines that `to` adds or rewrites in it.
+    pub fn changes(&self, from: &str, to: &str) -> Result<Changes> {
+        let diff = self.diff_with("--unified=0", from, to)?;
+        let mut changes = Changes::default();
+        for file in &diff.files {
+            changes.files.insert(file.path.clone(), Vec::new());
+            if let Some(old) = &file.old_path {
+                changes.renames.insert(old.clone(), file.path.clone());
+            }
+        }
+        for (file, line) in diff.lines() {
+            if let Some(lines) = new_side(line).filter(|lines| !lines.is_empty()) {
+                let ranges = changes.files.entry(file.path.clone()).or_default();
+                ranges.push(lines);
+            }
+        }
+        Ok(changes)
+    }
+
+    /// The files to which `to` adds conflict markers.
+    pub fn conflict_markers(&self, from: &str, to: &str) -> Result<Vec<String>> {
+        let diff = self.diff_with("--unified=0", from, to)?;
+        let marked = diff.lines().filter(|(_, line)| adds_marker(line));
+        let mut files: Vec<String> = marked.map(|(file, _)| file.path.clone()).collect();
+        files.dedup();
+        Ok(files)
+    }
+
+    fn diff_with(&self, context: &str, from: &str, to: &str) -> Result<Diff> {
+        let git = self.diff_tree().args(["--numstat", "-z", context]);
+        Ok(Diff::parse(&git.operands([from, to, "--"]).run()?))
+    }
+
+    /// With no attributes in force, only its content makes a file binary.
+    fn diff_tree(&self) -> Git {
+        self.plumbing()
+            .env("GIT_ATTR_SOURCE", self.empty_tree())
+            .env("GIT_WORK_TREE", self.common_dir())
+            .config("core.attributesFile=/dev/null")
+            .config("core.quotePath=false")
+            .config("core.bigFileThreshold=512m")
+            .config("diff.default.binary=auto")
+            .config("diff.suppressBlankEmpty=false")
+            .config("diff.indentHeuristic=true")
+            .args(["diff-tree", "-r", "--patch", "--find-renames", "-l1000"])
+            .args(["--no-ext-diff", "--no-textconv", "--no-color"])
+            .args(["--abbrev=10", "--ignore-submodules=none"])
+    }
+}
+
+impl Diff {
+    /// Reads `--numstat -z` records up to an empty one; the patch follows.
+    fn parse(said: &[u8]) -> Self {
+        let mut rest = said;
+        let mut record = || {
+            let (record, after) = rest.split_at(rest.iter().position(|&byte| byte == 0)?);
+            rest = &after[1..];
+            Some(text(record))
+        };
+        let files = std::iter::from_fn(|| {
+            let stat = record()?;
+            let mut fields = stat.splitn(3, '\t');
+            let (added, removed) = (fields.next()?, fields.next()?);
+            let (old_path, path) = match fields.next()? {
+                "" => (Some(record()?), record()?),
+                path => (None, path.to_owned()),
+            };
+            Some(FileStat {
+                path,
+                old_path,
+                added: added.parse().unwrap_or(0),
+                removed: removed.parse().unwrap_or(0),
+            })
+        })
+        .collect();
+        let patch = text(rest);
+        Self { patch, files }
+    }
+
+    /// Each line of the patch with its file.
+    fn lines(&self) -> impl Iterator<Item = (&FileStat, &str)> {
+        let mut files = self.files.iter();
+        let (mut file, mut header) = (None, "");
+        self.patch.lines().filter_map(move |line| {
+            // A file that changes type has two sections under the same header.
+            if line.starts_with("diff --git ") && line != header {
+                (file, header) = (files.next(), line);
+            }
+            Some((file?, line))
+        })
+    }
+}
+
+/// The new side of a hunk header such as `@@ -3,2 +4,5 @@`.
+fn new_side(line: &str) -> Option<Range<u32>> {
+    let side = line.strip_prefix("@@ -")?.split(' ').nth(1)?;
+    let (start, count) = side.split_once(',').unwrap_or((side, "1"));
+    let start: u32 = start.parse().ok()?;
+    Some(start..start.saturating_add(count.parse().ok()?))
+}
+
+/// `=======` does not count: it also underlines headings.
+fn adds_marker(line: &str) -> bool {
+    [("+<<<<<<<", '<'), ("+>>>>>>>", '>')]
+        .into_iter()
+        .filter_map(|(marker, sign)| Some(line.strip_prefix(marker)?.trim_start_matches(sign)))
+        .any(|label| label.starts_with(' '))
+}

@@ -1,0 +1,148 @@
+//! Making, finding and removing worktrees.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use color_eyre::eyre::{Result, WrapErr, bail, eyre};
+
+use super::{BASELINE, Worktree, has_entries, remove};
+use crate::git::Repo;
+use crate::git::checkouts::git_dir_of;
+use crate::git::command::{Git, path_line};
+use crate::git::repo::break_stale_lock;
+
+impl Repo {
+    /// Makes a fresh worktree at `commit`, on `branch` (made or reset) or detached. An earlier
+    /// worktree at `path` is replaced; any other folder there is renamed to `<path>.kept-N`.
+    pub fn add_worktree(
+        &self,
+        path: &Path,
+        branch: Option<&str>,
+        commit: &str,
+    ) -> Result<Worktree> {
+        let failed = || format!("could not make the worktree {}", path.display());
+        self.make_room(path).wrap_err_with(failed)?;
+        let earlier_tip = branch.map(|name| self.branch_tip(name)).transpose()?;
+        let made = self.make_worktree(path, branch, commit);
+        if made.is_err() {
+            // The first error is the one to report, and the next attempt clears what is left.
+            let _ = self.remove_worktree(path);
+            if let (Some(branch), Some(None)) = (branch, earlier_tip) {
+                let _ = self.delete_branch(branch);
+            }
+        }
+        made.wrap_err_with(failed)
+    }
+
+    /// The worktree at `path`, if it is whole and belongs to this repository.
+    pub fn worktree(&self, path: &Path) -> Option<Worktree> {
+        let found = self.linked_at(path)?;
+        found.git_dir.join(BASELINE).exists().then_some(found)
+    }
+
+    /// Removes the worktree at `path` with all its files, and no other worktree's entry.
+    pub fn remove_worktree(&self, path: &Path) -> Result<()> {
+        let entries = self.entries_for(path);
+        if entries.is_empty() && has_entries(path) {
+            let path = path.display();
+            bail!("{path} is not a worktree of this repository, so it was left as it is");
+        }
+        for entry in &entries {
+            remove(&entry.join(BASELINE))?;
+            remove(&entry.join("modules"))?;
+        }
+        remove(path)?;
+        let _lock = self.lock_worktrees()?;
+        entries.iter().try_for_each(|entry| {
+            // Git skips an entry without this file, so the user's git never sees half of one.
+            remove(&entry.join("gitdir"))?;
+            remove(entry)
+        })
+    }
+
+    fn make_room(&self, path: &Path) -> Result<()> {
+        let entries = self.entries_for(path);
+        let half_made = entries.iter().any(|entry| !entry.join(BASELINE).exists());
+        if has_entries(path) && !half_made && self.worktree(path).is_none() {
+            let mut names = (1..).map(|n| path.with_added_extension(format!("kept-{n}")));
+            if let Some(aside) = names.find(|name| !name.exists()) {
+                fs::rename(path, aside)?;
+            }
+        }
+        if entries.is_empty() {
+            return Ok(());
+        }
+        self.remove_worktree(path)
+    }
+
+    fn make_worktree(&self, path: &Path, branch: Option<&str>, commit: &str) -> Result<Worktree> {
+        // Run from the user's checkout, git gives the worktree the same sparse patterns.
+        let git = self.git();
+        let git = git.args(["worktree", "add", "--quiet", "--no-checkout"]);
+        let git = match branch {
+            Some(branch) => {
+                break_stale_lock(&self.common_dir().join("refs/heads").join(branch));
+                git.args(["--no-track", "-B", branch])
+            }
+            None => git.arg("--detach"),
+        };
+        let git = git.arg("--").arg(std::path::absolute(path)?).arg(commit);
+        let lock = self.lock_worktrees()?;
+        git.run()?;
+        drop(lock);
+
+        let worktree = self.linked_at(path);
+        let worktree = worktree.ok_or_else(|| eyre!("it vanished while it was being made"))?;
+        worktree.check_out(None, commit)?;
+        worktree.update_submodules()?;
+        let nothing = "0".repeat(self.empty_tree().len());
+        Git::at(path)
+            .with_hooks()
+            .args(["hook", "run", "--ignore-missing", "post-checkout", "--"])
+            .args([&nothing, commit, "1"])
+            .detached(None)?
+            .checked()
+            .wrap_err("the repository's post-checkout hook failed")?;
+        worktree.install(&worktree.git_dir.join("index"))?;
+        Ok(worktree)
+    }
+
+    fn linked_at(&self, path: &Path) -> Option<Worktree> {
+        let git_dir = git_dir_of(path)?;
+        let ours = git_dir.parent()? == self.common_dir().join("worktrees").canonicalize().ok()?;
+        (ours && root_of(&git_dir)? == resolved(path)).then(|| Worktree {
+            repo: self.clone(),
+            path: path.to_owned(),
+            git_dir,
+        })
+    }
+
+    /// Git's entries for a worktree at `path`, whether or not the folder is still there.
+    fn entries_for(&self, path: &Path) -> Vec<PathBuf> {
+        let path = Some(resolved(path));
+        let entries = self.worktree_entries();
+        entries.filter(|entry| root_of(entry) == path).collect()
+    }
+}
+
+/// Where an entry says that its worktree is.
+fn root_of(entry: &Path) -> Option<PathBuf> {
+    let dot_git = entry.join(path_line(&fs::read(entry.join("gitdir")).ok()?));
+    let mut root = PathBuf::new();
+    for part in dot_git.parent()?.components() {
+        match part {
+            Component::ParentDir => drop(root.pop()),
+            part => root.push(part),
+        }
+    }
+    Some(root)
+}
+
+/// `path` without links, as far as it exists.
+fn resolved(path: &Path) -> PathBuf {
+    path.canonicalize()
+        .unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+            (Some(parent), Some(name)) => resolved(parent).join(name),
+            _ => path.to_owned(),
+        })
+}

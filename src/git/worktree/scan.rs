@@ -1,0 +1,114 @@
+//! Recording what the worktree's files are now.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use color_eyre::eyre::Result;
+
+use super::{KeepOut, Worktree};
+use crate::git::command::{path, records, text};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Scan {
+    pub tree: String,
+    /// None on a branch without commits.
+    pub head: Option<String>,
+    /// None when HEAD is detached.
+    pub branch: Option<String>,
+}
+
+/// How the files differ from the baseline.
+#[derive(Default)]
+struct Status {
+    head: Option<String>,
+    branch: Option<String>,
+    written: Vec<PathBuf>,
+    deleted: Vec<PathBuf>,
+    /// Changed submodules and new repositories inside the worktree.
+    nested: Vec<PathBuf>,
+}
+
+/// From this many files on, one flush for all is quicker than one for each.
+const BATCH: usize = 8;
+
+impl Worktree {
+    /// Writes the files as a tree, leaving out new ones that are ignored or under `keep_out`.
+    /// Changes neither the files, the index nor a ref.
+    pub fn scan(&self, keep_out: &[PathBuf]) -> Result<Scan> {
+        let index = self.private_index()?;
+        let said = self
+            .git_on(&index)
+            .env("GIT_OPTIONAL_LOCKS", "0")
+            .args(["status", "--porcelain=v2", "-z", "--branch"])
+            .args(["--no-ahead-behind", "--no-renames", "--untracked-files=all"])
+            .arg("--ignore-submodules=none")
+            .run()?;
+        let mut status = Status::parse(&said, &KeepOut::new(keep_out));
+        self.check_nested(&status.nested)?;
+        status.written.append(&mut status.nested);
+        self.update_index(&index, &["--force-remove"], &status.deleted)?;
+        self.update_index(&index, &["--add", "--remove", "--replace"], &status.written)?;
+        Ok(Scan {
+            tree: self.git_on(&index).arg("write-tree").line()?,
+            head: status.head,
+            branch: status.branch,
+        })
+    }
+
+    /// New files that are not ignored. A folder that holds only such files stands for them.
+    pub fn untracked(&self) -> Result<Vec<PathBuf>> {
+        let said = self
+            .git_on(&self.private_index()?)
+            .args(["ls-files", "-z", "--others", "--exclude-standard"])
+            .args(["--directory", "--no-empty-directory"])
+            .run()?;
+        Ok(records(&said).map(without_slash).collect())
+    }
+
+    fn update_index(&self, index: &Path, how: &[&str], paths: &[PathBuf]) -> Result<()> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let mut git = self.git_on(index);
+        if paths.len() >= BATCH {
+            git = git.config("core.fsyncMethod=batch");
+        }
+        let names = paths.iter().map(|path| path.as_os_str().as_bytes());
+        let input: Vec<u8> = names.flat_map(|name| [name, b"\0"].concat()).collect();
+        let git = git.arg("update-index").args(how).args(["-z", "--stdin"]);
+        git.input(input).run().map(drop)
+    }
+}
+
+impl Status {
+    fn parse(said: &[u8], keep_out: &KeepOut) -> Self {
+        let mut status = Self::default();
+        for record in records(said) {
+            if let Some(head) = record.strip_prefix(b"# branch.oid ") {
+                status.head = (head != b"(initial)").then(|| text(head));
+            } else if let Some(branch) = record.strip_prefix(b"# branch.head ") {
+                status.branch = (branch != b"(detached)").then(|| text(branch));
+            } else if let Some(name) = record.strip_prefix(b"? ") {
+                match without_slash(name) {
+                    path if keep_out.covers(&path) => {}
+                    path if name.ends_with(b"/") => status.nested.push(path),
+                    path => status.written.push(path),
+                }
+            } else if let [b"1", [_, change], _, _, _, mode, _, _, name] =
+                record.splitn(9, |&byte| byte == b' ').collect::<Vec<_>>()[..]
+            {
+                match (change, mode) {
+                    (b'.', _) => {}
+                    (b'D', _) => status.deleted.push(path(name)),
+                    (_, b"160000") => status.nested.push(path(name)),
+                    _ => status.written.push(path(name)),
+                }
+            }
+        }
+        status
+    }
+}
+
+fn without_slash(name: &[u8]) -> PathBuf {
+    path(name.strip_suffix(b"/").unwrap_or(name))
+}

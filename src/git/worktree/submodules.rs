@@ -1,0 +1,138 @@
+//! Submodules and other repositories inside a worktree.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use color_eyre::eyre::{Result, WrapErr, bail};
+
+use super::{Worktree, has_entries};
+use crate::git::command::{Git, path, records, text};
+use crate::git::repo::is_on_a_remote;
+
+struct Submodule {
+    name: String,
+    path: PathBuf,
+}
+
+impl Worktree {
+    /// Checks out the submodules that the user has, at the commits in the index.
+    pub(super) fn update_submodules(&self) -> Result<()> {
+        update(&self.path, self.repo.checkout())
+    }
+
+    /// A commit holds only the id of a nested repository's HEAD. Fails if that would lose work.
+    pub(super) fn check_nested(&self, changed: &[PathBuf]) -> Result<()> {
+        let submodules = declared(&self.path)?;
+        for Submodule { path, .. } in &submodules {
+            let root = self.path.join(path);
+            if has_entries(&root) && !is_repository(&root) && is_gitlink(&self.path, path)? {
+                bail!(
+                    "files were written in the submodule {}, which is not checked out, so they \
+                     cannot be committed; move or delete them in {}",
+                    path.display(),
+                    root.display()
+                );
+            }
+        }
+        for path in changed {
+            let root = self.path.join(path);
+            let (name, place) = (path.display(), root.display());
+            if !submodules.iter().any(|known| known.path == *path) {
+                bail!(
+                    "{name} is a git repository of its own, so its files cannot be committed; \
+                     delete {place}/.git to make them part of the work, or ignore the folder"
+                );
+            }
+            let status = ["status", "--porcelain", "--untracked-files=normal"];
+            let git = Git::at(&root).env("GIT_OPTIONAL_LOCKS", "0").args(status);
+            if !git.run()?.is_empty() || !is_on_a_remote(Git::at(&root), "HEAD")? {
+                bail!(
+                    "the submodule {name} holds work that a commit here cannot keep; \
+                     commit and push it, or undo it, in {place}"
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Clones from the user's copy where there is one: that needs no network and has their own commits.
+/// Nothing is initialised, since that would write to the config that all worktrees share.
+fn update(root: &Path, users: Option<&Path>) -> Result<()> {
+    for Submodule { name, path } in declared(root)? {
+        if !is_gitlink(root, &path)? {
+            continue;
+        }
+        let source = users.map(|users| users.join(&path));
+        let source = source.filter(|source| is_repository(source));
+        let check_out = |git: Git| {
+            git.env("GIT_LITERAL_PATHSPECS", "1")
+                .args(["submodule", "--quiet", "update", "--checkout", "--force"])
+                .arg("--")
+                .arg(&path)
+                .detached(None)?
+                .checked()
+        };
+        let inner = root.join(&path);
+        let mut updated = check_out(match &source {
+            Some(source) => {
+                let mut url = OsString::from(format!("submodule.{name}.url="));
+                url.push(source);
+                let git = Git::at(root).config(url);
+                git.config(format!("submodule.{name}.active=true"))
+                    .config("protocol.file.allow=always")
+            }
+            None => Git::at(root),
+        });
+        if let Some(source) = source.as_ref().filter(|_| is_repository(&inner)) {
+            share_origin(source, &inner)?;
+            // The user's copy may be behind the commit that is wanted.
+            updated = updated.or_else(|_| check_out(Git::at(root)));
+        }
+        updated
+            .wrap_err_with(|| format!("could not check out the submodule {}", path.display()))?;
+        if is_repository(&inner) {
+            update(&inner, source.as_deref())?;
+        }
+    }
+    Ok(())
+}
+
+/// Makes a clone of the user's copy fetch from, and push to, where that copy does.
+fn share_origin(source: &Path, clone: &Path) -> Result<()> {
+    let setting = ["config", "remote.origin.url"];
+    if let Some(url) = Git::at(source).args(setting).answer()? {
+        let git = Git::at(clone).args(["config", "--", setting[1], &url]);
+        git.run()?;
+    }
+    Ok(())
+}
+
+fn declared(root: &Path) -> Result<Vec<Submodule>> {
+    if !root.join(".gitmodules").is_file() {
+        return Ok(Vec::new());
+    }
+    // A file that git cannot read, such as one with conflict markers, declares nothing.
+    let git = Git::at(root).args(["config", "-z", "--file", ".gitmodules", "--list"]);
+    let said = git.output()?.stdout;
+    let submodules = records(&said).filter_map(|record| {
+        let (key, value) = record.split_at(record.iter().position(|&byte| byte == b'\n')?);
+        let name = key.strip_prefix(b"submodule.")?.strip_suffix(b".path")?;
+        Some(Submodule {
+            name: text(name),
+            path: path(&value[1..]),
+        })
+    });
+    Ok(submodules.collect())
+}
+
+/// `.gitmodules` is only text, and may name any path.
+fn is_gitlink(root: &Path, path: &Path) -> Result<bool> {
+    let git = Git::at(root).env("GIT_LITERAL_PATHSPECS", "1");
+    let git = git.args(["ls-files", "--stage", "--"]).arg(path);
+    Ok(git.output()?.stdout.starts_with(b"160000 "))
+}
+
+fn is_repository(root: &Path) -> bool {
+    root.join(".git").exists()
+}

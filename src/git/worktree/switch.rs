@@ -1,0 +1,121 @@
+//! Putting the worktree's HEAD, index and files at a commit. No step may be running in it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use color_eyre::eyre::{Result, bail};
+
+use super::{KeepOut, Worktree, remove};
+use crate::git::checkouts::OPERATIONS;
+use crate::git::command::{path, records};
+use crate::git::repo::break_stale_lock;
+
+impl Worktree {
+    /// The files already equal `commit`: pins it, and points the branch, HEAD and index at it.
+    pub fn adopt(&self, branch: &str, commit: &str, pin: &str) -> Result<()> {
+        self.repo.pin(pin, commit)?;
+        let index = self.private_index()?;
+        self.point_head(Some(branch), commit)?;
+        self.reset(&index, "--mixed", commit)?;
+        self.install(&index)
+    }
+
+    /// Makes the files, index and HEAD `commit`. Of other files, ignored and `keep_out` ones stay.
+    pub fn restore(&self, branch: Option<&str>, commit: &str, keep_out: &[PathBuf]) -> Result<()> {
+        self.switch(branch, commit, commit, keep_out)
+    }
+
+    /// Detaches at `onto` with `tree` checked out and staged, ready for `git commit`.
+    pub fn stage_landing(
+        &self,
+        onto: &str,
+        tree: &str,
+        second_parent: Option<&str>,
+        keep_out: &[PathBuf],
+    ) -> Result<()> {
+        self.switch(None, onto, tree, keep_out)?;
+        if let Some(parent) = second_parent {
+            fs::write(self.git_dir.join("MERGE_HEAD"), format!("{parent}\n"))?;
+            // Otherwise git drops a first parent that the second descends from.
+            fs::write(self.git_dir.join("MERGE_MODE"), "no-ff")?;
+        }
+        Ok(())
+    }
+
+    fn switch(
+        &self,
+        branch: Option<&str>,
+        commit: &str,
+        tree: &str,
+        keep_out: &[PathBuf],
+    ) -> Result<()> {
+        let index = self.private_index()?;
+        self.point_head(branch, commit)?;
+        self.check_out(Some(&index), tree)?;
+        self.reset(&index, "--soft", commit)?;
+        self.install(&index)?;
+        self.remove_untracked(&KeepOut::new(keep_out))?;
+        self.update_submodules()
+    }
+
+    pub(super) fn check_out(&self, index: Option<&Path>, tree: &str) -> Result<()> {
+        index
+            .map_or_else(|| self.git(), |index| self.git_on(index))
+            .config("checkout.workers=0")
+            .args(["read-tree", "--reset", "-u"])
+            .operands([tree])
+            .run()
+            .map(drop)
+    }
+
+    /// Moves the branch that HEAD is on, and forgets a cherry-pick or revert wherever refs are kept.
+    fn reset(&self, index: &Path, mode: &str, commit: &str) -> Result<()> {
+        let git = self.git_on(index).env("GIT_REFLOG_ACTION", "loopdeck");
+        let git = git.args(["reset", "--quiet", mode, commit, "--"]);
+        git.run().map(drop)
+    }
+
+    /// Comes first, so that a branch that an agent switched to is never moved.
+    fn point_head(&self, branch: Option<&str>, commit: &str) -> Result<()> {
+        let locks = ["index.lock", "HEAD.lock", "ORIG_HEAD.lock"];
+        for leftover in OPERATIONS.iter().map(|op| op.0).chain(locks) {
+            remove(&self.git_dir.join(leftover))?;
+        }
+        let Some(branch) = branch else {
+            let git = self.git().args(["update-ref", "--no-deref"]);
+            return git.operands(["HEAD", commit]).run().map(drop);
+        };
+        let full = format!("refs/heads/{branch}");
+        break_stale_lock(&self.repo.common_dir().join(&full));
+        let head = fs::read_to_string(self.git_dir.join("HEAD")).unwrap_or_default();
+        if head == format!("ref: {full}\n") {
+            return Ok(());
+        }
+        let here = self.path.canonicalize()?;
+        for other in self.repo.checkouts()? {
+            if other.branch.as_deref() == Some(branch) && other.root != here {
+                let place = other.root.display();
+                bail!("{branch} is checked out in {place}; switch to another branch there");
+            }
+        }
+        let git = self.git().args(["symbolic-ref", "HEAD", &full]);
+        git.run().map(drop)
+    }
+
+    fn remove_untracked(&self, keep_out: &KeepOut) -> Result<()> {
+        let git = self.git();
+        let said = (git.args(["ls-files", "-z", "--others", "--exclude-standard"])).run()?;
+        let mut uncovered_more = false;
+        for file in records(&said).map(path).filter(|f| !keep_out.covers(f)) {
+            remove(&self.path.join(&file))?;
+            uncovered_more |= file.ends_with(".gitignore");
+            // Up to the first folder that still holds something, as the root always does.
+            let mut folders = file.ancestors().skip(1);
+            folders.all(|folder| fs::remove_dir(self.path.join(folder)).is_ok());
+        }
+        if uncovered_more {
+            self.remove_untracked(keep_out)?;
+        }
+        Ok(())
+    }
+}
