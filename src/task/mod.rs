@@ -1,5 +1,33 @@
 //! Pure: a task's events, the state folded from them, its next step, and the scheduler.
 
+mod assess;
+mod decide;
+mod event;
+mod fold;
+mod id;
+mod next;
 mod policy;
+mod row;
+mod schedule;
+mod state;
+mod stats;
+mod status;
+mod steer;
+mod summary;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
 
+pub use assess::Judgement;
+pub use decide::Decision;
+pub use event::*;
+pub use id::{branch_for, check_id, ref_for, slug};
+pub use next::{Action, Step};
 pub use policy::*;
+pub use row::Row;
+pub use schedule::{Move, can_go_on, schedule};
+pub use state::*;
+pub use stats::*;
+pub use status::*;
+pub use summary::short;

@@ -1,0 +1,254 @@
+//! What a task's rounds add up to: clean or not, the trend, the stop rules and the cautions.
+
+use std::collections::BTreeSet;
+
+use super::*;
+use crate::review::{self, FindingId, Point, Standing, Trend};
+
+/// What follows a reviewed round.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Judgement {
+    Clean,
+    Stop(Reason, Option<String>),
+    GoOn,
+}
+
+impl Round {
+    pub fn is_clean(&self) -> bool {
+        self.gate_result()
+            .is_some_and(|gate| gate != GateResult::Failed)
+            && self
+                .tally
+                .as_ref()
+                .is_some_and(|tally| matches!(tally.outcome, review::Outcome::Clean))
+            && self.repair().is_none_or(|repair| !repair.large)
+    }
+}
+
+impl Task {
+    /// The head is a clean round's commit, and nothing more is owed.
+    pub fn is_clean(&self) -> bool {
+        self.course.owed.is_none() && self.rounds.last().is_some_and(Round::is_clean)
+    }
+
+    /// The rounds that the cap and the trend count.
+    pub fn current_rounds(&self) -> &[Round] {
+        self.rounds
+            .get(self.course.fresh_after as usize..)
+            .unwrap_or_default()
+    }
+
+    pub(super) fn cap(&self) -> u32 {
+        self.course
+            .fresh_after
+            .saturating_add(self.policy.rules.max_rounds)
+    }
+
+    /// The number of the last round that may run.
+    pub fn round_limit(&self) -> u32 {
+        self.course.granted.unwrap_or(self.cap())
+    }
+
+    fn points(&self) -> Vec<Point<'_>> {
+        let rounds = self.current_rounds().iter();
+        rounds
+            .filter_map(|round| {
+                Some(Point {
+                    round: round.number,
+                    tally: round.tally.as_ref()?,
+                    clean: round.is_clean(),
+                })
+            })
+            .collect()
+    }
+
+    pub fn trend(&self) -> Trend {
+        review::trend(&self.points(), self.repeated_tree())
+    }
+
+    /// The last round and the earlier one whose tree its fix restored.
+    pub fn repeated_tree(&self) -> Option<(u32, u32)> {
+        let (last, earlier) = self.current_rounds().split_last()?;
+        let same = earlier
+            .iter()
+            .find(|round| round.commit.tree == last.commit.tree)?;
+        (last.work == Work::Fix && !last.is_clean()).then_some((last.number, same.number))
+    }
+
+    /// Applies the stop rules to a reviewed and gated round, the last.
+    pub(super) fn judge(&self, round: &Round) -> Judgement {
+        if round.is_clean() {
+            return Judgement::Clean;
+        }
+        let course = &self.course;
+        if round.number <= course.excused && round.number < self.round_limit() {
+            return Judgement::GoOn;
+        }
+        if let Some(review::Outcome::NeedsHuman(why)) =
+            round.tally.as_ref().map(|tally| &tally.outcome)
+        {
+            return Judgement::Stop(Reason::Discussion, Some(why.clone()));
+        }
+        let since_excused = round.number.saturating_sub(course.excused);
+        let stalled = review::rounds_without_new_low(&self.points()).min(since_excused);
+        let patience = self.policy.rules.patience;
+        if course.single.is_some_and(|single| round.number >= single) {
+            Judgement::Stop(Reason::SingleRound, None)
+        } else if patience > 0 && stalled >= patience {
+            Judgement::Stop(Reason::Thrash, None)
+        } else if round.number >= self.round_limit() {
+            Judgement::Stop(Reason::Cap, None)
+        } else {
+            Judgement::GoOn
+        }
+    }
+
+    /// For a loop stopped short: the gated round with the fewest blockers, the latest in a tie.
+    pub fn best_round(&self) -> Option<&Round> {
+        if self.status.is_busy() || self.status.has_ended() || self.is_clean() {
+            return None;
+        }
+        let green = |round: &&Round| {
+            round
+                .gate_result()
+                .is_some_and(|gate| gate != GateResult::Failed)
+        };
+        let reviewed = self
+            .current_rounds()
+            .iter()
+            .filter(|round| round.tally.is_some());
+        reviewed
+            .filter(green)
+            .rev()
+            .min_by_key(|round| round.blocking_count())
+    }
+
+    /// What a person should know before the last round lands.
+    pub fn cautions(&self) -> Vec<String> {
+        match self.rounds.last() {
+            Some(round) if round.reviewed.is_some() => self.cautions_for(round),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn cautions_for(&self, round: &Round) -> Vec<String> {
+        let mut cautions = Vec::new();
+        match round.gate_result() {
+            Some(GateResult::None) => cautions.push("no gate ran".to_owned()),
+            Some(GateResult::PassedOnRetry) => {
+                cautions.push("the gate passed only on a retry".to_owned())
+            }
+            _ => {}
+        }
+        if let Some(reviewed) = &round.reviewed {
+            if !reviewed.protected.is_empty() {
+                cautions.push(format!(
+                    "a protected path changed: {}",
+                    reviewed.protected.join(", ")
+                ));
+            }
+            if reviewed.tampered {
+                cautions.push("the reviewer made edits, which were set aside".to_owned());
+            }
+        }
+        if let Some(repair) = round.repair() {
+            let files: Vec<&str> = repair.lines.keys().map(String::as_str).collect();
+            cautions.push(format!("the reviewer made edits to {}", files.join(", ")));
+        }
+        for id in self.unconfirmed(round) {
+            cautions.push(format!(
+                "{id} is unconfirmed: it went away although its file did not change"
+            ));
+        }
+        for id in self.absorbed(round) {
+            cautions.push(format!(
+                "a dismissal absorbed {id}, which the reviewer raised again"
+            ));
+        }
+        let notices = self.notices.iter().filter(|notice| notice.caution);
+        cautions.extend(notices.map(|notice| notice.text.clone()));
+        cautions
+    }
+
+    /// Findings that, up to `last`, vanished unfixed and were not reported again.
+    pub fn unconfirmed(&self, last: &Round) -> BTreeSet<FindingId> {
+        let mut ids = BTreeSet::new();
+        for round in self.rounds.iter().take(last.number as usize) {
+            if let (Some(review), Some(tally)) = (round.review(), &round.tally) {
+                for found in &review.findings {
+                    ids.remove(&found.id);
+                }
+                ids.extend(&tally.unconfirmed);
+            }
+        }
+        ids
+    }
+
+    /// Findings of `round` that no person has read: only the matcher says that they are dismissed.
+    fn absorbed(&self, round: &Round) -> Vec<FindingId> {
+        let (Some(review), Some(tally)) = (round.review(), &round.tally) else {
+            return Vec::new();
+        };
+        let dismissed_earlier = |id: &FindingId| {
+            let note = self.dismissal_notes.get(&id.to_string());
+            note.is_some_and(|note| note.round < round.number)
+        };
+        let findings = review.findings.iter().zip(&tally.standings);
+        findings
+            .filter(|(_, standing)| matches!(standing, Standing::Dismissed))
+            .map(|(found, _)| found.id)
+            .filter(dismissed_earlier)
+            .collect()
+    }
+
+    pub fn may_auto_merge(&self) -> bool {
+        let rules = &self.policy.rules;
+        rules.auto_merge
+            && (rules.auto_merge_issues || !self.spec.from_strangers)
+            && self.is_clean()
+            && self.cautions().is_empty()
+    }
+
+    /// Which budget is used up, in words.
+    pub fn exhausted(&self, budget: Budget, spent_today: f64) -> Option<String> {
+        use crate::text::dollars;
+        let (usd, tokens) = (
+            self.usage.cost_usd.unwrap_or(0.0),
+            self.usage.tokens.unwrap_or(0),
+        );
+        if let Some(limit) = budget.task_usd.filter(|limit| usd >= *limit) {
+            return Some(format!(
+                "{} spent, and task_usd is {}",
+                dollars(usd),
+                dollars(limit)
+            ));
+        }
+        if let Some(limit) = budget.task_tokens.filter(|limit| tokens >= *limit) {
+            return Some(format!("{tokens} tokens used, and task_tokens is {limit}"));
+        }
+        let limit = budget.day_usd.filter(|limit| spent_today >= *limit)?;
+        Some(format!(
+            "{} spent today, and day_usd is {}",
+            dollars(spent_today),
+            dollars(limit)
+        ))
+    }
+
+    pub fn usd_left(&self, spent_today: f64) -> Option<f64> {
+        let budget = self.policy.budget;
+        let for_task = budget
+            .task_usd
+            .map(|limit| limit - self.usage.cost_usd.unwrap_or(0.0));
+        let for_day = budget.day_usd.map(|limit| limit - spent_today);
+        for_task.into_iter().chain(for_day).reduce(f64::min)
+    }
+
+    pub fn tokens_left(&self) -> Option<u64> {
+        Some(
+            self.policy
+                .budget
+                .task_tokens?
+                .saturating_sub(self.usage.tokens.unwrap_or(0)),
+        )
+    }
+}

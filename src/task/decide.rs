@@ -1,0 +1,233 @@
+//! A person's decisions: whether each is allowed now, and the events that record it.
+//! An `Err` is the refusal, in words for that person.
+
+use super::*;
+use crate::review::FindingId;
+
+pub type Decision = Result<Vec<Event>, String>;
+
+impl Task {
+    fn refusal(&self, why: &str) -> String {
+        format!("{} is {}: {why}", self.id(), self.status.label())
+    }
+
+    /// Steering needs a task that has not ended and that no runner holds.
+    pub fn check_steerable(&self) -> Result<(), String> {
+        match self.status {
+            Status::Merged => Err(self.refusal("`loopdeck undo` takes it back first")),
+            Status::PrOpen => Err(self.refusal("go on in its pull request")),
+            Status::Discarded => Err(self.refusal("`loopdeck show` says how to get its work back")),
+            Status::Running | Status::Merging => Err(self.refusal("wait for it, or kill it first")),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn waits_with_plan(&self) -> bool {
+        self.status == Status::Attention(Reason::Plan)
+    }
+
+    /// The round that an approval would land. `commit` is what the person looked at.
+    pub fn approvable(
+        &self,
+        round: Option<u32>,
+        commit: Option<&str>,
+        force: bool,
+    ) -> Result<&Round, String> {
+        self.check_steerable()?;
+        if self.status.is_busy() {
+            return Err(self.refusal("wait for it, or kill it first"));
+        }
+        let chosen = self.chosen_round(round)?;
+        let expected = match (round, &self.head) {
+            (None, Some(head)) => &head.id,
+            _ => &chosen.commit.id,
+        };
+        if let Some(seen) = commit
+            && (seen.len() < 4
+                || !expected.starts_with(&seen.to_ascii_lowercase())
+                || *expected != chosen.commit.id)
+        {
+            return Err(format!(
+                "{} has moved on: its commit is {expected}, not {seen}; look at it again",
+                self.id()
+            ));
+        }
+        let rejected = self.criteria.iter().any(|criterion| {
+            let graded = |review: &crate::review::Review| {
+                review.criteria.iter().any(|grade| grade.id == criterion.id)
+            };
+            criterion.from_rejection
+                && !self.dismissals.criteria.contains(&criterion.id)
+                && !chosen.review().is_some_and(graded)
+        });
+        let why = match chosen.blocking_count() {
+            _ if force || chosen.is_clean() && !rejected => return Ok(chosen),
+            None => "it has not been reviewed".to_owned(),
+            Some(0) if rejected => "you rejected it".to_owned(),
+            Some(0) => "its review or its gate is not settled".to_owned(),
+            Some(blocking) => format!("{blocking} blocking"),
+        };
+        Err(format!(
+            "round {} of {} is not clean ({why}); --force lands it anyway",
+            chosen.number,
+            self.id()
+        ))
+    }
+
+    /// Round `number`, or the last.
+    pub fn chosen_round(&self, number: Option<u32>) -> Result<&Round, String> {
+        let last = self.last_round_number();
+        self.round(number.unwrap_or(last))
+            .ok_or_else(|| match number {
+                Some(number) if last > 0 => {
+                    format!("{} has no round {number}: its last is {last}", self.id())
+                }
+                _ => format!("{} has no round with a commit yet", self.id()),
+            })
+    }
+
+    /// Spells lesson ids as the task does.
+    pub fn check_lessons(&self, ids: &[String]) -> Result<Vec<String>, String> {
+        let known = |id: &String| {
+            let lesson = self
+                .lessons
+                .iter()
+                .find(|lesson| lesson.id.eq_ignore_ascii_case(id));
+            lesson.map(|lesson| lesson.id.clone()).ok_or_else(|| {
+                format!(
+                    "{} proposes no lesson {id}; `loopdeck show {}` lists them",
+                    self.id(),
+                    self.id()
+                )
+            })
+        };
+        ids.iter().map(known).collect()
+    }
+
+    pub fn decide_reject(&self, reasons: &[String]) -> Decision {
+        self.check_steerable()?;
+        let reasons: Vec<String> = reasons
+            .iter()
+            .map(|reason| reason.trim().to_owned())
+            .collect();
+        if reasons.is_empty() || reasons.iter().any(String::is_empty) {
+            return Err(
+                "a rejection needs a reason: it becomes an acceptance criterion".to_owned(),
+            );
+        }
+        if self.waits_with_plan() {
+            return Ok(vec![Event::PlanRejected { reasons }]);
+        }
+        self.chosen_round(None)?;
+        Ok(vec![Event::Rejected { reasons }])
+    }
+
+    /// `edited` says that the worktree differs from the head.
+    pub fn decide_resume(
+        &self,
+        rounds: Option<u32>,
+        note: Option<String>,
+        edited: bool,
+    ) -> Decision {
+        self.check_steerable()?;
+        match self.status {
+            _ if self.waits_with_plan() => Err(self.refusal("approve or reject its plan")),
+            Status::Queued => Err(self.refusal("it starts when its turn comes")),
+            Status::Ready if !edited => {
+                Err(self.refusal("approve it, reject it, or re-run a round"))
+            }
+            _ => Ok(vec![Event::Resumed { rounds, note }]),
+        }
+    }
+
+    /// The round that a re-run repeats, and the role that its `--agent` would fill.
+    pub fn rerun_target(&self, round: Option<u32>, from: RerunFrom) -> Result<(u32, Role), String> {
+        let unmade = round.unwrap_or(1) == self.last_round_number() + 1 && self.head.is_some();
+        if let (true, RerunFrom::Start, Action::Run(Step::Make(work))) =
+            (unmade, from, self.as_if_resumed().next())
+        {
+            return Ok((
+                self.last_round_number() + 1,
+                Step::Make(work).kind().role().unwrap_or(Role::Fix),
+            ));
+        }
+        let chosen = self.chosen_round(round)?;
+        if from == RerunFrom::Review && chosen.gate_result() == Some(GateResult::Failed) {
+            return Err(format!(
+                "the gate of round {} is red, and a red gate is not reviewed; try --gate-only",
+                chosen.number
+            ));
+        }
+        let maker = chosen
+            .work
+            .step()
+            .and_then(StepKind::role)
+            .filter(|_| from == RerunFrom::Start);
+        Ok((chosen.number, maker.unwrap_or(Role::Review)))
+    }
+
+    fn as_if_resumed(&self) -> Self {
+        let mut task = self.clone();
+        task.requeue(self.updated_at);
+        task.kill_requested = false;
+        task
+    }
+
+    /// Dismisses a finding or criterion, or with no `reason` restores it. A task that waits on
+    /// its review changes state at once.
+    pub fn decide_dismiss(&self, id: &str, reason: Option<&str>) -> Decision {
+        if self.status.has_ended() || self.approval.is_some() {
+            return Err(self.refusal("its findings no longer decide anything"));
+        }
+        let id = id.trim().to_ascii_uppercase();
+        let id = match id.parse::<FindingId>() {
+            Ok(finding) if self.finding(finding).is_some() => finding.to_string(),
+            _ if self.criteria.iter().any(|criterion| criterion.id == id) => id,
+            _ => {
+                return Err(format!(
+                    "{} has no finding or criterion {id}; `loopdeck show {}` lists them",
+                    self.id(),
+                    self.id()
+                ));
+            }
+        };
+        let change = match reason.map(str::trim) {
+            Some("") => return Err("a dismissal needs a reason".to_owned()),
+            Some(reason) => Event::Dismissed {
+                id,
+                reason: reason.to_owned(),
+            },
+            None if self.dismissal_notes.contains_key(&id) => Event::Undismissed { id },
+            None => return Err(format!("{id} is not dismissed")),
+        };
+        let mut after = self.clone();
+        after.absorb([Record {
+            format: FORMAT,
+            at: self.updated_at,
+            events: vec![change.clone()],
+        }])?;
+        Ok([change].into_iter().chain(after.restate()).collect())
+    }
+
+    /// The new state of a waiting task whose counts have changed under it.
+    fn restate(&self) -> Option<Event> {
+        let stop = |status, detail| Some(Event::Stopped { status, detail });
+        let round = self
+            .rounds
+            .last()
+            .filter(|round| round.reviewed.is_some() && self.course.owed.is_none())?;
+        match (self.status, self.judge(round)) {
+            (Status::Attention(reason), Judgement::Clean) if reason.follows_from_review() => {
+                stop(Status::Ready, None)
+            }
+            (Status::Ready, Judgement::Stop(reason, detail)) => {
+                stop(Status::Attention(reason), detail)
+            }
+            (Status::Ready, Judgement::GoOn) => stop(
+                Status::Attention(Reason::Discussion),
+                Some("a restored finding or criterion blocks again".to_owned()),
+            ),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,287 @@
+//! What a journal holds. Released journals must stay readable: add fields with `#[serde(default)]`,
+//! and raise [`FORMAT`] for anything that an older program would misread.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{AgentSpec, Policy, Reason, Status, StepKind, Usage};
+use crate::review::{FixNote, Review};
+use crate::text::os_path;
+
+pub const FORMAT: u32 = 1;
+
+/// One line of a journal. Its events happened together or not at all.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub format: u32,
+    pub at: Timestamp,
+    pub events: Vec<Event>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Event {
+    Added {
+        spec: Box<Spec>,
+        criteria: Vec<String>,
+        policy: Box<Policy>,
+    },
+    Configured(Box<Policy>),
+
+    Launched(RunnerId),
+    /// Written before the worktree is made, so that a crash leaves nothing unaccounted for.
+    Placed {
+        workspace: Workspace,
+        start: Commit,
+    },
+    StepStarted {
+        kind: StepKind,
+        agent: Option<String>,
+    },
+    StepEnded {
+        outcome: Outcome,
+        usage: Option<Usage>,
+    },
+    /// Someone changed the worktree between steps, and the runner committed that.
+    Edited(Commit),
+    /// The worktree holds the task's head again.
+    Restored,
+    WorktreeGone,
+    /// The last round's commit gets another review, as a round of its own.
+    Rechecked,
+    Noticed {
+        text: String,
+        caution: bool,
+    },
+    /// The runner, if there was one, has finished with the task.
+    Stopped {
+        status: Status,
+        detail: Option<String>,
+    },
+
+    KillRequested,
+    Resumed {
+        rounds: Option<u32>,
+        note: Option<String>,
+    },
+    Rejected {
+        reasons: Vec<String>,
+    },
+    Rerun {
+        round: u32,
+        from: RerunFrom,
+        agent: Option<Box<AgentSpec>>,
+        note: Option<String>,
+        keep_going: bool,
+    },
+    Dismissed {
+        id: String,
+        reason: String,
+    },
+    Undismissed {
+        id: String,
+    },
+    PlanEdited(String),
+    PlanApproved,
+    PlanRejected {
+        reasons: Vec<String>,
+    },
+    Learned {
+        lessons: Vec<String>,
+    },
+
+    Approved {
+        round: u32,
+        lessons: Vec<String>,
+    },
+    /// Written before the base moves: after a crash, the base itself says whether it did.
+    Landing(Landing),
+    Merged,
+    PullRequestOpened {
+        url: String,
+    },
+    /// Written before the base moves back, for the same reason.
+    Undoing,
+    Undone,
+}
+
+/// What was asked for. It never changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spec {
+    pub id: String,
+    pub title: String,
+    pub text: String,
+    pub base: String,
+    pub source: Source,
+    pub after: Vec<String>,
+    pub key: Option<String>,
+    pub red_base: bool,
+    /// The `--preset` flag, which outranks the config whenever that is read again.
+    pub preset: Option<String>,
+    /// The checkout whose config and copied files the task uses.
+    #[serde(with = "os_path")]
+    pub checkout: PathBuf,
+    /// The text was written by someone other than the user.
+    pub from_strangers: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    Text,
+    Issue { url: String },
+    Branch { name: String, commit: String },
+    Paths(Vec<String>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunnerId {
+    pub pid: i32,
+    pub started: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Workspace {
+    #[serde(with = "os_path")]
+    pub path: PathBuf,
+    pub port: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Commit {
+    pub id: String,
+    pub tree: String,
+    /// The merge base: the task's change is the diff from here.
+    pub fork: String,
+}
+
+/// How a round's commit comes about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Work {
+    Implement,
+    Fix,
+    /// Mends a red gate, inside the round that it belongs to.
+    FixGate,
+    /// Mends what failed only once the change met today's base.
+    FixMerge,
+    Resolve,
+    Existing,
+    ByHand,
+    Recheck,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    SetUp {
+        /// Copied files and what setup left behind: kept in place, never committed.
+        #[serde(with = "os_path::list")]
+        keep_out: Vec<PathBuf>,
+    },
+    Planned(String),
+    Made {
+        work: Work,
+        commit: Commit,
+        fixes: Vec<FixNote>,
+        lessons: Vec<String>,
+    },
+    /// The fixer changed nothing, and holds every finding to be wrong.
+    Disputed(Vec<FixNote>),
+    Gated(GateResult),
+    BaseGated {
+        green: bool,
+    },
+    Reviewed(Box<Reviewed>),
+    /// `fatal` failures are not worth another try.
+    Failed {
+        reason: Reason,
+        message: String,
+        fatal: bool,
+    },
+    /// A usage limit or an overloaded service. `until` is absent when a fallback agent takes over.
+    Limited {
+        until: Option<Timestamp>,
+        message: String,
+        overloaded: bool,
+    },
+    OverBudget,
+    Cancelled,
+    /// A landing step, whose result the events beside it give.
+    Finished,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum GateResult {
+    None,
+    Passed,
+    PassedOnRetry,
+    Failed,
+}
+
+impl GateResult {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Passed | Self::PassedOnRetry => "passed",
+            Self::Failed => "failed",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reviewed {
+    pub review: Review,
+    pub size: Size,
+    /// Changed paths that match `protected`.
+    pub protected: Vec<String>,
+    pub repair: Option<Repair>,
+    /// The reviewer changed files without the licence to, and that was set aside.
+    pub tampered: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Size {
+    pub files: u32,
+    pub added: u32,
+    pub removed: u32,
+}
+
+impl std::fmt::Display for Size {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let files = crate::text::count(self.files as usize, "file");
+        write!(f, "+{} -{} in {files}", self.added, self.removed)
+    }
+}
+
+/// A `repair` reviewer's own edits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Repair {
+    /// The commit that it reviewed.
+    pub before: String,
+    pub commit: Commit,
+    /// The lines that it wrote, in `commit`.
+    pub lines: BTreeMap<String, Vec<Range<u32>>>,
+    /// Too large to stand without a fresh review.
+    pub large: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RerunFrom {
+    Start,
+    Gate,
+    Review,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Landing {
+    /// The base's tip before.
+    pub onto: String,
+    pub commit: String,
+}

@@ -1,0 +1,173 @@
+//! The loop: what a task does next, from its state alone.
+
+use super::*;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Run(Step),
+    /// Open a round that reviews the same commit again.
+    Recheck,
+    Stop(Status, Option<String>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    Setup,
+    Plan,
+    Make(Work),
+    Gate,
+    BaseGate,
+    Review,
+    Land,
+}
+
+impl Work {
+    /// The step that does it, where an agent does.
+    pub fn step(self) -> Option<StepKind> {
+        match self {
+            Self::Implement => Some(StepKind::Implement),
+            Self::Fix | Self::FixGate | Self::FixMerge => Some(StepKind::Fix),
+            Self::Resolve => Some(StepKind::Resolve),
+            Self::Existing | Self::ByHand | Self::Recheck => None,
+        }
+    }
+}
+
+impl Step {
+    pub fn kind(self) -> StepKind {
+        match self {
+            Self::Setup => StepKind::Setup,
+            Self::Plan => StepKind::Plan,
+            Self::Make(work) => work.step().unwrap_or(StepKind::Fix),
+            Self::Gate => StepKind::Gate,
+            Self::BaseGate => StepKind::BaseGate,
+            Self::Review => StepKind::Review,
+            Self::Land => StepKind::Land,
+        }
+    }
+}
+
+fn attention(reason: Reason, detail: Option<String>) -> Action {
+    Action::Stop(Status::Attention(reason), detail)
+}
+
+impl Task {
+    pub fn next(&self) -> Action {
+        if self.kill_requested {
+            return Action::Stop(Status::Killed, None);
+        }
+        if self.approval.is_some() {
+            return Action::Run(Step::Land);
+        }
+        if let Some(stop) = self.after_setback() {
+            return stop;
+        }
+        if self.files == Files::Missing {
+            return Action::Run(Step::Setup);
+        }
+        if !self.course.dispute.is_empty() {
+            return attention(Reason::Discussion, Some(self.dispute_in_words()));
+        }
+        match (self.course.owed, self.rounds.last()) {
+            (None, Some(round)) => self.continue_round(round),
+            (owed, _) => self.before_making(owed.unwrap_or(Work::Implement)),
+        }
+    }
+
+    fn after_setback(&self) -> Option<Action> {
+        match self.course.setback.as_ref()? {
+            Setback::Failed {
+                reason,
+                message,
+                fatal,
+            } => (*fatal || self.course.failures >= self.policy.rules.max_failures)
+                .then(|| attention(*reason, Some(message.clone()))),
+            Setback::Limited(message) => Some(Action::Stop(
+                Status::Parked(Pause::RateLimit),
+                Some(message.clone()),
+            )),
+            Setback::OverBudget => Some(Action::Stop(
+                Status::Parked(Pause::Budget),
+                Some("the agent stopped at what was left of the budget".to_owned()),
+            )),
+        }
+    }
+
+    fn before_making(&self, work: Work) -> Action {
+        let wants_plan = self.rounds.is_empty() && self.policy.rules.plan != PlanMode::Off;
+        match self.plan.as_ref().map(|plan| plan.state) {
+            None | Some(PlanState::Rejected) if wants_plan => Action::Run(Step::Plan),
+            Some(PlanState::Proposed) => attention(Reason::Plan, None),
+            _ => Action::Run(Step::Make(work)),
+        }
+    }
+
+    fn continue_round(&self, round: &Round) -> Action {
+        let unreviewed = round.reviewed.is_none();
+        if unreviewed
+            && self.policy.rules.stop_on_repeat
+            && self.course.repeat_excused != round.number
+            && self.repeated_tree().is_some()
+        {
+            return attention(Reason::Thrash, None);
+        }
+        match round.gate_result() {
+            None => Action::Run(Step::Gate),
+            Some(GateResult::Failed) if unreviewed => self.after_red_gate(round),
+            Some(_) if unreviewed => Action::Run(Step::Review),
+            Some(gate) => match self.judge(round) {
+                Judgement::Clean => Action::Stop(Status::Ready, None),
+                Judgement::Stop(reason, detail) => attention(reason, detail),
+                Judgement::GoOn
+                    if round.blocking_count() == Some(0) && gate != GateResult::Failed =>
+                {
+                    Action::Recheck
+                }
+                Judgement::GoOn => Action::Run(Step::Make(Work::Fix)),
+            },
+        }
+    }
+
+    fn after_red_gate(&self, round: &Round) -> Action {
+        if !self.course.base_excused {
+            match &self.course.base_gate {
+                Some((fork, true)) if *fork == round.commit.fork => {}
+                Some((fork, false)) if *fork == round.commit.fork => {
+                    return attention(Reason::BaseGate, None);
+                }
+                _ => return Action::Run(Step::BaseGate),
+            }
+        }
+
+        match self.course.red_gates >= self.policy.rules.max_failures {
+            true => attention(Reason::Gate, None),
+            false => Action::Run(Step::Make(Work::FixGate)),
+        }
+    }
+
+    fn dispute_in_words(&self) -> String {
+        let cases = self.course.dispute.iter().map(|fix| match &fix.reason {
+            Some(reason) => format!("{}: {reason}", fix.id),
+            None => fix.id.clone(),
+        });
+        format!(
+            "the fixer disputes every finding ({})",
+            cases.collect::<Vec<_>>().join("; ")
+        )
+    }
+
+    /// The agent for `role` now: a re-run's stand-in, or the policy's.
+    pub fn agent_for(&self, role: Role) -> &AgentSpec {
+        match &self.course.stand_in {
+            Some((round, for_reviewer, agent))
+                if *for_reviewer == (role == Role::Review)
+                    && self
+                        .last_reviewed()
+                        .is_none_or(|reviewed| reviewed.number < *round) =>
+            {
+                agent
+            }
+            _ => &self.policy.roles.get(role).agent,
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! As much of a task as a table or the scheduler needs. It is derived, so it can be cached.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::*;
+use crate::review::{Trend, TrendKind};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Row {
+    pub id: String,
+    pub title: String,
+    pub base: String,
+    pub status: Status,
+    pub step: Option<StepKind>,
+    pub summary: String,
+    pub round: u32,
+    pub round_limit: u32,
+    /// Each round's blocking count; `None` until it has been reviewed.
+    pub counts: Vec<Option<usize>>,
+    pub trend: Trend,
+    pub gate: Option<GateResult>,
+    pub cautions: usize,
+    pub size: Option<Size>,
+    pub usage: Usage,
+    pub head: Option<Commit>,
+    /// The file stem of the latest step.
+    pub log: Option<String>,
+    pub added_at: Timestamp,
+    pub updated_at: Timestamp,
+    pub queued_at: Timestamp,
+    pub wake_at: Option<Timestamp>,
+    pub runner: Option<RunnerId>,
+    /// The tasks that must merge before this one starts.
+    pub waits_for: Vec<String>,
+    pub max_parallel: usize,
+    /// An undo has begun and not been recorded as done.
+    pub undoing: bool,
+}
+
+impl Row {
+    /// Stands in for a task whose journal cannot be read.
+    pub fn damaged(id: &str, problem: String, at: Timestamp) -> Self {
+        Self {
+            id: id.to_owned(),
+            title: id.to_owned(),
+            base: String::new(),
+            status: Status::Attention(Reason::Damaged),
+            step: None,
+            summary: problem,
+            round: 0,
+            round_limit: 0,
+            counts: Vec::new(),
+            trend: Trend {
+                kind: TrendKind::Early,
+                reason: "Nothing is known".to_owned(),
+            },
+            gate: None,
+            cautions: 0,
+            size: None,
+            usage: Usage::default(),
+            head: None,
+            log: None,
+            added_at: at,
+            updated_at: at,
+            queued_at: at,
+            wake_at: None,
+            runner: None,
+            waits_for: Vec::new(),
+            max_parallel: 0,
+            undoing: false,
+        }
+    }
+
+    /// The scheduler has to look at it.
+    pub fn is_active(&self) -> bool {
+        self.runner.is_some()
+            || self.status.is_busy()
+            || self.status == Status::Parked(Pause::Budget)
+    }
+}
+
+impl Task {
+    pub fn row(&self) -> Row {
+        let waits = self.head.is_none() && !self.course.dependencies_excused;
+        Row {
+            id: self.spec.id.clone(),
+            title: self.spec.title.clone(),
+            base: self.spec.base.clone(),
+            status: self.status,
+            step: self.current_step(),
+            summary: self.summary(),
+            round: self.current_round(),
+            round_limit: self.round_limit().max(self.current_round()),
+            counts: self.rounds.iter().map(Round::blocking_count).collect(),
+            trend: self.trend(),
+            gate: self.rounds.last().and_then(Round::gate_result),
+            cautions: self.cautions().len(),
+            size: self
+                .last_reviewed()
+                .and_then(|round| Some(round.reviewed.as_ref()?.size)),
+            usage: self.usage,
+            head: self.head.clone(),
+            log: self
+                .steps
+                .last()
+                .map(|step| step.kind.file_stem(step.number)),
+            added_at: self.added_at,
+            updated_at: self.updated_at,
+            queued_at: self.queued_at,
+            wake_at: self.wake_at,
+            runner: self.runner,
+            waits_for: if waits {
+                self.spec.after.clone()
+            } else {
+                Vec::new()
+            },
+            max_parallel: self.policy.max_parallel,
+            undoing: self.undoing,
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Which tasks start now.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::*;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Move {
+    Launch(String),
+    /// It waits for a task that will never merge.
+    Strand {
+        id: String,
+        why: String,
+    },
+    /// Look again at this time.
+    WakeAt(Timestamp),
+}
+
+/// `active` holds every task that [`Row::is_active`]; `status_of` answers for any task.
+pub fn schedule(
+    active: &[Row],
+    status_of: impl Fn(&str) -> Option<Status>,
+    now: Timestamp,
+) -> Vec<Move> {
+    let mut queue: Vec<&Row> = active.iter().collect();
+    queue.sort_by_key(|row| (row.queued_at, &row.id));
+    let mut moves = next_landings(&queue);
+
+    // The newest policy is the nearest to what the config says today.
+    let limit = queue.last().map_or(0, |row| row.max_parallel);
+    let running = queue
+        .iter()
+        .filter(|row| row.status == Status::Running)
+        .count();
+    let mut slots = limit.saturating_sub(running);
+    let mut wake_at: Option<Timestamp> = None;
+    for row in queue {
+        match (row.status, row.wake_at) {
+            (Status::Parked(Pause::RateLimit), Some(at)) if at > now => {
+                wake_at = Some(wake_at.map_or(at, |earlier| earlier.min(at)));
+                continue;
+            }
+            (Status::Queued | Status::Parked(Pause::RateLimit), _) => {}
+            _ => continue,
+        }
+        let needed: Vec<_> = row.waits_for.iter().map(|id| (id, status_of(id))).collect();
+        if let Some((lost, _)) = needed
+            .iter()
+            .find(|(_, status)| matches!(status, None | Some(Status::Discarded)))
+        {
+            let why = format!("it comes after {lost}, which was discarded");
+            moves.push(Move::Strand {
+                id: row.id.clone(),
+                why,
+            });
+        } else if slots > 0
+            && needed
+                .iter()
+                .all(|(_, status)| *status == Some(Status::Merged))
+        {
+            slots -= 1;
+            moves.push(Move::Launch(row.id.clone()));
+        }
+    }
+    moves.extend(wake_at.map(Move::WakeAt));
+    moves
+}
+
+/// One landing at a time on each base, in the order of approval. Landings take no loop's slot.
+fn next_landings(queue: &[&Row]) -> Vec<Move> {
+    let mut turn: BTreeMap<&str, &Row> = BTreeMap::new();
+    for row in queue.iter().filter(|row| row.status == Status::Merging) {
+        let first = turn.entry(&row.base).or_insert(row);
+        if row.runner.is_some() {
+            *first = row;
+        }
+    }
+    let idle = turn.into_values().filter(|row| row.runner.is_none());
+    idle.map(|row| Move::Launch(row.id.clone())).collect()
+}
+
+/// Whether a task will get further without a person.
+pub fn can_go_on(row: &Row, row_of: &impl Fn(&str) -> Option<Row>) -> bool {
+    // A task can only wait for tasks added before it or with it, and `add` refuses cycles.
+    let will_be_decided = |id: &String| {
+        row_of(id).is_none_or(|other| {
+            matches!(other.status, Status::Merged | Status::Discarded) || can_go_on(&other, row_of)
+        })
+    };
+    row.runner.is_some() || row.status.is_busy() && row.waits_for.iter().all(will_be_decided)
+}

@@ -1,0 +1,310 @@
+//! A task as folded from its journal.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+
+use super::*;
+use crate::review::{Dismissals, FindingId, FixNote, Review, Severity, Tally, Tracked};
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub spec: Spec,
+    pub policy: Policy,
+    pub status: Status,
+    /// Why it stopped, in words, where the status alone does not say.
+    pub detail: Option<String>,
+    pub added_at: Timestamp,
+    pub updated_at: Timestamp,
+    /// When it last joined a queue, which is its place there.
+    pub queued_at: Timestamp,
+    /// When a rate limit ends.
+    pub wake_at: Option<Timestamp>,
+    pub runner: Option<RunnerId>,
+    pub kill_requested: bool,
+
+    pub workspace: Option<Workspace>,
+    pub files: Files,
+    pub keep_out: Vec<PathBuf>,
+    pub head: Option<Commit>,
+
+    pub criteria: Vec<Criterion>,
+    pub plan: Option<Plan>,
+    /// What the human held against earlier plans.
+    pub plan_objections: Vec<String>,
+    pub rounds: Vec<Round>,
+    /// Attempts that a re-run replaced, oldest first.
+    pub superseded: Vec<Round>,
+    pub steps: Vec<StepRecord>,
+    pub dismissals: Dismissals,
+    /// By finding or criterion id.
+    pub dismissal_notes: BTreeMap<String, DismissalNote>,
+    /// The head at the human's last rejection.
+    pub rejected_at: Option<Commit>,
+    /// What the human told the agents when resuming or re-running.
+    pub note: Option<String>,
+    pub notices: Vec<Notice>,
+    pub lessons: Vec<Lesson>,
+    /// The sum of what agents reported.
+    pub usage: Usage,
+
+    pub approval: Option<Approval>,
+    pub landing: Option<Landing>,
+    pub undoing: bool,
+    pub pull_request: Option<String>,
+
+    pub course: Course,
+}
+
+/// Where the loop stands, beyond what its rounds say.
+#[derive(Clone, Debug, Default)]
+pub struct Course {
+    /// Work that must open the next round, whatever the last one found.
+    pub owed: Option<Work>,
+    /// The cap and the trend count from the round after this one.
+    pub fresh_after: u32,
+    /// The last round that `resume` allowed, in place of the cap.
+    pub granted: Option<u32>,
+    /// A person has seen this round's stop and chosen to go on.
+    pub excused: u32,
+    /// A person wants this round reviewed although its tree is an earlier one's.
+    pub repeat_excused: u32,
+    /// A re-run stops after this round.
+    pub single: Option<u32>,
+    /// A re-run's agent, for this round, in place of the reviewer's (true) or the maker's.
+    pub stand_in: Option<(u32, bool, AgentSpec)>,
+    /// The fixer's case, when it holds every finding to be wrong.
+    pub dispute: Vec<FixNote>,
+    pub failures: u32,
+    pub overloads: u32,
+    pub setback: Option<Setback>,
+    pub red_gates: u32,
+    /// The step whose output shows why the change could not land.
+    pub merge_failure: Option<u32>,
+    /// The fork that was gated last, and whether it was green.
+    pub base_gate: Option<(String, bool)>,
+    pub base_excused: bool,
+    pub dependencies_excused: bool,
+}
+
+/// What went wrong with the last step.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Setback {
+    Failed {
+        reason: Reason,
+        message: String,
+        fatal: bool,
+    },
+    Limited(String),
+    OverBudget,
+}
+
+/// What the worktree's files are, as far as the journal knows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Files {
+    /// Not made and set up yet, or removed.
+    Missing,
+    /// The task's head; any difference is a person's edit.
+    Current,
+    /// A maker's unfinished edits, which the next try builds on.
+    HalfDone,
+    /// Anything: set it aside and restore the head.
+    Stale,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Criterion {
+    pub id: String,
+    pub text: String,
+    pub from_rejection: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    pub text: String,
+    pub state: PlanState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PlanState {
+    Proposed,
+    Approved,
+    Rejected,
+}
+
+#[derive(Clone, Debug)]
+pub struct Round {
+    pub number: u32,
+    pub work: Work,
+    /// The commit that it started from.
+    pub from: Commit,
+    pub commit: Commit,
+    /// [`Course::fresh_after`] when it was made.
+    pub fresh_after: u32,
+    /// The fixer's account of the findings that it was given to make this round.
+    pub fixes: Vec<FixNote>,
+    pub gate: Option<Gate>,
+    pub reviewed: Option<Reviewed>,
+    /// The severities that blocked when it was reviewed.
+    pub blocking: Vec<Severity>,
+    /// The counts under today's dismissals; present when it has been reviewed.
+    pub tally: Option<Tally>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gate {
+    pub result: GateResult,
+    pub commands: Vec<String>,
+    /// The step whose log holds its output.
+    pub step: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct StepRecord {
+    /// From 1, in the order of [`Task::steps`].
+    pub number: u32,
+    pub kind: StepKind,
+    pub round: u32,
+    pub agent: Option<String>,
+    pub started_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+    pub usage: Option<Usage>,
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DismissalNote {
+    pub reason: String,
+    /// The last of today's rounds that the person could have read.
+    pub round: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    pub at: Timestamp,
+    pub text: String,
+    pub caution: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lesson {
+    /// "L1", "L2", ...
+    pub id: String,
+    pub text: String,
+    /// "the fixer in round 2", "your rejection of round 3".
+    pub source: String,
+    pub admitted: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Approval {
+    pub round: u32,
+    pub lessons: Vec<String>,
+    /// What a refused landing leaves the task as.
+    pub before: (Status, Option<String>),
+}
+
+impl Task {
+    pub fn id(&self) -> &str {
+        &self.spec.id
+    }
+
+    pub fn branch(&self) -> String {
+        branch_for(self.id())
+    }
+
+    pub fn round(&self, number: u32) -> Option<&Round> {
+        self.rounds.get(number.checked_sub(1)? as usize)
+    }
+
+    pub fn last_round_number(&self) -> u32 {
+        self.rounds.len() as u32
+    }
+
+    pub fn last_reviewed(&self) -> Option<&Round> {
+        self.rounds.iter().rfind(|round| round.reviewed.is_some())
+    }
+
+    pub fn step(&self, number: u32) -> Option<&StepRecord> {
+        self.steps.get(number.checked_sub(1)? as usize)
+    }
+
+    pub fn open_step(&self) -> Option<&StepRecord> {
+        self.steps.last().filter(|step| step.ended_at.is_none())
+    }
+
+    /// The criteria that are not dismissed.
+    pub fn live_criteria(&self) -> impl Iterator<Item = &Criterion> {
+        let dismissed = &self.dismissals.criteria;
+        self.criteria.iter().filter(|c| !dismissed.contains(&c.id))
+    }
+
+    /// The finding as it was last reported.
+    pub fn finding(&self, id: FindingId) -> Option<&Tracked> {
+        let reviews = self.rounds.iter().rev().filter_map(Round::review);
+        reviews
+            .flat_map(|review| &review.findings)
+            .find(|found| found.id == id)
+    }
+
+    /// Superseded attempts count too, so that an id never names two defects.
+    pub fn next_finding_id(&self) -> FindingId {
+        let reviews = self
+            .rounds
+            .iter()
+            .chain(&self.superseded)
+            .filter_map(Round::review);
+        let ids = reviews
+            .flat_map(|review| &review.findings)
+            .map(|found| found.id.0);
+        FindingId(ids.max().unwrap_or(0) + 1)
+    }
+
+    pub fn approved_plan(&self) -> Option<&str> {
+        let plan = self.plan.as_ref()?;
+        (plan.state == PlanState::Approved).then_some(&plan.text)
+    }
+
+    /// Some agent call cost an unknown amount, so the task's cost is a lower bound.
+    pub fn cost_is_partial(&self) -> bool {
+        let calls = self
+            .steps
+            .iter()
+            .filter(|step| step.agent.is_some() && step.ended_at.is_some());
+        self.usage.cost_usd.is_some()
+            && calls
+                .map(|step| step.usage)
+                .any(|usage| usage.is_none_or(|u| u.cost_usd.is_none()))
+    }
+}
+
+impl Round {
+    pub fn review(&self) -> Option<&Review> {
+        self.reviewed.as_ref().map(|reviewed| &reviewed.review)
+    }
+
+    pub fn repair(&self) -> Option<&Repair> {
+        self.reviewed.as_ref()?.repair.as_ref()
+    }
+
+    pub fn gate_result(&self) -> Option<GateResult> {
+        self.gate.as_ref().map(|gate| gate.result)
+    }
+
+    /// Unknown until it has been reviewed.
+    pub fn blocking_count(&self) -> Option<usize> {
+        self.tally.as_ref().map(|tally| tally.blocking)
+    }
+}
+
+impl Usage {
+    pub fn add(&mut self, more: Usage) {
+        if let Some(usd) = more.cost_usd {
+            *self.cost_usd.get_or_insert(0.0) += usd;
+        }
+        if let Some(tokens) = more.tokens {
+            self.tokens = Some(self.tokens.unwrap_or(0).saturating_add(tokens));
+        }
+    }
+}

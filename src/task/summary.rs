@@ -1,0 +1,165 @@
+//! A task's state in one sentence, and what a person can do about it.
+
+use super::*;
+use crate::text::{count, one_line, truncate};
+
+const DETAIL_COLUMNS: usize = 400;
+
+impl Task {
+    /// The step under way, or about to be.
+    pub fn current_step(&self) -> Option<StepKind> {
+        self.runner?;
+        match (self.open_step(), self.next()) {
+            (Some(step), _) => Some(step.kind),
+            (None, Action::Run(step)) => Some(step.kind()),
+            _ => self.steps.last().map(|step| step.kind),
+        }
+    }
+
+    /// The round under way, or the last one.
+    pub fn current_round(&self) -> u32 {
+        let opening = self.open_step().map_or(0, |step| step.round);
+        opening.max(self.last_round_number())
+    }
+
+    pub fn summary(&self) -> String {
+        let sentence = self.headline();
+        match &self.detail {
+            Some(detail) => format!(
+                "{sentence}: {}",
+                truncate(&one_line(detail), DETAIL_COLUMNS)
+            ),
+            None => sentence,
+        }
+    }
+
+    fn headline(&self) -> String {
+        let base = &self.spec.base;
+        match self.status {
+            Status::Queued if self.head.is_none() && !self.spec.after.is_empty() => {
+                format!("Waits for {}", self.spec.after.join(", "))
+            }
+            Status::Queued => "Waits for a slot".to_owned(),
+            Status::Running => {
+                let step = self.current_step().unwrap_or(StepKind::Setup);
+                format!("Round {}: {}", self.current_round().max(1), step.name())
+            }
+            Status::Ready => format!("Clean after {}", count(self.rounds.len(), "round")),
+            Status::Attention(reason) => self.trouble(reason),
+            Status::Parked(Pause::Budget) => "Out of budget".to_owned(),
+            Status::Parked(Pause::RateLimit) => "Waits for a usage limit to lift".to_owned(),
+            Status::Killed => format!("Killed{}", self.during()),
+            Status::Interrupted => format!("Interrupted{}", self.during()),
+            Status::Merging if self.runner.is_none() => "Waits for its turn to land".to_owned(),
+            Status::Merging => format!("Landing on {base}"),
+            Status::Merged => match &self.landing {
+                Some(landing) => format!("Merged into {base} as {}", short(&landing.commit)),
+                None => format!("Merged into {base}"),
+            },
+            Status::PrOpen => format!(
+                "Pull request {}",
+                self.pull_request.as_deref().unwrap_or("open")
+            ),
+            Status::Discarded => "Discarded".to_owned(),
+        }
+    }
+
+    fn during(&self) -> String {
+        match self.steps.last() {
+            Some(step) => format!(" at {} in round {}", step.kind.name(), step.round.max(1)),
+            None => " before it started".to_owned(),
+        }
+    }
+
+    fn trouble(&self, reason: Reason) -> String {
+        let base = &self.spec.base;
+        let stopped = || {
+            let left = self
+                .last_reviewed()
+                .and_then(Round::blocking_count)
+                .unwrap_or(0);
+            let remain = match left {
+                0 => "the reviewer's edits are not settled".to_owned(),
+                1 => "1 issue remains".to_owned(),
+                _ => format!("{left} issues remain"),
+            };
+            format!("Stopped at {}, {remain}", count(self.rounds.len(), "round"))
+        };
+        match reason {
+            Reason::Cap | Reason::SingleRound => stopped(),
+            Reason::Thrash => {
+                let trend = self.trend();
+                format!(
+                    "Stopped at {}, {}: {}",
+                    count(self.rounds.len(), "round"),
+                    trend.kind.name(),
+                    trend.reason
+                )
+            }
+            Reason::BaseGate => format!("The gate is red on {base} too, without this change"),
+            Reason::Discussion => "Needs your judgement".to_owned(),
+            Reason::Gate => format!(
+                "The gate failed {} running",
+                count(self.course.red_gates as usize, "time")
+            ),
+            Reason::Setup => "Setup failed".to_owned(),
+            Reason::Agent => "The agent failed".to_owned(),
+            Reason::UnreadableReview => "The review is unreadable".to_owned(),
+            Reason::NoChange => "No change".to_owned(),
+            Reason::Plan => "A plan waits for your approval".to_owned(),
+            Reason::Conflict => format!("Conflicts with {base}"),
+            Reason::MergeGate => format!("Fails when merged with {base}"),
+            Reason::Dependency => "Cannot start".to_owned(),
+            Reason::Error | Reason::Damaged => "Stopped by an error".to_owned(),
+        }
+    }
+
+    /// The commands that would take a waiting task further.
+    pub fn advice(&self) -> Option<String> {
+        let id = self.id();
+        let resume = format!("`loopdeck resume {id}`");
+        Some(match self.status {
+            Status::Ready => format!(
+                "read it with `loopdeck diff {id}`, then `loopdeck approve {id}` or `loopdeck reject {id} --reason ...`"
+            ),
+            Status::Attention(reason) if reason.follows_from_review() => {
+                let best = self.best_round().map(|round| {
+                    let left = round.blocking_count().unwrap_or(0);
+                    format!("; the best round is {0} with {left} blocking: `loopdeck approve {id} --round {0} --force`", round.number)
+                });
+                format!(
+                    "`loopdeck resume {id} --rounds 2`, `loopdeck dismiss {id} FINDING --reason ...` or reject it{}",
+                    best.unwrap_or_default()
+                )
+            }
+            Status::Attention(Reason::Plan) => format!(
+                "read it with `loopdeck plan {id}`, then `loopdeck approve {id}` or `loopdeck reject {id} --reason ...`"
+            ),
+            Status::Attention(Reason::BaseGate) => {
+                format!("see `loopdeck log {id}`; {resume} goes on regardless")
+            }
+            Status::Attention(Reason::Conflict) => format!("{resume} has an agent resolve it"),
+            Status::Attention(Reason::MergeGate) => {
+                format!("see `loopdeck log {id}`; {resume} hands the failure to the fixer")
+            }
+            Status::Attention(Reason::Dependency) => format!("{resume} starts it regardless"),
+            Status::Attention(_) => {
+                format!("see `loopdeck log {id}`, mend the cause, then {resume}")
+            }
+            Status::Parked(Pause::Budget) => {
+                format!("raise the limit under [limits], then {resume}")
+            }
+            Status::Killed | Status::Interrupted => format!("{resume} goes on from that step"),
+            Status::Discarded if self.head.is_some() => format!(
+                "`git branch NAME {}` brings its work back",
+                ref_for(id, "discarded")
+            ),
+            _ => return None,
+        })
+    }
+}
+
+/// A commit id as people quote it.
+pub fn short(commit: &str) -> &str {
+    commit.get(..8).unwrap_or(commit)
+}
