@@ -1,13 +1,17 @@
 //! Pure: review reports and their readers, finding identity, counts and the trend.
 
 mod identity;
+mod read;
 mod report;
 mod tally;
 mod terms;
 mod track;
 mod trend;
+mod write;
 
+pub use read::{MAX_REVIEW_BYTES, Unreadable, read, read_fixes, read_lessons, schema};
 pub use report::*;
 pub use tally::{Dismissals, Outcome, Standing, Tally, findings_json, tally};
 pub use track::{Changes, Review, Tracked, track};
 pub use trend::{Point, Trend, TrendKind, rounds_without_new_low, trend};
+pub use write::to_markdown;

@@ -1,0 +1,354 @@
+//! Reviews in Markdown, as people's own prompts produce them.
+
+mod draft;
+mod lines;
+mod outline;
+mod signs;
+
+use std::collections::HashSet;
+
+use self::draft::Draft;
+use self::lines::{Line, Shape};
+use self::outline::Outline;
+use super::words::{self, among, mentions, plain};
+use super::{Stated, Unreadable, is_blocking, json, place, quoted};
+use crate::review::report::{CriterionGrade, Verdict};
+use crate::review::write::AFTER_ID;
+
+/// Everything that one pass over the lines finds.
+#[derive(Default)]
+struct Scan {
+    outline: Outline,
+    verdict: Option<Verdict>,
+    /// What stood after "Verdict:" and is none that we know.
+    odd_verdict: Option<String>,
+    criteria: Vec<CriterionGrade>,
+    ends_inside_code: bool,
+}
+
+pub fn read(text: &str) -> Result<Stated, Unreadable> {
+    let mut scan = Scan::of(text)?;
+    if scan.ends_inside_code {
+        return Err(Unreadable::CutOff);
+    }
+    let mut drafts = scan.findings();
+    let rated = drafts
+        .iter()
+        .any(|draft| draft.severity().is_some_and(is_blocking));
+    if let Some(said) = scan
+        .odd_verdict
+        .as_ref()
+        .filter(|_| scan.verdict.is_none() && !rated)
+    {
+        if !signs::says_none(said) || !drafts.is_empty() {
+            return Err(json::unknown("verdict", said));
+        }
+        scan.verdict = Some(Verdict::Approve);
+    }
+    let repairs = drafts
+        .extract_if(.., |draft| draft.repair)
+        .map(Draft::finish)
+        .collect();
+    let stated = Stated {
+        verdict: scan.verdict,
+        criteria: std::mem::take(&mut scan.criteria),
+        findings: drafts.into_iter().map(Draft::finish).collect(),
+        repairs,
+    };
+    if !stated.blocks() {
+        scan.check_nothing_blocks(&stated)?;
+    }
+    Ok(stated)
+}
+
+/// The prose around a JSON review must not say otherwise than the review.
+pub fn check_agreement(prose: &str, review: &Stated) -> Result<(), Unreadable> {
+    let mut scan = Scan::of(prose)?;
+    let implied = if review.blocks() {
+        Verdict::RequestChanges
+    } else {
+        Verdict::Approve
+    };
+    let verdict = review.verdict.unwrap_or(implied);
+    if let Some(said) = scan.verdict.filter(|said| *said != verdict) {
+        let cause = format!(
+            "its text says {} and its JSON {}",
+            said.name(),
+            verdict.name()
+        );
+        return Err(Unreadable::Contradictory(cause));
+    }
+    let blocker = (scan.findings().into_iter())
+        .find(|draft| !draft.repair && draft.severity().is_some_and(is_blocking));
+    match blocker.filter(|_| !review.blocks() && review.repairs.is_empty()) {
+        Some(draft) => {
+            let cause = format!(
+                "its text reports {}, and its JSON does not",
+                quoted(&draft.finish().title)
+            );
+            Err(Unreadable::Contradictory(cause))
+        }
+        None => Ok(()),
+    }
+}
+
+impl Scan {
+    fn of(text: &str) -> Result<Self, Unreadable> {
+        let document = lines::parse(text);
+        let mut scan = Self {
+            ends_inside_code: document.ends_inside_code,
+            ..Self::default()
+        };
+        let mut verdict_follows = false;
+        for line in &document.lines {
+            let literal = line.shape == Shape::Code
+                || (line.quoted && scan.outline.encloses(line))
+                || (matches!(line.shape, Shape::Heading(_))
+                    && line.text.starts_with(['F', 'R'])
+                    && line.text.contains(AFTER_ID));
+            let announced = std::mem::take(&mut verdict_follows);
+            if !literal
+                && is_verdict_label(&line.text)
+                && !line.text.trim_end_matches(':').contains([':', '='])
+                && plain(&line.text).split(' ').count() <= 2
+            {
+                verdict_follows = signs::labelled(line).is_none_or(|(_, rest)| rest.is_empty());
+            }
+            if verdict_follows
+                || (!literal && (scan.take_verdict(line, announced)? || scan.take_grade(line)))
+            {
+                scan.outline.interrupt(line);
+            } else {
+                scan.outline.take(line)?;
+            }
+        }
+        Ok(scan)
+    }
+
+    /// Whether the line gave a verdict. `announced` is true right under a "Verdict" heading.
+    fn take_verdict(&mut self, line: &Line, announced: bool) -> Result<bool, Unreadable> {
+        let (label, value) = signs::labelled(line).unwrap_or_default();
+        let top_level = line.depth == 0 && !matches!(line.shape, Shape::Row(_));
+        let may_be_verdict = top_level && !self.outline.encloses(line);
+        let (verdict, said) = if announced || (is_verdict_label(label) && !value.is_empty()) {
+            let said = if is_verdict_label(label) {
+                value
+            } else {
+                &line.text
+            };
+            if signs::leading_verdict(said).is_none() {
+                self.odd_verdict = Some(said.to_owned());
+            }
+            (signs::leading_verdict(said), said)
+        } else if may_be_verdict
+            && among(
+                &plain(label),
+                "status, result, decision, recommendation, outcome, review, code review, overall, assessment, conclusion",
+            )
+        {
+            let first = value
+                .split(['.', ',', '(', '—', ';'])
+                .next()
+                .unwrap_or_default();
+            (
+                words::verdict(first).and(signs::leading_verdict(value)),
+                value,
+            )
+        } else if top_level && line.text.len() < 300 {
+            // Unlabelled, it must stand alone, and be no word that a test run would print.
+            let first = line
+                .text
+                .split(['.', ',', ':', '(', '—', '!'])
+                .next()
+                .unwrap_or_default();
+            let alone = line.shape != Shape::More || plain(first) == plain(&line.text);
+            let everyday = among(
+                &plain(first),
+                "pass, passed, fail, failed, clean, block, blocked, accept, accepted, issues found, changes required, changes needed, discuss",
+            );
+            let verdict = words::verdict(first).and(signs::leading_verdict(&line.text));
+            (verdict.filter(|_| alone && !everyday), line.text.as_str())
+        } else {
+            (None, "")
+        };
+        let Some(verdict) = verdict else {
+            return Ok(false);
+        };
+        self.outline.loose.push(said.to_owned());
+        match self.verdict.replace(verdict) {
+            Some(other) if other != verdict => {
+                let cause = format!("it says both {} and {}", other.name(), verdict.name());
+                Err(Unreadable::Contradictory(cause))
+            }
+            _ => Ok(true),
+        }
+    }
+
+    /// Whether the line did nothing but grade a criterion.
+    fn take_grade(&mut self, line: &Line) -> bool {
+        let Shape::Row(cells) = &line.shape else {
+            let grade = signs::graded_line(&line.text);
+            let graded = grade.is_some() && !self.outline.encloses(line);
+            let is_finding = self.outline.is_listing()
+                && grade.as_ref().is_some_and(|grade| grade.status.is_unmet());
+            self.criteria.extend(grade.filter(|_| graded));
+            return graded && !is_finding;
+        };
+        let grade = graded_row(cells);
+        let graded = grade.is_some();
+        self.criteria.extend(grade);
+        graded
+    }
+
+    /// The open findings and the repairs, without those that only repeat another.
+    fn findings(&mut self) -> Vec<Draft> {
+        let mut drafts = std::mem::take(&mut self.outline.drafts);
+        drafts.retain(|draft| draft.is_finding() && !draft.closed);
+        for section in self
+            .outline
+            .sections
+            .iter_mut()
+            .filter(|section| !section.filled && !section.says_none)
+        {
+            // A paragraph under a severity is a finding if it names a place or changes are wanted.
+            let plain_finding = place::find(&section.prose).is_some_and(|(_, line)| line.is_some())
+                || (self.verdict == Some(Verdict::RequestChanges) && !section.prose.is_empty());
+            if section.severity.is_some() && plain_finding {
+                section.filled = true;
+                drafts.push(Draft {
+                    inherited: section.severity,
+                    body: section.prose.clone(),
+                    ..Draft::default()
+                });
+            }
+        }
+        let name = |draft: &Draft| {
+            plain(&words::first_sentence(if draft.title.is_empty() {
+                &draft.body
+            } else {
+                &draft.title
+            }))
+        };
+        let in_full: HashSet<_> = drafts
+            .iter()
+            .filter(|draft| !draft.in_table)
+            .map(|draft| (name(draft), draft.severity()))
+            .collect();
+        let blocks = drafts.iter().any(|draft| {
+            !draft.demand && !draft.repair && draft.severity().is_none_or(is_blocking)
+        });
+        drafts.retain(|draft| {
+            !(draft.in_table && in_full.contains(&(name(draft), draft.severity())))
+        });
+        drafts.retain(|draft| !(draft.demand && draft.own.is_none() && blocks));
+        drafts
+    }
+
+    /// A zero must be what the reviewer said, never what is left when nothing was understood.
+    fn check_nothing_blocks(&self, stated: &Stated) -> Result<(), Unreadable> {
+        let unclear = |cause: String| Err(Unreadable::Unclear(cause));
+        let Outline {
+            sections, loose, ..
+        } = &self.outline;
+        let unverified = stated
+            .criteria
+            .iter()
+            .any(|grade| grade.status != crate::review::report::Grade::Met);
+        match stated.verdict {
+            Some(Verdict::RequestChanges) if stated.findings.is_empty() && !unverified => {
+                return unclear("it asks for changes, but no finding could be made out".into());
+            }
+            Some(Verdict::NeedsDiscussion) => return Ok(()),
+            _ => {}
+        }
+        let could_block = |section: &&outline::Section| section.severity.is_none_or(is_blocking);
+        for (at, section) in sections
+            .iter()
+            .enumerate()
+            .filter(|(_, section)| could_block(section))
+        {
+            match (
+                section.filled || section.says_none,
+                section.prose.is_empty(),
+            ) {
+                (false, false) => {
+                    let label = quoted(&section.label);
+                    return unclear(format!(
+                        "the text under {label} is neither a list of findings nor \"None\""
+                    ));
+                }
+                (false, true) if at + 1 == sections.len() || stated.verdict.is_none() => {
+                    return unclear(format!(
+                        "nothing stands under {}; it may be cut off",
+                        quoted(&section.label)
+                    ));
+                }
+                _ => {}
+            }
+        }
+        if let Some(line) = loose.iter().find(|line| signs::hints_at_blocker(line)) {
+            return unclear(format!(
+                "it lists nothing blocking, yet says {}",
+                quoted(line)
+            ));
+        }
+        let all_clear = |line: &String| {
+            let said = plain(line);
+            signs::says_none(line)
+                && said
+                    .split(' ')
+                    .any(|word| among(word, "issues, findings, problems, blockers"))
+        };
+        let says_so = !stated.findings.is_empty()
+            || sections
+                .iter()
+                .filter(could_block)
+                .any(|section| section.says_none)
+            || loose.iter().any(all_clear);
+        match stated.verdict.is_some() || says_so {
+            true => Ok(()),
+            false => unclear("it holds no verdict and no findings".into()),
+        }
+    }
+}
+
+fn is_verdict_label(label: &str) -> bool {
+    let label = plain(&label[..label.floor_char_boundary(60)]);
+    let current = !mentions(&label, "previous, prior, earlier, last");
+    (label == "verdict" || label.ends_with(" verdict")) && label.split(' ').count() <= 4 && current
+}
+
+/// A row of a criteria table: "| AC1 | ... | met | src/a.rs:12 |".
+fn graded_row(cells: &[(String, String)]) -> Option<CriterionGrade> {
+    let column = |names: &str| {
+        cells
+            .iter()
+            .find(|(name, _)| mentions(&plain(name), names))
+            .map(|(_, cell)| cell)
+    };
+    let first = &cells.first()?.1;
+    let by_name = column("criterion, criteria, ac").filter(|_| column("severity").is_none());
+    let id = match cells
+        .iter()
+        .take(2)
+        .find_map(|(_, cell)| words::leading_criterion(cell))
+    {
+        Some((id, _)) if column("severity").is_none() => id,
+        _ => by_name.map(|_| words::criterion_id(first))?,
+    };
+    let leading =
+        |cell: &String| words::grade(cell.split(['(', '—', '–', ',', ':', ';', '.']).next()?);
+    let status = match column("status, grade, result, met, verdict") {
+        Some(cell) => leading(cell)?,
+        None => cells
+            .iter()
+            .skip(1)
+            .find_map(|(_, cell)| words::grade(cell))?,
+    };
+    let evidence = column("evidence, notes, note, where, reason").filter(|cell| !cell.is_empty());
+    Some(CriterionGrade {
+        id,
+        status,
+        evidence: evidence.cloned(),
+    })
+}
