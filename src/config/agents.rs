@@ -27,7 +27,7 @@ const COMMON_EFFORTS: [&str; 3] = ["low", "medium", "high"];
 fn built_in_tier(kind: AgentKind, tier: &str) -> Option<&'static str> {
     let (strong, cheap) = match kind {
         AgentKind::Claude => ("opus", "sonnet"),
-        AgentKind::Codex => ("gpt-5.5", "gpt-5.4-mini"),
+        AgentKind::Codex => ("gpt-6.3-astra", "gpt-6.2-sol"),
         AgentKind::Gemini => ("pro", "flash"),
         AgentKind::Opencode | AgentKind::Command => return None,
     };
