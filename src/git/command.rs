@@ -73,6 +73,8 @@ impl Git {
             ("GIT_NO_REPLACE_OBJECTS", "1"),
             ("LANGUAGE", "en"),
         ]);
+        #[cfg(test)]
+        command.envs(super::tests::ISOLATION);
         let git = Self {
             command,
             args: Vec::new(),

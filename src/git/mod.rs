@@ -6,6 +6,8 @@ mod command;
 mod diff;
 mod objects;
 mod repo;
+#[cfg(test)]
+mod tests;
 mod version;
 mod worktree;
 

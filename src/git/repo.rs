@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use color_eyre::eyre::{Result, WrapErr, bail, eyre};
+use git2::Oid;
 
 use super::command::{Git, path, path_line, text};
 use super::version::check_version;
@@ -82,6 +83,16 @@ impl Repo {
             .env("GIT_INDEX_FILE", self.common_dir.join("loopdeck/no-index"))
     }
 
+    /// Asks libgit2, which saves starting a process. It cannot read every repository, so only a
+    /// positive answer counts: on None, ask git.
+    fn quickly(
+        &self,
+        read: impl FnOnce(&git2::Repository) -> Result<Oid, git2::Error>,
+    ) -> Option<String> {
+        let library = git2::Repository::open_bare(&self.common_dir).ok()?;
+        read(&library).ok().map(|id| id.to_string())
+    }
+
     pub(super) fn empty_tree(&self) -> &'static str {
         if self.sha256 {
             "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321"
@@ -135,6 +146,13 @@ impl Repo {
     /// The commit of exactly this local branch: never a tag, and never a revision such as `main~1`.
     pub fn branch_tip(&self, name: &str) -> Result<Option<String>> {
         let full = format!("refs/heads/{name}");
+        // libgit2 would tidy a doubled slash away.
+        if full.contains("//") {
+            return Ok(None);
+        }
+        if let Some(tip) = self.quickly(|library| library.refname_to_id(&full)) {
+            return Ok(Some(tip));
+        }
         let found = self
             .plumbing()
             .args(["for-each-ref", "--format=%(objectname) %(refname)", &full])
@@ -152,6 +170,10 @@ impl Repo {
     }
 
     pub fn tree_of(&self, commit: &str) -> Result<String> {
+        let quick = self.quickly(|library| Ok(library.find_commit(commit.parse()?)?.tree_id()));
+        if let Some(tree) = quick {
+            return Ok(tree);
+        }
         self.plumbing()
             .args(["rev-parse", "--quiet", "--verify"])
             .operands([format!("{commit}^{{tree}}")])
@@ -160,7 +182,10 @@ impl Repo {
     }
 
     pub fn merge_base(&self, a: &str, b: &str) -> Result<Option<String>> {
-        self.plumbing().arg("merge-base").operands([a, b]).answer()
+        match self.quickly(|library| library.merge_base(a.parse()?, b.parse()?)) {
+            Some(base) => Ok(Some(base)),
+            None => self.plumbing().arg("merge-base").operands([a, b]).answer(),
+        }
     }
 
     /// Whether `b` is `a` or descends from it.

@@ -114,6 +114,7 @@ impl Repo {
             repo: self.clone(),
             path: path.to_owned(),
             git_dir,
+            scanned: Default::default(),
         })
     }
 

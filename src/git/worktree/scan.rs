@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::Result;
 
+use super::submodules::checked_out;
 use super::{KeepOut, Worktree};
-use crate::git::command::{path, records, text};
+use crate::git::command::{Git, path, records, text};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Scan {
@@ -22,6 +23,7 @@ pub struct Scan {
 struct Status {
     head: Option<String>,
     branch: Option<String>,
+    differs_from_head: bool,
     written: Vec<PathBuf>,
     deleted: Vec<PathBuf>,
     /// Changed submodules and new repositories inside the worktree.
@@ -38,18 +40,25 @@ impl Worktree {
         let index = self.private_index()?;
         let said = self
             .git_on(&index)
-            .env("GIT_OPTIONAL_LOCKS", "0")
             .args(["status", "--porcelain=v2", "-z", "--branch"])
             .args(["--no-ahead-behind", "--no-renames", "--untracked-files=all"])
             .arg("--ignore-submodules=none")
             .run()?;
-        let mut status = Status::parse(&said, &KeepOut::new(keep_out));
-        self.check_nested(&status.nested)?;
+        let keep_out = KeepOut::new(keep_out);
+        let mut status = Status::parse(&said, &keep_out);
+        self.check_nested(&status.nested, &keep_out)?;
         status.written.append(&mut status.nested);
         self.update_index(&index, &["--force-remove"], &status.deleted)?;
         self.update_index(&index, &["--add", "--remove", "--replace"], &status.written)?;
+        let tree = match &status.head {
+            Some(head) if !status.differs_from_head => self.repo.tree_of(head)?,
+            _ => self.git_on(&index).arg("write-tree").line()?,
+        };
+        if let Ok(mut scanned) = self.scanned.lock() {
+            *scanned = Some((tree.clone(), index));
+        }
         Ok(Scan {
-            tree: self.git_on(&index).arg("write-tree").line()?,
+            tree,
             head: status.head,
             branch: status.branch,
         })
@@ -57,12 +66,9 @@ impl Worktree {
 
     /// New files that are not ignored. A folder that holds only such files stands for them.
     pub fn untracked(&self) -> Result<Vec<PathBuf>> {
-        let said = self
-            .git_on(&self.private_index()?)
-            .args(["ls-files", "-z", "--others", "--exclude-standard"])
-            .args(["--directory", "--no-empty-directory"])
-            .run()?;
-        Ok(records(&said).map(without_slash).collect())
+        let index = self.private_index()?;
+        let collapsed = ["--directory", "--no-empty-directory"];
+        others(self.git_on(&index), &self.path, &collapsed)
     }
 
     fn update_index(&self, index: &Path, how: &[&str], paths: &[PathBuf]) -> Result<()> {
@@ -80,6 +86,19 @@ impl Worktree {
     }
 }
 
+/// Untracked files that are not ignored, those in submodules too, relative to `root`.
+pub(super) fn others(git: Git, root: &Path, options: &[&str]) -> Result<Vec<PathBuf>> {
+    let git = git.args(["ls-files", "-z", "--others", "--exclude-standard"]);
+    let said = git.args(options).run()?;
+    let mut files: Vec<PathBuf> = records(&said).map(without_slash).collect();
+    for submodule in checked_out(root)? {
+        let inner = root.join(&submodule);
+        let inside = others(Git::at(&inner), &inner, options)?;
+        files.extend(inside.iter().map(|file| submodule.join(file)));
+    }
+    Ok(files)
+}
+
 impl Status {
     fn parse(said: &[u8], keep_out: &KeepOut) -> Self {
         let mut status = Self::default();
@@ -94,9 +113,10 @@ impl Status {
                     path if name.ends_with(b"/") => status.nested.push(path),
                     path => status.written.push(path),
                 }
-            } else if let [b"1", [_, change], _, _, _, mode, _, _, name] =
+            } else if let [b"1", [staged, change], _, _, _, mode, _, _, name] =
                 record.splitn(9, |&byte| byte == b' ').collect::<Vec<_>>()[..]
             {
+                status.differs_from_head |= *staged != b'.';
                 match (change, mode) {
                     (b'.', _) => {}
                     (b'D', _) => status.deleted.push(path(name)),
@@ -105,6 +125,8 @@ impl Status {
                 }
             }
         }
+        let lists = [&status.written, &status.deleted, &status.nested];
+        status.differs_from_head |= lists.iter().any(|list| !list.is_empty());
         status
     }
 }

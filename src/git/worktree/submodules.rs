@@ -1,11 +1,13 @@
 //! Submodules and other repositories inside a worktree.
 
 use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::{Result, WrapErr, bail};
 
-use super::{Worktree, has_entries};
+use super::scan::others;
+use super::{BASELINE, KeepOut, Worktree, has_entries};
 use crate::git::command::{Git, path, records, text};
 use crate::git::repo::is_on_a_remote;
 
@@ -21,7 +23,7 @@ impl Worktree {
     }
 
     /// A commit holds only the id of a nested repository's HEAD. Fails if that would lose work.
-    pub(super) fn check_nested(&self, changed: &[PathBuf]) -> Result<()> {
+    pub(super) fn check_nested(&self, changed: &[PathBuf], keep_out: &KeepOut) -> Result<()> {
         let submodules = declared(&self.path)?;
         for Submodule { path, .. } in &submodules {
             let root = self.path.join(path);
@@ -43,9 +45,17 @@ impl Worktree {
                      delete {place}/.git to make them part of the work, or ignore the folder"
                 );
             }
-            let status = ["status", "--porcelain", "--untracked-files=normal"];
+            let status = [
+                "status",
+                "--porcelain",
+                "-uno",
+                "--ignore-submodules=untracked",
+            ];
             let git = Git::at(&root).env("GIT_OPTIONAL_LOCKS", "0").args(status);
-            if !git.run()?.is_empty() || !is_on_a_remote(Git::at(&root), "HEAD")? {
+            let new = others(Git::at(&root), &root, &[])?;
+            let edited = !git.run()?.is_empty();
+            let added = new.iter().any(|file| !keep_out.covers(&path.join(file)));
+            if edited || added || !self.is_kept_elsewhere(path)? {
                 bail!(
                     "the submodule {name} holds work that a commit here cannot keep; \
                      commit and push it, or undo it, in {place}"
@@ -54,6 +64,25 @@ impl Worktree {
         }
         Ok(())
     }
+
+    /// Whether the submodule's HEAD will outlast this worktree.
+    fn is_kept_elsewhere(&self, submodule: &Path) -> Result<bool> {
+        let root = self.path.join(submodule);
+        let head = Git::at(&root).args(["rev-parse", "HEAD"]).line()?;
+        let git = self.git_on(&self.git_dir.join(BASELINE));
+        Ok(gitlink(git, submodule)?.as_ref() == Some(&head)
+            || is_on_a_remote(Git::at(&root), &head)?)
+    }
+}
+
+pub(super) fn checked_out(root: &Path) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for Submodule { path, .. } in declared(root)? {
+        if is_repository(&root.join(&path)) && is_gitlink(root, &path)? {
+            found.push(path);
+        }
+    }
+    Ok(found)
 }
 
 /// Clones from the user's copy where there is one: that needs no network and has their own commits.
@@ -86,8 +115,15 @@ fn update(root: &Path, users: Option<&Path>) -> Result<()> {
         });
         if let Some(source) = source.as_ref().filter(|_| is_repository(&inner)) {
             share_origin(source, &inner)?;
-            // The user's copy may be behind the commit that is wanted.
-            updated = updated.or_else(|_| check_out(Git::at(root)));
+            // The commit may be only at the origin, or new in the user's copy since the cloning.
+            updated = updated.or_else(|_| {
+                let git = Git::at(&inner).args(["fetch", "--quiet", "--no-recurse-submodules"]);
+                git.arg("--")
+                    .arg(source)
+                    .arg("+HEAD:refs/remotes/checkout/head")
+                    .run()?;
+                check_out(Git::at(root))
+            });
         }
         updated
             .wrap_err_with(|| format!("could not check out the submodule {}", path.display()))?;
@@ -128,9 +164,17 @@ fn declared(root: &Path) -> Result<Vec<Submodule>> {
 
 /// `.gitmodules` is only text, and may name any path.
 fn is_gitlink(root: &Path, path: &Path) -> Result<bool> {
-    let git = Git::at(root).env("GIT_LITERAL_PATHSPECS", "1");
-    let git = git.args(["ls-files", "--stage", "--"]).arg(path);
-    Ok(git.output()?.stdout.starts_with(b"160000 "))
+    Ok(gitlink(Git::at(root), path)?.is_some())
+}
+
+/// The commit that the index holds for the submodule at `path`.
+fn gitlink(git: Git, path: &Path) -> Result<Option<String>> {
+    let git = git.env("GIT_LITERAL_PATHSPECS", "1");
+    let git = git.args(["ls-files", "-z", "--stage", "--"]).arg(path);
+    let said = git.output()?.stdout;
+    let tail = [b" 0\t", path.as_os_str().as_bytes(), b"\0"].concat();
+    let entry = said.strip_prefix(b"160000 ");
+    Ok(entry.and_then(|entry| entry.strip_suffix(&*tail)).map(text))
 }
 
 fn is_repository(root: &Path) -> bool {

@@ -5,18 +5,32 @@ use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::{Result, bail};
 
+use super::scan::others;
 use super::{KeepOut, Worktree, remove};
 use crate::git::checkouts::OPERATIONS;
-use crate::git::command::{path, records};
 use crate::git::repo::break_stale_lock;
 
 impl Worktree {
     /// The files already equal `commit`: pins it, and points the branch, HEAD and index at it.
     pub fn adopt(&self, branch: &str, commit: &str, pin: &str) -> Result<()> {
-        self.repo.pin(pin, commit)?;
-        let index = self.private_index()?;
+        let tree = self.repo.tree_of(commit)?;
+        let scanned = self.scanned.lock().ok().and_then(|mut last| last.take());
+        let scanned = scanned.filter(|(scanned, _)| *scanned == tree);
+        let Some((_, index)) = scanned.filter(|_| self.is_plainly_on(branch)) else {
+            self.repo.pin(pin, commit)?;
+            let index = self.private_index()?;
+            self.point_head(Some(branch), commit)?;
+            self.reset(&index, "--mixed", commit)?;
+            return self.install(&index);
+        };
+        break_stale_lock(&self.repo.common_dir().join(pin));
         self.point_head(Some(branch), commit)?;
-        self.reset(&index, "--mixed", commit)?;
+        self.git()
+            .args(["update-ref", "-m", "loopdeck", "-z", "--stdin"])
+            .input(format!(
+                "update {pin}\0{commit}\0\0update HEAD\0{commit}\0\0"
+            ))
+            .run()?;
         self.install(&index)
     }
 
@@ -54,8 +68,8 @@ impl Worktree {
         self.check_out(Some(&index), tree)?;
         self.reset(&index, "--soft", commit)?;
         self.install(&index)?;
-        self.remove_untracked(&KeepOut::new(keep_out))?;
-        self.update_submodules()
+        self.update_submodules()?;
+        self.remove_untracked(&KeepOut::new(keep_out))
     }
 
     pub(super) fn check_out(&self, index: Option<&Path>, tree: &str) -> Result<()> {
@@ -87,8 +101,7 @@ impl Worktree {
         };
         let full = format!("refs/heads/{branch}");
         break_stale_lock(&self.repo.common_dir().join(&full));
-        let head = fs::read_to_string(self.git_dir.join("HEAD")).unwrap_or_default();
-        if head == format!("ref: {full}\n") {
+        if self.is_plainly_on(branch) {
             return Ok(());
         }
         let here = self.path.canonicalize()?;
@@ -102,12 +115,17 @@ impl Worktree {
         git.run().map(drop)
     }
 
+    /// Never true under reftable, where HEAD is not kept in this file.
+    fn is_plainly_on(&self, branch: &str) -> bool {
+        let head = fs::read_to_string(self.git_dir.join("HEAD"));
+        head.is_ok_and(|head| head == format!("ref: refs/heads/{branch}\n"))
+    }
+
     fn remove_untracked(&self, keep_out: &KeepOut) -> Result<()> {
-        let git = self.git();
-        let said = (git.args(["ls-files", "-z", "--others", "--exclude-standard"])).run()?;
+        let files = others(self.git(), &self.path, &[])?;
         let mut uncovered_more = false;
-        for file in records(&said).map(path).filter(|f| !keep_out.covers(f)) {
-            remove(&self.path.join(&file))?;
+        for file in files.iter().filter(|f| !keep_out.covers(f)) {
+            remove(&self.path.join(file))?;
             uncovered_more |= file.ends_with(".gitignore");
             // Up to the first folder that still holds something, as the root always does.
             let mut folders = file.ancestors().skip(1);
