@@ -1,1 +1,109 @@
-//! One call to a coding agent, whichever program it is.
+//! Coding agents: how each is started for a role, and how its answer is read.
+//!
+//! A call succeeded only if the exit code, the last event and the final message all say so.
+
+mod claude;
+mod codex;
+mod command;
+mod failure;
+mod gemini;
+mod gemini_home;
+mod health;
+mod launch;
+mod opencode;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod transcript;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::time::Duration;
+
+use color_eyre::eyre::{Result, WrapErr};
+
+use crate::process::{self, Cancel, Log, Owner};
+use crate::task::{AgentKind, AgentSpec, Role, Usage};
+
+pub use failure::Failure;
+pub use health::{Health, Login, check};
+use launch::Launch;
+use stream::{Dialect, Reader};
+
+/// A final message is cut one byte past 4 MiB, so that its reader can see that it was too long.
+const MESSAGE_BYTES: usize = (4 << 20) + 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    ReadOnly,
+    Write,
+}
+
+pub struct Call<'a> {
+    pub spec: &'a AgentSpec,
+    pub role: Role,
+    /// `Write` with the role `Review` is the reviewer that repairs.
+    pub access: Access,
+    pub prompt: &'a str,
+    /// A JSON Schema for the final message, for agents that take one.
+    pub schema: Option<&'a str>,
+    pub worktree: &'a Path,
+    /// A folder outside the worktree for this step's files. The agent can read all that is in it.
+    pub scratch: &'a Path,
+    pub env: Vec<(OsString, OsString)>,
+    pub timeout: Duration,
+    pub usd_left: Option<f64>,
+    pub tokens_left: Option<u64>,
+    pub owner: Owner,
+}
+
+impl Call<'_> {
+    /// Whether the agent must ignore the worktree's own hooks, settings and instruction files,
+    /// which an earlier agent may have written.
+    fn is_isolated(&self) -> bool {
+        self.role == Role::Review || self.access == Access::ReadOnly
+    }
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    /// As far as it is known, also after a failure.
+    pub usage: Usage,
+    /// The final message. It may be empty, except from a built-in agent that plans or reviews.
+    pub outcome: Result<Vec<u8>, Failure>,
+}
+
+/// Runs one agent to its end. An error means that loopdeck itself could not do its part.
+pub fn call(call: Call, log: &mut Log, cancel: &Cancel) -> Result<Reply> {
+    if call.usd_left.is_some_and(|usd| usd <= 0.0) || call.tokens_left == Some(0) {
+        return Ok(Reply {
+            usage: Usage::default(),
+            outcome: Err(Failure::Budget),
+        });
+    }
+    let mut launch = Launch::new(&call);
+    let prepared = match call.spec.kind {
+        AgentKind::Command => return command::run(&call, launch.job, log, cancel),
+        AgentKind::Claude => claude::prepare(&call, &mut launch),
+        AgentKind::Codex => codex::prepare(&call, &mut launch),
+        AgentKind::Gemini => gemini::prepare(&call, &mut launch),
+        AgentKind::Opencode => opencode::prepare(&call, &mut launch),
+    };
+    let dialect: Box<dyn Dialect> =
+        prepared.wrap_err_with(|| format!("cannot prepare to start {}", call.spec.name))?;
+    let mut reader = Reader::new(&call, dialect, log);
+    let exit = process::run(launch.job, cancel, |stream, bytes| {
+        reader.feed(stream, bytes)
+    })?;
+    Ok(reader.finish(&exit))
+}
+
+/// Whether `text` is sure to reach the model unchanged as part of a prompt. If not, hand it over
+/// as a file.
+pub fn inlines_verbatim(kind: AgentKind, text: &str) -> bool {
+    match kind {
+        AgentKind::Codex => text.len() < codex::PROMPT_LIMIT / 2,
+        AgentKind::Gemini => text.len() < gemini::PROMPT_LIMIT / 2,
+        AgentKind::Claude | AgentKind::Opencode | AgentKind::Command => true,
+    }
+}

@@ -1,0 +1,138 @@
+//! Gemini CLI.
+
+use color_eyre::eyre::Result;
+use serde_json::{Value, json};
+
+use super::launch::Launch;
+use super::stream::{Dialect, number, text};
+use super::transcript::{Tokens, Transcript};
+use super::{Access, Call, Failure, gemini_home};
+use crate::process::Exit;
+
+/// It cuts stdin off at 8 MiB.
+pub const PROMPT_LIMIT: usize = (8 << 20) - 1024;
+
+const READ_TOOLS: [&str; 4] = ["read_file", "grep_search", "glob", "list_directory"];
+const WRITE_TOOLS: [&str; 3] = ["write_file", "replace", "run_shell_command"];
+
+pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
+    let home = launch.folder(call.scratch)?.join("home");
+    gemini_home::make(&home, call.spec, call.is_isolated())?;
+    launch.env("GEMINI_CLI_HOME", home);
+    launch.args(["-o", "stream-json"]);
+    if call.is_isolated() {
+        // It then loads no settings, hooks or GEMINI.md from the worktree.
+        launch.env("GEMINI_RESTRICTED_MODE", "true");
+        let path = launch.file(call.scratch, "policy.toml", &policy(call.access))?;
+        launch.args(["--approval-mode", "default"]);
+        launch.option("--policy", Some(path));
+    } else {
+        launch.args(["--skip-trust", "--approval-mode", "yolo"]);
+    }
+    launch.option("--include-directories", Some(call.scratch));
+    launch.option("-m", call.spec.model.as_ref());
+    // In a plain prompt it takes each `@word` for a file to attach, and respaces the text around
+    // it. What follows a custom command is passed on as it is.
+    let prompt = launch.prompt_within(call, PROMPT_LIMIT)?;
+    launch.job.stdin = format!("/{}\n\n{prompt}", gemini_home::COMMAND).into();
+    Ok(Box::new(Gemini))
+}
+
+/// No approval mode is read-only: the model can leave plan mode by itself. So every tool is denied
+/// but those listed.
+fn policy(access: Access) -> String {
+    let mut tools = READ_TOOLS.to_vec();
+    if access == Access::Write {
+        tools.extend(WRITE_TOOLS);
+    }
+    format!(
+        "[[rule]]\ntoolName = \"*\"\ndecision = \"deny\"\npriority = 998\n\n\
+         [[rule]]\ntoolName = {}\ndecision = \"allow\"\npriority = 999\nallowRedirection = true\n",
+        json!(tools)
+    )
+}
+
+struct Gemini;
+
+impl Dialect for Gemini {
+    fn event(&mut self, event: &Value, transcript: &mut Transcript) {
+        match text(&event["type"]) {
+            "message" if event["role"] == "assistant" => {
+                transcript.show_part(text(&event["content"]));
+                transcript.keep(text(&event["content"]));
+            }
+            "tool_use" => {
+                transcript.tool_call(text(&event["tool_name"]), &event["parameters"]);
+            }
+            "tool_result" => {
+                let failed = event["status"] != "success";
+                if failed || text(&event["tool_id"]).starts_with("run_shell_command") {
+                    transcript.result(text(&event["output"]), failed);
+                }
+            }
+            "error" => {
+                let message = text(&event["message"]);
+                transcript.note(message);
+                if event["severity"] == "error" {
+                    transcript.end = Some(Err(Failure::Other(message.to_owned())));
+                }
+            }
+            "result" => result(event, transcript),
+            _ => {}
+        }
+    }
+
+    /// Its retries show nowhere else, and can take minutes.
+    fn stderr(&mut self, text: &str, transcript: &mut Transcript) {
+        for line in text.lines().filter(|line| line.starts_with("Attempt ")) {
+            transcript.note(line);
+        }
+    }
+
+    /// Its exit code is the HTTP status modulo 256, which its events leave out.
+    fn exited(&mut self, exit: &Exit, transcript: &mut Transcript) {
+        const NO_LOGIN: i32 = 41;
+        let Exit::Code(code) = *exit else { return };
+        let message = match &transcript.end {
+            Some(Err(Failure::Other(message))) => message.as_str(),
+            None if code == NO_LOGIN => "it has no credentials",
+            _ => return,
+        };
+        let status = [401, 408, 429, 500, 502, 503, 504, 529]
+            .into_iter()
+            .find(|status| status % 256 == code as u64);
+        let says = |phrase| message.contains(phrase);
+        transcript.end = Some(Err(if code == NO_LOGIN || says("API key not valid") {
+            Failure::Login(message.to_owned())
+        } else if says("exhausted your") || says("TerminalQuotaError") {
+            Failure::UsageLimit {
+                until: None,
+                message: message.to_owned(),
+            }
+        } else if says("fetch failed") {
+            Failure::Overloaded(message.to_owned())
+        } else {
+            Failure::from_status(status, message)
+        }));
+    }
+}
+
+fn result(event: &Value, transcript: &mut Transcript) {
+    if event["stats"].is_object() {
+        let used = |key: &str| number(&event["stats"][key]);
+        // Thinking is billed as output, but counted only in the total.
+        let not_input = used("total_tokens").saturating_sub(used("input_tokens"));
+        transcript.add_tokens(Tokens {
+            input: used("input_tokens").saturating_sub(used("cached")),
+            cached: used("cached"),
+            output: used("output_tokens").max(not_input),
+        });
+    }
+    if event["status"] == "success" {
+        transcript.end = Some(Ok(()));
+    } else if let Some(message) = event["error"]["message"].as_str() {
+        transcript.end = Some(Err(Failure::Other(message.to_owned())));
+    } else if !matches!(transcript.end, Some(Err(_))) {
+        transcript.end = Some(Err(Failure::Other("it gave no reason".into())));
+    }
+}

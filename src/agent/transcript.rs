@@ -1,0 +1,163 @@
+//! What an agent's events have said so far, and the log of them that people read.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::{Failure, MESSAGE_BYTES};
+use crate::process::Log;
+use crate::task::{Price, Usage};
+use crate::text::{count, one_line, printable, truncate};
+
+const LINE_COLUMNS: usize = 200;
+const RESULT_LINES: usize = 4;
+
+/// The arguments that say most about a tool call, best first, in every agent's spelling.
+const SUBJECTS: [&str; 9] = [
+    "command",
+    "file_path",
+    "filePath",
+    "pattern",
+    "path",
+    "dir_path",
+    "url",
+    "query",
+    "description",
+];
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tokens {
+    /// Without those read from a cache.
+    pub input: u64,
+    pub cached: u64,
+    pub output: u64,
+}
+
+impl Tokens {
+    pub fn total(self) -> u64 {
+        (self.input.saturating_add(self.cached)).saturating_add(self.output)
+    }
+
+    fn cost(self, price: Price) -> f64 {
+        let cached = self.cached as f64 * price.cached_input.unwrap_or(price.input);
+        (self.input as f64 * price.input + cached + self.output as f64 * price.output) / 1e6
+    }
+}
+
+pub struct Transcript<'a> {
+    log: &'a mut Log,
+    /// The worktree's path with a final slash, as given and with links resolved.
+    roots: [String; 2],
+    /// What the agent has said since its last tool call.
+    pub message: Vec<u8>,
+    pub used_tools: bool,
+    pub tokens: Option<Tokens>,
+    pub cost_usd: Option<f64>,
+    /// What the agent's last event said of the whole call.
+    pub end: Option<Result<(), Failure>>,
+    /// A reason not to let the agent go on.
+    pub stop: Option<Failure>,
+}
+
+impl<'a> Transcript<'a> {
+    pub fn new(log: &'a mut Log, worktree: &Path) -> Self {
+        let resolved = worktree.canonicalize().unwrap_or_else(|_| worktree.into());
+        Self {
+            log,
+            roots: [&resolved, worktree].map(|root| root.join("").display().to_string()),
+            message: Vec::new(),
+            used_tools: false,
+            tokens: None,
+            cost_usd: None,
+            end: None,
+            stop: None,
+        }
+    }
+
+    /// Logs a whole message.
+    pub fn show(&mut self, text: &str) {
+        if !text.trim().is_empty() {
+            self.log.line(printable(text).trim_end());
+        }
+    }
+
+    /// Logs a piece of a message.
+    pub fn show_part(&mut self, text: &str) {
+        self.log.write(printable(text).as_bytes());
+    }
+
+    /// Adds to what may turn out to be the final message.
+    pub fn keep(&mut self, text: &str) {
+        let room = MESSAGE_BYTES - self.message.len();
+        (self.message).extend_from_slice(&text.as_bytes()[..text.len().min(room)]);
+    }
+
+    /// Logs a retry, a warning or the like.
+    pub fn note(&mut self, text: &str) {
+        let line = format!("! {}", self.brief(text));
+        self.log.line(&line);
+    }
+
+    pub fn tool(&mut self, name: &str, subject: &str) {
+        self.used_tools = true;
+        self.message.clear();
+        let line = format!("▸ {}", self.brief(&format!("{name} {subject}")));
+        self.log.line(&line);
+    }
+
+    /// Logs a tool call under the name that every agent's log uses for it, and returns that name.
+    pub fn tool_call<'n>(&mut self, name: &'n str, input: &Value) -> &'n str {
+        let name = match name {
+            "bash" | "run_shell_command" => "Bash",
+            "read" | "read_file" | "read_many_files" => "Read",
+            "write" | "write_file" => "Write",
+            "edit" | "replace" | "apply_patch" => "Edit",
+            "grep" | "grep_search" => "Grep",
+            "glob" => "Glob",
+            "list" | "list_directory" => "List",
+            other => other,
+        };
+        let subject = SUBJECTS.iter().find_map(|key| input[key].as_str());
+        self.tool(name, subject.unwrap_or_default());
+        name
+    }
+
+    /// Logs the end of a tool's output.
+    pub fn result(&mut self, output: &str, failed: bool) {
+        let lines = output.lines().filter(|line| !line.trim().is_empty());
+        let earlier = lines.clone().count().saturating_sub(RESULT_LINES);
+        let mut shown: Vec<String> = lines.skip(earlier).map(|line| self.brief(line)).collect();
+        if earlier > 0 {
+            shown.insert(0, format!("… {}", count(earlier, "earlier line")));
+        }
+        if failed {
+            let last = shown.pop().unwrap_or_else(|| "failed".into());
+            shown.push(format!("✗ {last}"));
+        }
+        for line in shown {
+            self.log.line(&format!("    {line}"));
+        }
+    }
+
+    fn brief(&self, text: &str) -> String {
+        let start = &text[..text.floor_char_boundary(16 * LINE_COLUMNS)];
+        let [resolved, given] = &self.roots;
+        let relative = start.replace(resolved, "").replace(given, "");
+        truncate(&one_line(&relative), LINE_COLUMNS)
+    }
+
+    pub fn add_tokens(&mut self, more: Tokens) {
+        let sum = self.tokens.get_or_insert_default();
+        sum.input = sum.input.saturating_add(more.input);
+        sum.cached = sum.cached.saturating_add(more.cached);
+        sum.output = sum.output.saturating_add(more.output);
+    }
+
+    pub fn usage(&self, price: Option<Price>) -> Usage {
+        let priced = || Some(self.tokens?.cost(price?));
+        Usage {
+            cost_usd: self.cost_usd.filter(|usd| *usd >= 0.0).or_else(priced),
+            tokens: self.tokens.map(Tokens::total),
+        }
+    }
+}
