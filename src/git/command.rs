@@ -143,6 +143,12 @@ impl Git {
         Ok(Output { stdout, ..output })
     }
 
+    /// For a caller that keeps git running and talks to it.
+    pub fn into_command(mut self) -> Command {
+        self.finish();
+        self.command
+    }
+
     pub fn stream(mut self, to: &mut impl Write) -> Result<()> {
         self.pipe(to)?.checked().map(drop)
     }

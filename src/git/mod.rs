@@ -5,6 +5,7 @@ mod checkouts;
 mod command;
 mod diff;
 mod objects;
+pub mod read;
 mod repo;
 #[cfg(test)]
 mod tests;

@@ -1,3 +1,4 @@
 //! The dashboard.
 
+mod diff;
 mod theme;

@@ -1,0 +1,305 @@
+//! All the files of a change as one run of rows.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::cells::spelled;
+use super::loader::Loaded;
+use super::marks::{Marks, Note, Place};
+use super::rows::{Layout, Row, file_rows, note_rows};
+use super::{Side, flags};
+use crate::git::read::{ChangedFile, Entry, Mode, Text, TextDiff};
+
+/// The list at the start names at most this many files, to leave room for the first of them.
+const MOST_LISTED: usize = 6;
+const LONGEST_QUOTE: usize = 200;
+
+impl Side {
+    pub fn pick<T>(self, old: T, new: T) -> T {
+        match self {
+            Self::Old => old,
+            Self::New => new,
+        }
+    }
+
+    pub fn of(self, diff: &TextDiff) -> &Text {
+        self.pick(&diff.old, &diff.new)
+    }
+}
+
+pub fn shown_path(path: &Path) -> String {
+    spelled(path.as_os_str().as_bytes(), usize::MAX)
+}
+
+pub struct File {
+    pub change: ChangedFile,
+    /// The path, safe to draw.
+    pub name: String,
+    pub loaded: Option<Result<Arc<Loaded>, String>>,
+    pub folded: bool,
+    pub protected: bool,
+    /// Indices of the document's notes.
+    pub notes: Vec<usize>,
+    /// Unchanged lines that the user has asked to see.
+    pub revealed: Vec<Range<usize>>,
+    /// From the header to a closing blank, whether or not the file is folded.
+    pub rows: Vec<Row>,
+    stale: bool,
+}
+
+impl File {
+    pub fn content(&self) -> Option<&Arc<Loaded>> {
+        self.loaded.as_ref()?.as_ref().ok()
+    }
+
+    /// The text, if the file is shown line by line.
+    pub fn lines(&self) -> Option<&TextDiff> {
+        let described = self.is_only(Mode::Symlink) || self.is_only(Mode::Submodule);
+        self.content()?.text().filter(|_| !described)
+    }
+
+    pub fn is_only(&self, mode: Mode) -> bool {
+        let mut sides = self.change.before().into_iter().chain(self.change.after());
+        sides.all(|entry| entry.mode == mode)
+    }
+
+    /// A file that has only one side gets the whole width.
+    pub fn is_split(&self, layout: Layout) -> bool {
+        layout.split && matches!(self.change, ChangedFile::Modified { .. })
+    }
+
+    /// The file was a test and is gone, or has moved to where it is no test.
+    pub fn drops_test_file(&self) -> bool {
+        let is_test = |entry: &Entry| flags::is_test_file(&entry.path);
+        self.change.before().is_some_and(is_test) && !self.change.after().is_some_and(is_test)
+    }
+
+    pub fn tests_removed(&self) -> usize {
+        self.content().map_or(0, |loaded| loaded.tests_removed)
+    }
+
+    fn visible_rows(&self) -> &[Row] {
+        match self.folded {
+            true => &[Row::Header, Row::Blank],
+            false => &self.rows,
+        }
+    }
+}
+
+/// A row, in terms that outlast a new layout.
+pub struct Anchor {
+    file: Option<usize>,
+    offset: usize,
+    row: Row,
+}
+
+#[derive(Default)]
+pub struct Document {
+    pub files: Vec<File>,
+    pub notes: Vec<Note>,
+    pub layout: Layout,
+    /// Rows before the first file: the list of files, and notes that belong to none of them.
+    pub opening: Vec<Row>,
+    pub is_listed: bool,
+    pub by_reviewer: HashMap<PathBuf, BTreeSet<usize>>,
+    strays: Vec<usize>,
+    /// The row that each file starts at.
+    starts: Vec<usize>,
+    len: usize,
+}
+
+impl Document {
+    pub fn list(&mut self, changes: Vec<ChangedFile>, marks: &Marks) {
+        let file = |change: ChangedFile| File {
+            name: shown_path(change.path()),
+            folded: flags::is_lock_file(change.path()),
+            change,
+            loaded: None,
+            protected: false,
+            notes: Vec::new(),
+            revealed: Vec::new(),
+            rows: Vec::new(),
+            stale: true,
+        };
+        self.files = changes.into_iter().map(file).collect();
+        self.is_listed = true;
+        self.mark(marks);
+    }
+
+    pub fn load(&mut self, file: usize, loaded: Result<Arc<Loaded>, String>) {
+        let file = &mut self.files[file];
+        file.folded &= loaded.is_ok();
+        (file.loaded, file.stale) = (Some(loaded), true);
+    }
+
+    pub fn attribute(&mut self, lines: HashMap<PathBuf, BTreeSet<usize>>) {
+        self.by_reviewer = lines;
+    }
+
+    pub fn mark(&mut self, marks: &Marks) {
+        if !self.is_listed {
+            return;
+        }
+        let is_protected = marks.protects();
+        let mut had_notes = Vec::new();
+        for file in &mut self.files {
+            let mut sides = file.change.before().into_iter().chain(file.change.after());
+            file.protected = sides.any(|entry| is_protected(&entry.path));
+            had_notes.push(!file.notes.is_empty());
+            file.stale |= !file.notes.is_empty();
+            file.notes.clear();
+        }
+        self.notes = marks.notes();
+        self.strays.clear();
+        for (index, note) in self.notes.iter().enumerate() {
+            let Some(at) = note.file.as_ref().and_then(|path| self.file_named(path)) else {
+                self.strays.push(index);
+                continue;
+            };
+            let file = &mut self.files[at];
+            file.notes.push(index);
+            file.folded &= had_notes[at];
+            file.stale = true;
+        }
+    }
+
+    pub fn reveal(&mut self, file: usize, lines: Range<usize>) {
+        self.files[file].revealed.push(lines);
+        self.files[file].stale = true;
+    }
+
+    pub fn set_layout(&mut self, layout: Layout) {
+        for file in &mut self.files {
+            file.stale |= !file.notes.is_empty() || layout.split != self.layout.split;
+        }
+        self.layout = layout;
+    }
+
+    /// Brings the rows up to date after any of the changes above.
+    pub fn refresh(&mut self) {
+        self.opening = self.opening_rows();
+        self.starts.clear();
+        self.len = self.opening.len();
+        for file in &mut self.files {
+            if std::mem::take(&mut file.stale) {
+                file.rows = file_rows(file, &self.notes, self.layout);
+            }
+            self.starts.push(self.len);
+            self.len += file.visible_rows().len();
+        }
+        // The last blank separates nothing.
+        self.len = self.len.saturating_sub(1);
+    }
+
+    fn opening_rows(&self) -> Vec<Row> {
+        let mut rows = Vec::new();
+        let count = self.files.len();
+        if self.layout.lists_files && count > 1 {
+            let listed = if count > MOST_LISTED {
+                MOST_LISTED - 1
+            } else {
+                count
+            };
+            rows.extend((0..listed).map(Row::Listed));
+            rows.extend((listed < count).then_some(Row::Unlisted(count - listed)));
+            rows.push(Row::Blank);
+        }
+        for &index in &self.strays {
+            rows.extend(note_rows(
+                index,
+                &self.notes[index],
+                false,
+                self.layout.note_width,
+            ));
+        }
+        rows.extend((!self.strays.is_empty()).then_some(Row::Blank));
+        rows
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The file that a row belongs to; `None` in the opening.
+    pub fn file_at(&self, row: usize) -> Option<usize> {
+        (self.starts.partition_point(|start| *start <= row)).checked_sub(1)
+    }
+
+    pub fn start_of(&self, file: Option<usize>) -> usize {
+        file.map_or(0, |file| self.starts[file])
+    }
+
+    fn visible_rows(&self, file: Option<usize>) -> &[Row] {
+        file.map_or(&self.opening, |file| self.files[file].visible_rows())
+    }
+
+    pub fn row(&self, row: usize) -> &Row {
+        let file = self.file_at(row);
+        (self.visible_rows(file).get(row - self.start_of(file))).unwrap_or(&Row::Blank)
+    }
+
+    /// Reviewers write paths in several ways: relative, absolute, as in a diff, or just the name.
+    pub fn file_named(&self, path: &str) -> Option<usize> {
+        let named = |path: &str| self.files.iter().position(|file| file.name == path);
+        let path = spelled(path.trim().as_bytes(), usize::MAX);
+        let prefixed = || (["./", "a/", "b/"].iter()).find_map(|p| named(path.strip_prefix(p)?));
+        let absolute = || {
+            let mut tails = path.match_indices('/').map(|(at, _)| &path[at + 1..]);
+            tails.find_map(named).filter(|_| path.starts_with('/'))
+        };
+        let only_ending = || {
+            let ending = format!("/{path}");
+            let mut found =
+                (0..self.files.len()).filter(|i| self.files[*i].name.ends_with(&ending));
+            found.next().filter(|_| found.next().is_none())
+        };
+        (named(&path).or_else(prefixed).or_else(absolute)).or_else(only_ending)
+    }
+
+    pub fn place(&self, row: usize) -> Option<Place> {
+        let file = &self.files[self.file_at(row)?];
+        let mut upwards = (0..=row).rev().map(|row| self.row(row));
+        let Row::Line(line) = upwards.find(|row| !matches!(row, Row::Note(_)))? else {
+            return None;
+        };
+        let (side, line) = line.subject();
+        let text = side.of(file.lines()?).line(line).trim_ascii();
+        Some(Place {
+            file: file.name.clone(),
+            line: u32::try_from(line + 1).ok()?,
+            removed: side == Side::Old,
+            text: spelled(text, LONGEST_QUOTE),
+        })
+    }
+
+    pub fn anchor(&self, row: usize) -> Option<Anchor> {
+        let file = self.file_at(row);
+        (row < self.len).then(|| Anchor {
+            file,
+            offset: row - self.start_of(file),
+            row: self.row(row).clone(),
+        })
+    }
+
+    /// The row that shows what `anchor` did, or one near where it was.
+    pub fn find(&self, anchor: &Anchor) -> usize {
+        let rows = self.visible_rows(anchor.file);
+        let same = |row: &Row| match (&anchor.row, row) {
+            (Row::Line(was), Row::Line(is)) => {
+                let (side, line) = was.subject();
+                is.on(side) == Some(line)
+            }
+            (Row::Note(was), Row::Note(is)) => (was.note, was.part) == (is.note, is.part),
+            (was, is) => was == is,
+        };
+        let offset = match rows.get(anchor.offset) {
+            Some(row) if same(row) => Some(anchor.offset),
+            _ => rows.iter().position(same),
+        };
+        let nearby = anchor.offset.min(rows.len().saturating_sub(2));
+        (self.start_of(anchor.file) + offset.unwrap_or(nearby)).min(self.len.saturating_sub(1))
+    }
+}

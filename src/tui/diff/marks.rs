@@ -1,0 +1,124 @@
+//! What the dashboard lays over a diff.
+
+use std::path::Path;
+
+use globset::Glob;
+
+use super::Side;
+use crate::review::{Finding, FindingId, Severity};
+use crate::text::{one_line, truncate};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Marks {
+    pub findings: Vec<FindingMark>,
+    pub comments: Vec<Comment>,
+    /// The globs of `loop.protected`.
+    pub protected: Vec<String>,
+    /// The commits before and after each edit that a reviewer made. Its lines are marked.
+    pub reviewer_edits: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FindingMark {
+    pub id: FindingId,
+    pub finding: Finding,
+    /// A word or two to show beside it, such as "returned" or "dismissed".
+    pub status: Option<String>,
+    /// One that is not open is drawn faintly and without its detail.
+    pub open: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Comment {
+    pub place: Place,
+    pub text: String,
+}
+
+/// A line of the diff.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub file: String,
+    /// From 1; in the old file if the line is `removed`.
+    pub line: u32,
+    pub removed: bool,
+    /// Printable, on one line, and cut if it is very long.
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum NoteKind {
+    Open(Severity),
+    Closed,
+    Comment,
+}
+
+/// A finding or a comment, ready to be placed.
+pub(super) struct Note {
+    pub kind: NoteKind,
+    pub label: String,
+    pub title: String,
+    pub detail: String,
+    pub file: Option<String>,
+    /// From 0.
+    pub line: Option<(Side, usize)>,
+}
+
+impl Note {
+    pub fn place(&self) -> Option<String> {
+        let file = one_line(self.file.as_ref()?);
+        Some(match self.line {
+            Some((_, line)) => format!("{file}:{}", line + 1),
+            None => file,
+        })
+    }
+}
+
+impl Marks {
+    pub(super) fn notes(&self) -> Vec<Note> {
+        let index = |line: u32| (line as usize).checked_sub(1);
+        let findings = self.findings.iter().map(|mark| {
+            let finding = &mark.finding;
+            let status = (mark.status.as_ref())
+                .map(|status| format!(" ({})", truncate(&one_line(status), 30)));
+            let severity = finding.severity;
+            Note {
+                kind: match mark.open {
+                    true => NoteKind::Open(severity),
+                    false => NoteKind::Closed,
+                },
+                label: format!(
+                    "{} {}{}",
+                    mark.id,
+                    severity.name(),
+                    status.unwrap_or_default()
+                ),
+                title: one_line(&finding.title),
+                detail: (finding.detail.clone().filter(|_| mark.open)).unwrap_or_default(),
+                file: finding.file.clone(),
+                line: finding.line.and_then(index).map(|line| (Side::New, line)),
+            }
+        });
+        let comments = self.comments.iter().map(|Comment { place, text }| {
+            let (title, detail) = text.split_once('\n').unwrap_or((text, ""));
+            let side = if place.removed { Side::Old } else { Side::New };
+            Note {
+                kind: NoteKind::Comment,
+                label: "You".to_owned(),
+                title: one_line(title),
+                detail: detail.to_owned(),
+                file: Some(place.file.clone()),
+                line: index(place.line).map(|line| (side, line)),
+            }
+        });
+        findings.chain(comments).collect()
+    }
+
+    pub(super) fn protects(&self) -> impl Fn(&Path) -> bool + use<> {
+        let globs = self
+            .protected
+            .iter()
+            .filter_map(|glob| Glob::new(glob).ok());
+        let globs: Vec<_> = globs.map(|glob| glob.compile_matcher()).collect();
+        move |path| globs.iter().any(|glob| glob.is_match(path))
+    }
+}

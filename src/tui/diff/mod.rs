@@ -1,0 +1,193 @@
+//! The diff viewer. It takes commands, not keys, and does its git work and its syntax colouring
+//! on threads of its own: call [`DiffView::poll`] after each wake.
+
+mod cells;
+mod code;
+mod document;
+mod draw;
+mod flags;
+mod labels;
+mod lines;
+mod loader;
+mod marks;
+mod navigate;
+mod rows;
+mod search;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod words;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ratatui::layout::Rect;
+
+use document::Document;
+use loader::{Loader, News};
+pub use marks::{Comment, FindingMark, Marks, Place};
+pub use navigate::Command;
+use search::Query;
+use syntax::Colours;
+
+/// Called from any thread when [`DiffView::poll`] has something to take in.
+pub type Wake = Arc<dyn Fn() + Send + Sync>;
+
+/// The change from one commit to another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Source {
+    pub common_dir: PathBuf,
+    pub from: String,
+    pub to: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LoadState {
+    Loading,
+    /// Every file of the change has been read.
+    Loaded,
+    /// The list or some file could not be read, so what is on screen is not the whole change.
+    Failed(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Side {
+    Old,
+    New,
+}
+
+/// Where the next frame puts the cursor's row.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Placement {
+    /// Scroll no more than it takes to see it.
+    Visible,
+    /// With room to read on below it.
+    High,
+    Top,
+}
+
+/// What the last frame showed where, for paging and for the mouse.
+#[derive(Default)]
+struct Screen {
+    body: Rect,
+    /// The document row on each line of `body`.
+    rows: Vec<usize>,
+    list: Rect,
+    first_listed: usize,
+    /// Some line on screen goes on past the right edge.
+    cut_off: bool,
+}
+
+pub struct DiffView {
+    source: Source,
+    state: LoadState,
+    loader: Loader,
+    colours: Colours,
+    marks: Marks,
+    document: Document,
+    /// `cursor` and `top` are rows of the document.
+    cursor: usize,
+    top: usize,
+    placement: Placement,
+    /// Columns scrolled off to the left.
+    skip: usize,
+    wrap: bool,
+    /// The user's choices; until they are made, the width decides.
+    split: Option<bool>,
+    list: Option<bool>,
+    query: Option<Query>,
+    /// A jump that waits for its file to load.
+    pending: Option<(String, Option<u32>)>,
+    /// Why a jump that had to wait came to nothing.
+    notice: Option<String>,
+    screen: Screen,
+}
+
+impl DiffView {
+    /// Returns at once. Dropping the view stops its work.
+    pub fn open(source: Source, wake: Wake) -> Self {
+        Self {
+            loader: Loader::start(source.clone(), wake.clone()),
+            colours: Colours::new(wake),
+            source,
+            state: LoadState::Loading,
+            marks: Marks::default(),
+            document: Document::default(),
+            cursor: 0,
+            top: 0,
+            placement: Placement::Visible,
+            skip: 0,
+            wrap: true,
+            split: None,
+            list: None,
+            query: None,
+            pending: None,
+            notice: None,
+            screen: Screen::default(),
+        }
+    }
+
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
+    pub fn load_state(&self) -> &LoadState {
+        &self.state
+    }
+
+    /// Costs only a comparison when nothing differs.
+    pub fn set_marks(&mut self, marks: Marks) {
+        if marks == self.marks {
+            return;
+        }
+        if marks.reviewer_edits != self.marks.reviewer_edits {
+            self.loader.trace(marks.reviewer_edits.clone());
+        }
+        self.edit(|document| document.mark(&marks));
+        self.marks = marks;
+    }
+
+    /// Takes in what the threads have finished. True if the screen should be drawn again.
+    pub fn poll(&mut self) -> bool {
+        let coloured = self.colours.poll();
+        let news = self.loader.poll();
+        if news.is_empty() {
+            return coloured;
+        }
+        let (mut state, marks) = (self.state.clone(), self.marks.clone());
+        self.edit(|document| {
+            for item in news {
+                match item {
+                    News::Listed(files) => document.list(files, &marks),
+                    News::Loaded(index, loaded) => document.load(index, loaded),
+                    News::Traced(edits, lines) if edits == marks.reviewer_edits => {
+                        document.attribute(lines);
+                    }
+                    News::Traced(..) => {}
+                    News::Ended(end) => state = end,
+                }
+            }
+        });
+        self.state = state;
+        if let Some((file, line)) = self.pending.take() {
+            self.notice = self.jump(&file, line).err();
+        }
+        true
+    }
+
+    /// The line under the cursor, or the one that the note under the cursor is about.
+    pub fn cursor(&self) -> Option<Place> {
+        self.document.place(self.cursor)
+    }
+
+    /// Changes the document, keeping the cursor and the top of the screen on what they showed.
+    fn edit(&mut self, change: impl FnOnce(&mut Document)) {
+        let anchors = [self.cursor, self.top].map(|row| {
+            // The very start stays the start when rows appear above it.
+            self.document.anchor(row).filter(|_| row > 0)
+        });
+        change(&mut self.document);
+        self.document.refresh();
+        [self.cursor, self.top] = anchors.map(|at| at.map_or(0, |at| self.document.find(&at)));
+    }
+}

@@ -1,0 +1,326 @@
+//! Lays a file out as rows: changes with their context, gaps, notes and plain facts.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use ratatui::text::Line as Styled;
+
+use super::cells::spelled;
+use super::document::File;
+use super::lines::wrap;
+use super::marks::Note;
+use super::{Side, words};
+use crate::git::read::{ChangedFile, Content, Entry, Mode, Sizes, TextDiff};
+use crate::text::printable;
+
+pub const CONTEXT: usize = 3;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Row {
+    Blank,
+    /// A file in the list at the start.
+    Listed(usize),
+    /// How many files that list leaves out.
+    Unlisted(usize),
+    Header,
+    /// Something true of the file that its lines do not show.
+    Fact(String),
+    /// Unchanged lines of the new file that are not shown.
+    Gap(Range<usize>),
+    Line(Line),
+    Note(NoteRow),
+}
+
+/// `old` and `new` count from 0. On a removed or added line, the other is the line it pairs with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Line {
+    pub kind: Kind,
+    pub old: Option<usize>,
+    pub new: Option<usize>,
+    pub starts_change: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Context,
+    Removed,
+    Added,
+    /// Side by side: a removed line, an added line or both.
+    Pair,
+}
+
+impl Line {
+    /// The line's number on `side`, if this row shows that side.
+    pub fn on(&self, side: Side) -> Option<usize> {
+        match (side, self.kind) {
+            (Side::Old, Kind::Added) | (Side::New, Kind::Removed) => None,
+            (Side::Old, _) => self.old,
+            (Side::New, _) => self.new,
+        }
+    }
+
+    /// What the row is mainly about: its new line, or else its old one.
+    pub fn subject(&self) -> (Side, usize) {
+        match self.on(Side::New) {
+            Some(line) => (Side::New, line),
+            None => (Side::Old, self.old.unwrap_or(0)),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NoteRow {
+    pub note: usize,
+    /// Which of the note's rows this is.
+    pub part: usize,
+    pub is_detail: bool,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    pub split: bool,
+    /// No file list stands beside the diff, so one opens it.
+    pub lists_files: bool,
+    pub note_width: usize,
+}
+
+impl Default for Layout {
+    fn default() -> Self {
+        Self {
+            split: false,
+            lists_files: false,
+            note_width: 60,
+        }
+    }
+}
+
+/// A note that does not sit at its line says where it belongs.
+pub fn note_rows(index: usize, note: &Note, at_its_line: bool, width: usize) -> Vec<Row> {
+    let place = note.place().filter(|_| !at_its_line);
+    let place = place.map(|place| format!(" · {place}")).unwrap_or_default();
+    let title = format!("{}  {}{place}", note.label, note.title);
+    let detail = printable(note.detail.trim()).replace('\t', "    ");
+    let paragraphs = [(title.as_str(), false)].into_iter();
+    let paragraphs = paragraphs.chain(detail.lines().map(|line| (line, true)));
+    let wrapped = paragraphs.flat_map(|(text, is_detail)| {
+        let rows = wrap(&Styled::raw(text), width).into_iter();
+        rows.map(move |row| (row.to_string(), is_detail))
+    });
+    let row = |(part, (text, is_detail))| {
+        Row::Note(NoteRow {
+            note: index,
+            part,
+            is_detail,
+            text,
+        })
+    };
+    wrapped.enumerate().map(row).collect()
+}
+
+pub fn file_rows(file: &File, notes: &[Note], layout: Layout) -> Vec<Row> {
+    let mut rows = vec![Row::Header];
+    rows.extend(facts(file).into_iter().map(Row::Fact));
+    let text = file.lines();
+    let mut anchored = HashMap::<_, Vec<Row>>::new();
+    for &index in &file.notes {
+        let note = &notes[index];
+        let exists = |(side, line): &(Side, usize)| text.is_some_and(|t| *line < side.of(t).len());
+        let line = note.line.filter(exists);
+        let drawn = note_rows(index, note, line == note.line, layout.note_width);
+        match line {
+            Some(line) => anchored.entry(line).or_default().extend(drawn),
+            None => rows.extend(drawn),
+        }
+    }
+    if let Some(diff) = text {
+        let noted = anchored.keys().filter_map(|&(side, line)| match side {
+            Side::Old => diff.follow(line),
+            Side::New => Some(line),
+        });
+        let mut shown: Vec<_> = noted.map(|line| around(line..line + 1)).collect();
+        shown.extend(diff.changes.iter().map(|change| around(change.new.clone())));
+        shown.extend(file.revealed.iter().cloned());
+        let body = Body {
+            diff,
+            split: file.is_split(layout),
+            shown: merged(shown),
+            anchored,
+            rows: &mut rows,
+        };
+        body.build();
+    }
+    rows.push(Row::Blank);
+    rows
+}
+
+pub fn around(lines: Range<usize>) -> Range<usize> {
+    lines.start.saturating_sub(CONTEXT)..lines.end + CONTEXT
+}
+
+/// In order, and joined wherever a gap's row would hide no more than its own height.
+fn merged(mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, last| {
+        let joins = next.start <= last.end + 1;
+        last.end = if joins {
+            last.end.max(next.end)
+        } else {
+            last.end
+        };
+        joins
+    });
+    ranges
+}
+
+struct Body<'a> {
+    diff: &'a TextDiff,
+    split: bool,
+    /// Lines of the new file.
+    shown: Vec<Range<usize>>,
+    anchored: HashMap<(Side, usize), Vec<Row>>,
+    rows: &'a mut Vec<Row>,
+}
+
+impl Body<'_> {
+    fn build(mut self) {
+        let (mut old, mut new) = (0, 0);
+        for change in &self.diff.changes {
+            self.unchanged(old, new..change.new.start);
+            let pairs = words::align(self.diff, change);
+            let kinds: &[Kind] = match self.split {
+                true => &[Kind::Pair],
+                false => &[Kind::Removed, Kind::Added],
+            };
+            let mut starts_change = true;
+            for &kind in kinds {
+                for &(old, new) in &pairs {
+                    let line = Line {
+                        kind,
+                        old,
+                        new,
+                        starts_change,
+                    };
+                    if line.on(Side::Old).or(line.on(Side::New)).is_some() {
+                        self.push(line);
+                        starts_change = false;
+                    }
+                }
+            }
+            (old, new) = (change.old.end, change.new.end);
+        }
+        self.unchanged(old, new..self.diff.new.len());
+    }
+
+    fn unchanged(&mut self, first_old: usize, lines: Range<usize>) {
+        let mut next = lines.start;
+        while next < lines.end {
+            let ahead = self.shown.partition_point(|range| range.end <= next);
+            let shown = self
+                .shown
+                .get(ahead)
+                .cloned()
+                .unwrap_or(lines.end..lines.end);
+            let shown = shown.start.clamp(next, lines.end)..shown.end.min(lines.end);
+            if next < shown.start {
+                self.rows.push(Row::Gap(next..shown.start));
+            }
+            next = shown.end;
+            for line in shown {
+                self.push(Line {
+                    kind: Kind::Context,
+                    old: Some(first_old + line - lines.start),
+                    new: Some(line),
+                    starts_change: false,
+                });
+            }
+        }
+    }
+
+    fn push(&mut self, line: Line) {
+        self.rows.push(Row::Line(line));
+        if self.anchored.is_empty() {
+            return;
+        }
+        for side in [Side::Old, Side::New] {
+            let notes = line.on(side).and_then(|n| self.anchored.remove(&(side, n)));
+            self.rows.extend(notes.into_iter().flatten());
+        }
+    }
+}
+
+fn facts(file: &File) -> Vec<String> {
+    let mut facts = Vec::new();
+    if let ChangedFile::Modified { old, new } = &file.change
+        && old.mode != new.mode
+    {
+        facts.push(match (old.mode, new.mode) {
+            (Mode::File, Mode::Executable) => "Made executable (644 → 755)".to_owned(),
+            (Mode::Executable, Mode::File) => "No longer executable (755 → 644)".to_owned(),
+            (old, new) => format!("Was a {}, is now a {}", noun(old), noun(new)),
+        });
+    }
+    let loaded = match &file.loaded {
+        None => return vec!["Loading…".to_owned()],
+        Some(Err(reason)) => return vec![format!("Not loaded: {reason}")],
+        Some(Ok(loaded)) => loaded,
+    };
+    let sizes = |Sizes { old, new }: Sizes| both(&file.change, |_, side| size(side.pick(old, new)));
+    match &loaded.content {
+        Content::Binary(bytes) => facts.push(format!("Binary file, {}", sizes(*bytes))),
+        Content::TooLarge(bytes) => facts.push(format!("Too large to show, {}", sizes(*bytes))),
+        Content::Text(_) if file.is_only(Mode::Submodule) => {
+            let commits = both(&file.change, |entry, _| format!("{:.10}", entry.id));
+            facts.push(format!("Submodule at commit {commits}"));
+        }
+        Content::Text(diff) if file.is_only(Mode::Symlink) => {
+            let targets = both(&file.change, |_, side| {
+                let text = side.of(diff);
+                let lines = (0..text.len()).map(|line| spelled(text.line(line), 500));
+                lines.collect::<Vec<_>>().join("^J")
+            });
+            facts.push(format!("Symbolic link to {targets}"));
+        }
+        Content::Text(diff) if diff.old.is_empty() && diff.new.is_empty() => {
+            facts.push("Empty file".to_owned());
+        }
+        Content::Text(diff) => {
+            match (
+                diff.old.lacks_final_newline(),
+                diff.new.lacks_final_newline(),
+            ) {
+                (false, true) => facts.push("No newline at the end".to_owned()),
+                (true, false) if !diff.new.is_empty() => {
+                    facts.push("Now ends with a newline".to_owned());
+                }
+                _ => {}
+            }
+        }
+    }
+    facts
+}
+
+/// "old → new", or the one side that exists.
+fn both(change: &ChangedFile, describe: impl Fn(&Entry, Side) -> String) -> String {
+    let old = change.before().map(|entry| describe(entry, Side::Old));
+    let new = change.after().map(|entry| describe(entry, Side::New));
+    let mut sides: Vec<_> = old.into_iter().chain(new).collect();
+    sides.dedup();
+    sides.join(" → ")
+}
+
+fn noun(mode: Mode) -> &'static str {
+    match mode {
+        Mode::File | Mode::Executable => "file",
+        Mode::Symlink => "symbolic link",
+        Mode::Submodule => "submodule",
+    }
+}
+
+fn size(bytes: u64) -> String {
+    match bytes {
+        ..1_000 => format!("{bytes} B"),
+        1_000..1_000_000 => format!("{:.1} kB", bytes as f64 / 1e3),
+        _ => format!("{:.1} MB", bytes as f64 / 1e6),
+    }
+}
