@@ -211,7 +211,12 @@ impl<'a> Code<'a> {
         let words = self.changed_words(pane.side);
         let style = |cell: &Cell<'_>| {
             let covers = |ranges: &[Range<usize>]| ranges.iter().any(|r| r.contains(&cell.at));
-            let mut style = syntax_style(paint, cell.at).patch(base);
+            let mut style = syntax_style(paint, cell.at);
+            // Where dimness is what marks a line as unchanged, a changed comment cannot have it.
+            if theme.diff_context.add_modifier.contains(Modifier::DIM) {
+                style = style.remove_modifier(Modifier::DIM);
+            }
+            style = style.patch(base);
             let overlays = [
                 (covers(&words), word),
                 (cell.escaped, theme.warning.add_modifier(Modifier::REVERSED)),
@@ -226,7 +231,7 @@ impl<'a> Code<'a> {
         let mut last = area.y;
         for (y, row) in (area.top()..area.bottom()).zip(&folded.rows) {
             if y > area.y {
-                buf.set_string(left - 2, y, "↪", gutter);
+                buf.set_string(area.x, y, format!("{:>1$}", "↪", label.len()), gutter);
             }
             let mut x = left;
             for cell in row {
@@ -280,12 +285,25 @@ fn fold(text: &[u8], skip: usize, columns: usize, most_rows: usize) -> Folded<'_
                 folded.cut_right = true;
                 break;
             }
-            folded.rows.push(std::mem::take(&mut row));
-            used = 0;
+            let carried = row.split_off(break_point(&row, &cell));
+            used = carried.iter().map(|cell| cell.width).sum();
+            folded.rows.push(std::mem::replace(&mut row, carried));
         }
         used += cell.width;
         row.push(cell);
     }
     folded.rows.push(row);
     folded
+}
+
+/// How much of a full row stays on it: a short word is not cut in two.
+fn break_point(row: &[Cell<'_>], next: &Cell<'_>) -> usize {
+    let in_word = |cell: &Cell<'_>| {
+        (cell.symbol.bytes()).all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    };
+    let word = row.iter().rev().take_while(|cell| in_word(cell)).count();
+    match in_word(next) && word <= row.len() / 3 {
+        true => row.len() - word,
+        false => row.len(),
+    }
 }

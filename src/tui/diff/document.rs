@@ -212,7 +212,7 @@ impl Document {
                 index,
                 &self.notes[index],
                 false,
-                self.layout.note_width,
+                0..self.layout.width,
             ));
         }
         rows.extend((!self.strays.is_empty()).then_some(Row::Blank));

@@ -2,11 +2,12 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout as Areas, Rect};
+use ratatui::style::Style;
 use ratatui::text::Span;
 use ratatui::widgets::Widget;
 
 use super::code::{Code, Fit, Paint};
-use super::labels::{INDENT, Labels, tail};
+use super::labels::{Labels, tail};
 use super::lines::{Text, mark, paragraphs, spread};
 use super::rows::{Kind, Layout, Line, Row};
 use super::{DiffView, LoadState, Placement, Side};
@@ -16,7 +17,6 @@ use crate::tui::theme::{Theme, glyph};
 /// From these widths on there is room for the file list, and for two versions of the code.
 const LIST_FROM: u16 = 120;
 const SPLIT_FROM: u16 = 160;
-const WIDEST_NOTE: usize = 100;
 /// Screen lines kept in view around the cursor.
 const MARGIN: usize = 2;
 
@@ -40,7 +40,7 @@ impl DiffView {
         let layout = Layout {
             split: self.split.unwrap_or(body.width >= SPLIT_FROM),
             lists_files: !has_list && self.list.is_none(),
-            note_width: (usize::from(body.width).saturating_sub(INDENT + 4)).clamp(8, WIDEST_NOTE),
+            width: self.row_width().into(),
         };
         if layout != self.document.layout {
             self.edit(|document| document.set_layout(layout));
@@ -64,8 +64,8 @@ impl DiffView {
 
     fn list_width(&self, available: u16) -> u16 {
         let longest = self.document.files.iter().map(|file| file.name.len()).max();
-        let wanted = (longest.unwrap_or(0) + 17).clamp(24, 40) as u16;
-        wanted.min((available / 4).max(28)).min(available / 2)
+        let wanted = (longest.unwrap_or(0) + 20).clamp(24, 40) as u16;
+        wanted.min((available / 4).max(30)).min(available / 2)
     }
 
     /// A line never takes more than half the screen; the rest is reached by scrolling sideways.
@@ -140,10 +140,13 @@ impl DiffView {
                     self.draw_code((file, *line), row == self.cursor, area, buf, theme);
                 }
                 _ => {
+                    if let Some(band) = theme.diff_file.bg.filter(|_| self.is_header(row)) {
+                        buf.set_style(area, Style::new().bg(band));
+                    }
+                    self.words(row, theme).render(area, buf);
                     if row == self.cursor {
                         buf.set_style(area, theme.selected);
                     }
-                    self.words(row, theme).render(area, buf);
                 }
             }
             for line in area.top()..area.bottom() {
@@ -273,7 +276,7 @@ impl DiffView {
             // The name stays in view when its header has scrolled away.
             if self.document.start_of(Some(file)) < self.top {
                 let name = tail(&files[file].name, room.max(width / 4));
-                right.push_span(Span::styled(name, theme.diff_file));
+                right.push_span(Span::styled(name, theme.strong));
             }
             right.push_span(Span::styled(position, theme.muted));
         }

@@ -13,14 +13,12 @@ use super::document::{Document, File, shown_path};
 use super::flags;
 use super::lines::{Text, fit, spread};
 use super::marks::{Note, NoteKind};
-use super::rows::NoteRow;
+use super::rows::{INDENT, NoteRow};
 use crate::git::read::{ChangedFile, Mode};
 use crate::review::Severity;
 use crate::text::count;
 use crate::tui::theme::{Theme, glyph};
 
-/// How far notes and facts stand from the left edge.
-pub const INDENT: usize = 2;
 /// How far above a gap's end the enclosing function is looked for.
 const HEADING_REACH: usize = 2_000;
 
@@ -160,7 +158,7 @@ impl Labels<'_> {
     pub fn note(&self, row: &NoteRow) -> Text {
         let note = &self.document.notes[row.note];
         let tone = self.tone(note.kind);
-        let mut spans = vec![Span::styled(format!("{:INDENT$}┃ ", ""), tone)];
+        let mut spans = vec![Span::styled(" ".repeat(row.indent) + "┃ ", tone)];
         let mut text = row.text.as_str();
         if let Some(title) = text.strip_prefix(&note.label).filter(|_| row.part == 0) {
             spans.push(Span::styled(note.label.clone(), tone.bold()));
@@ -216,7 +214,7 @@ impl Labels<'_> {
     fn warnings(&self, file: &File) -> Vec<String> {
         let tests = match (file.drops_test_file(), file.tests_removed()) {
             (true, _) if file.change.after().is_some() => Some("moved out of the tests".to_owned()),
-            (true, _) => Some("test file".to_owned()),
+            (true, _) => Some("tests".to_owned()),
             (false, 0) => None,
             (false, removed) => Some(format!("{} deleted", count(removed, "test"))),
         };

@@ -13,7 +13,12 @@ use super::{Side, words};
 use crate::git::read::{ChangedFile, Content, Entry, Mode, Sizes, TextDiff};
 use crate::text::printable;
 
-pub const CONTEXT: usize = 3;
+const CONTEXT: usize = 3;
+/// How far notes and facts stand from the left edge.
+pub const INDENT: usize = 2;
+const WIDEST_NOTE: usize = 100;
+/// From this width on, half is enough for a note.
+const NOTES_BESIDE_FROM: usize = 100;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Row {
@@ -73,6 +78,7 @@ pub struct NoteRow {
     pub note: usize,
     /// Which of the note's rows this is.
     pub part: usize,
+    pub indent: usize,
     pub is_detail: bool,
     pub text: String,
 }
@@ -82,7 +88,7 @@ pub struct Layout {
     pub split: bool,
     /// No file list stands beside the diff, so one opens it.
     pub lists_files: bool,
-    pub note_width: usize,
+    pub width: usize,
 }
 
 impl Default for Layout {
@@ -90,13 +96,17 @@ impl Default for Layout {
         Self {
             split: false,
             lists_files: false,
-            note_width: 60,
+            width: 78,
         }
     }
 }
 
 /// A note that does not sit at its line says where it belongs.
-pub fn note_rows(index: usize, note: &Note, at_its_line: bool, width: usize) -> Vec<Row> {
+pub fn note_rows(index: usize, note: &Note, at_its_line: bool, columns: Range<usize>) -> Vec<Row> {
+    let width = columns
+        .len()
+        .saturating_sub(INDENT + 2)
+        .clamp(8, WIDEST_NOTE);
     let place = note.place().filter(|_| !at_its_line);
     let place = place.map(|place| format!(" · {place}")).unwrap_or_default();
     let title = format!("{}  {}{place}", note.label, note.title);
@@ -111,6 +121,7 @@ pub fn note_rows(index: usize, note: &Note, at_its_line: bool, width: usize) -> 
         Row::Note(NoteRow {
             note: index,
             part,
+            indent: columns.start + INDENT,
             is_detail,
             text,
         })
@@ -127,7 +138,13 @@ pub fn file_rows(file: &File, notes: &[Note], layout: Layout) -> Vec<Row> {
         let note = &notes[index];
         let exists = |(side, line): &(Side, usize)| text.is_some_and(|t| *line < side.of(t).len());
         let line = note.line.filter(exists);
-        let drawn = note_rows(index, note, line == note.line, layout.note_width);
+        let halved = file.is_split(layout) && layout.width >= NOTES_BESIDE_FROM;
+        let half = layout.width / 2;
+        let columns = match line {
+            Some((side, _)) if halved => side.pick(0..half, half..layout.width),
+            _ => 0..layout.width,
+        };
+        let drawn = note_rows(index, note, line == note.line, columns);
         match line {
             Some(line) => anchored.entry(line).or_default().extend(drawn),
             None => rows.extend(drawn),
@@ -140,6 +157,8 @@ pub fn file_rows(file: &File, notes: &[Note], layout: Layout) -> Vec<Row> {
         });
         let mut shown: Vec<_> = noted.map(|line| around(line..line + 1)).collect();
         shown.extend(diff.changes.iter().map(|change| around(change.new.clone())));
+        // A gap of one line at either end would save nothing.
+        shown.extend([0..0, diff.new.len()..diff.new.len()]);
         shown.extend(file.revealed.iter().cloned());
         let body = Body {
             diff,
