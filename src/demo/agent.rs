@@ -1,0 +1,197 @@
+//! The scripted agent: an ordinary command agent, with its prompt on stdin.
+
+use std::path::Path;
+use std::time::Duration;
+use std::{env, fs, io, thread};
+
+use color_eyre::eyre::{Result, WrapErr, bail};
+use serde_json::json;
+
+use super::script::{Files, Script, line_of, name_of};
+use super::shop;
+use crate::review::{
+    CriterionGrade, Finding, FixNote, FixOutcome, Grade, Report, Severity, Verdict,
+};
+
+const REQUESTS_HEADING: &str = "# Requests\n\nThe demo's agents are scripts. They note what you ask for, where real ones would do it.\n\n";
+
+struct Agent {
+    script: Script,
+    prompt: String,
+    files: Files,
+    /// The file that holds what the user asked of this task beyond its script.
+    requests: String,
+    speed: f64,
+}
+
+pub fn agent_main(speed: f64) -> Result<()> {
+    let variable = |name| env::var(name).wrap_err("only `loopdeck demo` can start its agent");
+    let (task, role) = (variable("LOOPDECK_TASK")?, variable("LOOPDECK_ROLE")?);
+    let script = Script::of(&task)?;
+    let agent = Agent {
+        prompt: io::read_to_string(io::stdin())?,
+        files: script.files(read),
+        requests: format!("requests/task_{}.md", name_of(&task)),
+        script,
+        speed,
+    };
+    let answer = match role.as_str() {
+        "plan" => agent.plan(),
+        "implement" | "fix" => agent.make()?,
+        "review" => serde_json::to_string_pretty(&agent.review())?,
+        "resolve" => agent.resolve()?,
+        other => bail!("the demo has no script for the role {other}"),
+    };
+    println!("{answer}");
+    Ok(())
+}
+
+fn read(path: &str) -> String {
+    fs::read_to_string(path).unwrap_or_default()
+}
+
+impl Agent {
+    /// Shows each activity for its share of the script's time.
+    fn act(&self, activities: &[String]) {
+        let share = self.script.seconds / self.speed / activities.len().max(1) as f64;
+        for activity in activities {
+            eprintln!("{activity}");
+            thread::sleep(Duration::try_from_secs_f64(share).unwrap_or_default());
+        }
+    }
+
+    fn reading(&self) -> Vec<String> {
+        let present = self.files.iter().filter(|(_, text)| !text.is_empty());
+        let paths = ["README.md"].into_iter().chain(present.map(|(path, _)| path.as_str()));
+        paths.map(|path| format!("Read {path}")).collect()
+    }
+
+    /// The lines under one of the prompt's headings.
+    fn section(&self, heading: &str) -> Vec<&str> {
+        let lines = self.prompt.lines().skip_while(|line| *line != heading).skip(1);
+        let lines = lines.take_while(|line| !line.starts_with("# "));
+        lines.filter(|line| !line.trim().is_empty()).collect()
+    }
+
+    /// Each criterion's id and first line.
+    fn criteria(&self) -> Vec<(&str, &str)> {
+        let lines = self.section("# Acceptance criteria").into_iter();
+        let items = lines.filter_map(|line| line.strip_prefix("- ")?.split_once(": "));
+        items.filter(|(id, _)| id.starts_with("AC")).collect()
+    }
+
+    fn plan(&self) -> String {
+        self.act(&self.reading());
+        let steps = self.files.iter().enumerate().map(|(index, (path, text))| {
+            let verb = if text.is_empty() { "Add" } else { "Change" };
+            format!("{}. {verb} `{path}`.\n", index + 1)
+        });
+        format!("## Steps\n\n{}\n## Tests\n\nRun `sh tests/run`.", steps.collect::<String>())
+    }
+
+    fn make(&self) -> Result<String> {
+        let step = self.script.next_step(&self.files);
+        let mut files = self.files.clone();
+        if let Some(step) = step {
+            step.apply(&mut files);
+        }
+        files.insert(self.requests.clone(), self.noted_requests());
+        let changed: Vec<_> = files.iter().filter(|(path, text)| read(path) != **text).collect();
+        let mut activities = self.reading();
+        activities.extend(changed.iter().map(|(path, _)| format!("Edit {path}")));
+        self.act(&activities);
+        // All at once, so that a kill does not leave half a step.
+        for (path, text) in changed {
+            shop::write(Path::new(path), text)?;
+        }
+        let says = step.map_or("I am a script, so I could only note your request.", |s| &s.says);
+        Ok(match self.accounts(&files) {
+            fixes if fixes.is_empty() => says.to_owned(),
+            fixes => format!("{says}\n\n{}", json!({ "fixes": fixes })),
+        })
+    }
+
+    /// The file of requests, with whatever the prompt asks for that the script does not cover.
+    fn noted_requests(&self) -> String {
+        let task = self.section("# The task").join(" ");
+        let task = Some(task).filter(|_| self.script.text.is_empty());
+        let criteria = self.criteria().into_iter().skip(self.script.criteria.len());
+        let criteria = criteria.map(|(id, text)| format!("{id}: {text}"));
+        let note = self.section("# A note from the user").join(" ");
+        let mut text = read(&self.requests);
+        for request in task.into_iter().chain(criteria).chain([note]) {
+            let item = format!("- {request}\n");
+            if !request.is_empty() && !text.contains(&item) {
+                text += if text.is_empty() { REQUESTS_HEADING } else { "" };
+                text += &item;
+            }
+        }
+        text
+    }
+
+    /// What became of each finding in the prompt, now that the files are `after`.
+    fn accounts(&self, after: &Files) -> Vec<FixNote> {
+        let headings = self.prompt.lines().filter_map(|line| line.strip_prefix("## "));
+        let account = |heading: &str| {
+            let defect = self.script.defects.iter().find(|d| heading.ends_with(&d.title))?;
+            let excuse = defect.excuse.as_deref().unwrap_or("left for a later round");
+            let open = defect.seen_in(after).is_some();
+            Some(FixNote {
+                id: heading.split(' ').next()?.to_owned(),
+                outcome: if open { FixOutcome::Deferred } else { FixOutcome::Fixed },
+                reason: open.then(|| excuse.to_owned()),
+            })
+        };
+        headings.filter_map(account).collect()
+    }
+
+    fn review(&self) -> Report {
+        let mut activities = self.reading();
+        activities.extend(self.criteria().iter().map(|(id, _)| format!("Check {id}")));
+        self.act(&activities);
+        let defects = self.script.defects.iter();
+        let findings: Vec<_> = defects.filter_map(|defect| defect.seen_in(&self.files)).collect();
+        let criteria = self.criteria().into_iter().enumerate();
+        let criteria: Vec<_> = criteria.map(|(at, (id, _))| self.grade(at, id, &findings)).collect();
+        let blocks = |finding: &Finding| Severity::BLOCKING_BY_DEFAULT.contains(&finding.severity);
+        let unfinished = findings.iter().any(blocks) || criteria.iter().any(|c| c.status.is_unmet());
+        Report {
+            verdict: if unfinished { Verdict::RequestChanges } else { Verdict::Approve },
+            criteria,
+            findings,
+            repairs: Vec::new(),
+        }
+    }
+
+    fn grade(&self, index: usize, id: &str, findings: &[Finding]) -> CriterionGrade {
+        let (file, wanted) = match self.script.criteria.get(index) {
+            Some(criterion) => (&criterion.file, criterion.at.clone()),
+            None => (&self.requests, format!("- {id}: ")),
+        };
+        let against = findings.iter().find(|f| f.criterion.as_deref() == Some(id));
+        let (status, evidence) = match (against, line_of(&read(file), &wanted)) {
+            (Some(finding), _) => (Grade::Partial, finding.place()),
+            (None, Some(line)) => (Grade::Met, Some(format!("{file}:{line}"))),
+            (None, None) => (Grade::NotAddressed, None),
+        };
+        CriterionGrade {
+            id: id.to_owned(),
+            status,
+            evidence,
+        }
+    }
+
+    fn resolve(&self) -> Result<String> {
+        let listed = self.section("# Files in conflict").into_iter();
+        let paths: Vec<_> = listed.filter_map(|line| line.strip_prefix("- ")).collect();
+        self.act(&paths.iter().map(|path| format!("Edit {path}")).collect::<Vec<_>>());
+        let markers = ["<<<<<<<", "|||||||", "=======", ">>>>>>>"];
+        for path in paths {
+            let text = read(path);
+            let lines = text.split_inclusive('\n');
+            let kept = lines.filter(|line| !markers.iter().any(|marker| line.starts_with(marker)));
+            shop::write(Path::new(path), &kept.collect::<String>())?;
+        }
+        Ok("I kept both sides.".to_owned())
+    }
+}
