@@ -1,5 +1,6 @@
 mod agent;
 mod config;
+mod demo;
 mod forge;
 mod git;
 mod intake;

@@ -62,13 +62,19 @@ impl Agent {
 
     fn reading(&self) -> Vec<String> {
         let present = self.files.iter().filter(|(_, text)| !text.is_empty());
-        let paths = ["README.md"].into_iter().chain(present.map(|(path, _)| path.as_str()));
+        let paths = ["README.md"]
+            .into_iter()
+            .chain(present.map(|(path, _)| path.as_str()));
         paths.map(|path| format!("Read {path}")).collect()
     }
 
     /// The lines under one of the prompt's headings.
     fn section(&self, heading: &str) -> Vec<&str> {
-        let lines = self.prompt.lines().skip_while(|line| *line != heading).skip(1);
+        let lines = self
+            .prompt
+            .lines()
+            .skip_while(|line| *line != heading)
+            .skip(1);
         let lines = lines.take_while(|line| !line.starts_with("# "));
         lines.filter(|line| !line.trim().is_empty()).collect()
     }
@@ -86,7 +92,10 @@ impl Agent {
             let verb = if text.is_empty() { "Add" } else { "Change" };
             format!("{}. {verb} `{path}`.\n", index + 1)
         });
-        format!("## Steps\n\n{}\n## Tests\n\nRun `sh tests/run`.", steps.collect::<String>())
+        format!(
+            "## Steps\n\n{}\n## Tests\n\nRun `sh tests/run`.",
+            steps.collect::<String>()
+        )
     }
 
     fn make(&self) -> Result<String> {
@@ -96,7 +105,10 @@ impl Agent {
             step.apply(&mut files);
         }
         files.insert(self.requests.clone(), self.noted_requests());
-        let changed: Vec<_> = files.iter().filter(|(path, text)| read(path) != **text).collect();
+        let changed: Vec<_> = files
+            .iter()
+            .filter(|(path, text)| read(path) != **text)
+            .collect();
         let mut activities = self.reading();
         activities.extend(changed.iter().map(|(path, _)| format!("Edit {path}")));
         self.act(&activities);
@@ -104,7 +116,9 @@ impl Agent {
         for (path, text) in changed {
             shop::write(Path::new(path), text)?;
         }
-        let says = step.map_or("I am a script, so I could only note your request.", |s| &s.says);
+        let says = step.map_or("I am a script, so I could only note your request.", |s| {
+            &s.says
+        });
         Ok(match self.accounts(&files) {
             fixes if fixes.is_empty() => says.to_owned(),
             fixes => format!("{says}\n\n{}", json!({ "fixes": fixes })),
@@ -122,7 +136,11 @@ impl Agent {
         for request in task.into_iter().chain(criteria).chain([note]) {
             let item = format!("- {request}\n");
             if !request.is_empty() && !text.contains(&item) {
-                text += if text.is_empty() { REQUESTS_HEADING } else { "" };
+                text += if text.is_empty() {
+                    REQUESTS_HEADING
+                } else {
+                    ""
+                };
                 text += &item;
             }
         }
@@ -131,14 +149,25 @@ impl Agent {
 
     /// What became of each finding in the prompt, now that the files are `after`.
     fn accounts(&self, after: &Files) -> Vec<FixNote> {
-        let headings = self.prompt.lines().filter_map(|line| line.strip_prefix("## "));
+        let headings = self
+            .prompt
+            .lines()
+            .filter_map(|line| line.strip_prefix("## "));
         let account = |heading: &str| {
-            let defect = self.script.defects.iter().find(|d| heading.ends_with(&d.title))?;
+            let defect = self
+                .script
+                .defects
+                .iter()
+                .find(|d| heading.ends_with(&d.title))?;
             let excuse = defect.excuse.as_deref().unwrap_or("left for a later round");
             let open = defect.seen_in(after).is_some();
             Some(FixNote {
                 id: heading.split(' ').next()?.to_owned(),
-                outcome: if open { FixOutcome::Deferred } else { FixOutcome::Fixed },
+                outcome: if open {
+                    FixOutcome::Deferred
+                } else {
+                    FixOutcome::Fixed
+                },
                 reason: open.then(|| excuse.to_owned()),
             })
         };
@@ -150,13 +179,22 @@ impl Agent {
         activities.extend(self.criteria().iter().map(|(id, _)| format!("Check {id}")));
         self.act(&activities);
         let defects = self.script.defects.iter();
-        let findings: Vec<_> = defects.filter_map(|defect| defect.seen_in(&self.files)).collect();
+        let findings: Vec<_> = defects
+            .filter_map(|defect| defect.seen_in(&self.files))
+            .collect();
         let criteria = self.criteria().into_iter().enumerate();
-        let criteria: Vec<_> = criteria.map(|(at, (id, _))| self.grade(at, id, &findings)).collect();
+        let criteria: Vec<_> = criteria
+            .map(|(at, (id, _))| self.grade(at, id, &findings))
+            .collect();
         let blocks = |finding: &Finding| Severity::BLOCKING_BY_DEFAULT.contains(&finding.severity);
-        let unfinished = findings.iter().any(blocks) || criteria.iter().any(|c| c.status.is_unmet());
+        let unfinished =
+            findings.iter().any(blocks) || criteria.iter().any(|c| c.status.is_unmet());
         Report {
-            verdict: if unfinished { Verdict::RequestChanges } else { Verdict::Approve },
+            verdict: if unfinished {
+                Verdict::RequestChanges
+            } else {
+                Verdict::Approve
+            },
             criteria,
             findings,
             repairs: Vec::new(),
@@ -184,7 +222,12 @@ impl Agent {
     fn resolve(&self) -> Result<String> {
         let listed = self.section("# Files in conflict").into_iter();
         let paths: Vec<_> = listed.filter_map(|line| line.strip_prefix("- ")).collect();
-        self.act(&paths.iter().map(|path| format!("Edit {path}")).collect::<Vec<_>>());
+        self.act(
+            &paths
+                .iter()
+                .map(|path| format!("Edit {path}"))
+                .collect::<Vec<_>>(),
+        );
         let markers = ["<<<<<<<", "|||||||", "=======", ">>>>>>>"];
         for path in paths {
             let text = read(path);

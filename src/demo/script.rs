@@ -109,7 +109,9 @@ impl Script {
     /// The files that the script touches, each as `read` gives it.
     pub fn files(&self, read: impl Fn(&str) -> String) -> Files {
         let edits = self.steps.iter().flat_map(|step| &step.edits);
-        edits.map(|edit| (edit.file.clone(), read(&edit.file))).collect()
+        edits
+            .map(|edit| (edit.file.clone(), read(&edit.file)))
+            .collect()
     }
 
     /// The step that follows the version which `files` are most like.
@@ -183,8 +185,14 @@ mod tests {
             for (path, text) in files.iter().filter(|(_, text)| !text.is_empty()) {
                 shop::write(&folder.join(path), text).unwrap();
             }
-            let gate = Command::new("sh").arg("tests/run").current_dir(folder).output();
-            let found = script.defects.iter().filter_map(|defect| defect.seen_in(&files));
+            let gate = Command::new("sh")
+                .arg("tests/run")
+                .current_dir(folder)
+                .output();
+            let found = script
+                .defects
+                .iter()
+                .filter_map(|defect| defect.seen_in(&files));
             let blocking = found.filter(|f| Severity::BLOCKING_BY_DEFAULT.contains(&f.severity));
             outcomes.push(match gate.unwrap().status.success() {
                 true => blocking.count().to_string(),
@@ -193,7 +201,11 @@ mod tests {
         }
         assert!(script.next_step(&files).is_none());
         for criterion in &script.criteria {
-            assert!(files[&criterion.file].contains(&criterion.at), "{}", criterion.text);
+            assert!(
+                files[&criterion.file].contains(&criterion.at),
+                "{}",
+                criterion.text
+            );
         }
         outcomes.join(" ")
     }
