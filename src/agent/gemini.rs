@@ -1,6 +1,7 @@
 //! Gemini CLI.
 
 use color_eyre::eyre::Result;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::launch::Launch;
@@ -106,7 +107,7 @@ impl Dialect for Gemini {
             Failure::Login(message.to_owned())
         } else if says("exhausted your") || says("TerminalQuotaError") {
             Failure::UsageLimit {
-                until: None,
+                until: reset_time(message, Timestamp::now()),
                 message: message.to_owned(),
             }
         } else if says("fetch failed") {
@@ -134,5 +135,24 @@ fn result(event: &Value, transcript: &mut Transcript) {
         transcript.end = Some(Err(Failure::Other(message.to_owned())));
     } else if !matches!(transcript.end, Some(Err(_))) {
         transcript.end = Some(Err(Failure::Other("it gave no reason".into())));
+    }
+}
+
+/// Reads "Your quota will reset after 3h2m1s.", which only some of its limits say.
+fn reset_time(message: &str, now: Timestamp) -> Option<Timestamp> {
+    let wait = message.split_once("reset after ")?.1;
+    let wait = wait.split(|c: char| !c.is_ascii_alphanumeric()).next()?;
+    now.checked_add(wait.parse::<SignedDuration>().ok()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reset_is_counted_from_now() {
+        let message = "[API Error: Your quota will reset after 1h2m3s.]";
+        let reset = reset_time(message, Timestamp::UNIX_EPOCH);
+        assert_eq!(reset.map(Timestamp::as_second), Some(3723));
     }
 }

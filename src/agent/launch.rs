@@ -42,6 +42,9 @@ impl Launch {
     pub fn new(call: &Call) -> Self {
         let mut job = bare_job(call.spec, call.worktree, call.timeout);
         job.env.extend(call.env.iter().cloned());
+        // A sandbox in front of the agent has to let it into this folder.
+        job.env
+            .push(("LOOPDECK_SCRATCH".into(), call.scratch.into()));
         job.stdin = call.prompt.into();
         job.owner = Some(call.owner.clone());
         Self { job, files: None }

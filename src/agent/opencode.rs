@@ -8,6 +8,7 @@ use super::launch::{Launch, set_key, settings_object, variable};
 use super::stream::{Dialect, number, text};
 use super::transcript::{Tokens, Transcript};
 use super::{Access, Call, Failure};
+use crate::task::Price;
 
 const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 const AGENT: &str = "loopdeck";
@@ -62,7 +63,7 @@ fn permission(call: &Call) -> Value {
 struct Opencode {
     usd_left: Option<f64>,
     tokens_left: Option<u64>,
-    price: Option<crate::task::Price>,
+    price: Option<Price>,
 }
 
 impl Dialect for Opencode {
