@@ -26,8 +26,6 @@ struct Sighting<'a> {
     /// After renames.
     file: Option<&'a str>,
     terms: Vec<(Term, f32)>,
-    /// What the title quotes as `code`.
-    names: Vec<&'a str>,
 }
 
 impl<'a> Sighting<'a> {
@@ -37,7 +35,6 @@ impl<'a> Sighting<'a> {
             finding,
             file: file.map(|file| changes.map_or(file, |changes| changes.follow(file))),
             terms: terms::of_finding(finding),
-            names: finding.title.split('`').skip(1).step_by(2).collect(),
         }
     }
 
@@ -230,16 +227,62 @@ fn score(new: &Sighting, old: &Sighting, likeness: f32, renames_known: bool) -> 
         (Some(_), Some(_)) => -0.15,
         _ => 0.0,
     };
-    // One sentence about two names is two defects: "`os` is unused", "`re` is unused".
-    let titled = |sighting: &Sighting| {
-        let title = &sighting.finding.title;
-        title.split('`').step_by(2).collect::<String>()
+    let titles = (&new.finding.title, &old.finding.title);
+    // Long details in other words can drown a title that did not change.
+    let same_title = !brief && titles.0.eq_ignore_ascii_case(titles.1);
+    let score = likeness + place + if same_title { 0.15 } else { 0.0 };
+    (score >= SAME_DEFECT && share_enough(new, old) && !differ_in_subject(titles.0, titles.1))
+        .then_some(score)
+}
+
+/// One word in common is chance, however short the texts.
+fn share_enough(a: &Sighting, b: &Sighting) -> bool {
+    let in_b = |term: &Term| {
+        b.terms
+            .binary_search_by_key(term, |(theirs, _)| *theirs)
+            .is_ok()
     };
-    let other_subject = !new.names.is_empty()
-        && !old.names.is_empty()
-        && new.names != old.names
-        && titled(new) == titled(old);
-    Some(likeness + place).filter(|score| *score >= SAME_DEFECT && !other_subject)
+    let needed = a.terms.len().max(b.terms.len()).min(2);
+    a.terms
+        .iter()
+        .filter(|(term, _)| in_b(term))
+        .take(needed)
+        .count()
+        == needed
+}
+
+/// One sentence about two things is two defects: "`os` is unused" and "`re` is unused", or
+/// "Test 3 fails" and "Test 4 fails".
+fn differ_in_subject(a: &str, b: &str) -> bool {
+    let is_name = |word: &str| {
+        let letter = word.len() == 1 && word.starts_with(char::is_uppercase);
+        letter
+            || word.contains(['`', '_'])
+            || word.ends_with("()")
+            || word.contains(|c: char| c.is_ascii_digit())
+    };
+    let bare = |word| str::trim_matches(word, |c: char| !c.is_alphanumeric());
+    if a.split_whitespace().count() != b.split_whitespace().count() {
+        return false;
+    }
+    let (mut differ, mut before, mut in_brackets) = (false, "", false);
+    for (a, b) in a.split_whitespace().zip(b.split_whitespace()) {
+        in_brackets |= a.starts_with('(');
+        // A reviewer's numbering, a line or a measurement may change while the defect stays.
+        let incidental = in_brackets
+            || (before.is_empty() && a.ends_with([':', '.', ']', ')']) && !a.contains('`'))
+            || matches!(before, "line" | "lines" | "Line")
+            || (bare(a).contains(':') && bare(a).ends_with(|c: char| c.is_ascii_digit()));
+        if bare(a) != bare(b) && !incidental {
+            if !is_name(a) || !is_name(b) {
+                return false;
+            }
+            differ = true;
+        }
+        in_brackets &= !a.contains(')');
+        before = a;
+    }
+    differ
 }
 
 /// Reviewers often leave out a path's first folders.

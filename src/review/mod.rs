@@ -5,6 +5,8 @@ mod read;
 mod report;
 mod tally;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod track;
 mod trend;
 mod write;

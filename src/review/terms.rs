@@ -14,6 +14,9 @@ pub fn of_finding(finding: &Finding) -> Vec<(Term, f32)> {
     each_term(&finding.title, |term| uses.push((term, TITLE_WEIGHT)));
     let detail = finding.detail.as_deref().unwrap_or_default();
     each_term(detail, |term| uses.push((term, 1.0)));
+    if uses.is_empty() {
+        uses.push((hash(finding.title.bytes()), 1.0));
+    }
     uses.sort_unstable_by_key(|(term, _)| *term);
     (uses.chunk_by(|a, b| a.0 == b.0))
         .map(|same| (same[0].0, same.iter().map(|u| u.1).sum::<f32>().sqrt()))
@@ -56,6 +59,7 @@ fn says_something(word: &str) -> bool {
             | "does" | "for" | "from" | "has" | "have" | "if" | "in" | "into" | "is" | "it" | "its"
             | "may" | "no" | "not" | "of" | "on" | "or" | "should" | "so" | "still" | "that" | "the"
             | "then" | "there" | "this" | "to" | "was" | "when" | "which" | "will" | "with" | "would"
+            | "any" | "incorrect" | "lacks" | "missing" | "possible" | "potential" | "without" | "wrong"
     );
     !filler && word.len() > 1 && !word.bytes().all(|b| b.is_ascii_digit())
 }

@@ -26,8 +26,12 @@ pub struct Object {
 pub fn objects(text: &str) -> impl Iterator<Item = Object> {
     let mut from = 0;
     std::iter::from_fn(move || {
-        let start = (text[from..].match_indices('{').map(|(at, _)| from + at))
-            .find(|at| matches!(text[at + 1..].trim_start().chars().next(), Some('"') | None))?;
+        let start = (text[from..].match_indices('{').map(|(at, _)| from + at)).find(|at| {
+            matches!(
+                text[at + 1..].trim_start().chars().next(),
+                Some('"' | '`') | None
+            )
+        })?;
         // A line end after a cut inside a string would pass for a syntax error.
         let rest = text[start..].trim_end();
         let mut stream = Deserializer::from_str(rest).into_iter::<Keys>();

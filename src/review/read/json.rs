@@ -146,7 +146,7 @@ pub fn unknown(what: &str, said: &str) -> Unreadable {
     Unreadable::Malformed(format!("{} is not a known {what}", quoted(said)))
 }
 
-fn text(value: &Value) -> Option<String> {
+pub fn text(value: &Value) -> Option<String> {
     match value {
         Value::Null | Value::Bool(false) => None,
         Value::String(text) => Some(text.trim().to_owned()).filter(|text| !text.is_empty()),

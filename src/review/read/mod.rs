@@ -7,6 +7,8 @@ mod json;
 mod markdown;
 mod place;
 mod sarif;
+#[cfg(test)]
+mod tests;
 mod words;
 
 use std::collections::HashMap;
@@ -125,6 +127,12 @@ fn structured(text: &str, criteria: &[String]) -> Result<Option<Stated>, Unreada
         let source = &text[object.span.clone()];
         match object.parsed {
             Err(error) if error.is_eof() => return Err(Unreadable::CutOff),
+            Err(_)
+                if !reviews.is_empty()
+                    && text[object.span.end..].trim_start().starts_with("```") =>
+            {
+                return Err(Unreadable::CutOff);
+            }
             Err(error) if has_key(source, &["verdict", "findings", "runs"]) => {
                 return Err(json::malformed(&error));
             }

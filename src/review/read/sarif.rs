@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::json::{malformed, unknown};
-use super::{Unreadable, place, quoted};
+use super::json::{malformed, text, unknown};
+use super::{Unreadable, place, quoted, words};
 use crate::review::report::{Finding, Severity};
 
 pub fn read(source: &str) -> Result<Vec<Finding>, Unreadable> {
@@ -86,7 +86,7 @@ fn finding(
     let level = result["level"]
         .as_str()
         .or(rule["defaultConfiguration"]["level"].as_str());
-    let severity = match level.unwrap_or("warning") {
+    let severity = match words::plain(level.unwrap_or("warning")).as_str() {
         "error" => Severity::Critical,
         "warning" => Severity::ShouldFix,
         "note" | "none" => Severity::Nit,
@@ -115,13 +115,13 @@ fn finding(
     let artifact = &location["artifactLocation"];
     let uri = (artifact["uri"].as_str())
         .or_else(|| nth(list(&run["artifacts"]), &artifact["index"])?["location"]["uri"].as_str());
-    let line = location["region"]["startLine"].as_u64();
+    let line = text(&location["region"]["startLine"]);
     Ok(Finding {
         severity,
         title,
         detail: Some(detail).filter(|detail| !detail.is_empty()),
         file: uri.map(place::from_uri),
-        line: line.and_then(|line| line.try_into().ok()),
+        line: line.and_then(|line| place::line_number(&line)),
         criterion: None,
     })
 }

@@ -5,7 +5,16 @@ use crate::text::{one_line, truncate};
 
 /// Lower-case words with one space between them: "🔴 Should-Fix:" is "should fix".
 pub fn plain(text: &str) -> String {
-    let text = text.to_lowercase().replace(['\'', '’'], "");
+    let narrow = |c: char| match c {
+        '！'..='～' => char::from_u32(u32::from(c) - 0xFEE0).unwrap_or(c),
+        c => c,
+    };
+    let text: String = text
+        .to_lowercase()
+        .chars()
+        .filter(|c| !matches!(c, '\'' | '’'))
+        .map(narrow)
+        .collect();
     let words = text
         .split(|c: char| !c.is_alphanumeric())
         .filter(|word| !word.is_empty());
@@ -14,7 +23,7 @@ pub fn plain(text: &str) -> String {
 
 /// Whether `phrase` is one of the comma-separated `phrases`.
 pub fn among(phrase: &str, phrases: &str) -> bool {
-    phrases.split(',').any(|known| known.trim_start() == phrase)
+    phrases.contains(phrase) && phrases.split(',').any(|known| known.trim_start() == phrase)
 }
 
 /// Whether one of the comma-separated `phrases` occurs in [`plain`] text.

@@ -18,6 +18,8 @@ pub struct Draft {
     pub section_file: Option<String>,
     pub closed: bool,
     pub repair: bool,
+    /// loopdeck wrote it, so what it quotes is its detail and nothing else.
+    pub verbatim: bool,
     /// It stands where findings are often repeated: in a table or a list of demands.
     pub in_table: bool,
     pub demand: bool,

@@ -51,7 +51,8 @@ struct Builder {
 
 pub fn parse(text: &str) -> Document {
     let mut builder = Builder::default();
-    let (front_matter, body) = split_front_matter(unfenced(text));
+    let unfenced = unfenced(text);
+    let (front_matter, body) = split_front_matter(unfenced.as_deref().unwrap_or(text));
     for line in front_matter.lines() {
         builder.line.shape = Shape::FrontMatter;
         builder.line.text += line;
@@ -74,15 +75,19 @@ pub fn parse(text: &str) -> Document {
     builder.document
 }
 
-/// A whole review inside one code fence is still that review.
-fn unfenced(text: &str) -> &str {
-    let inside = text.trim().split_once('\n').and_then(|(first, rest)| {
-        let language = first.trim_start_matches('`');
-        let fence = &first[..first.len() - language.len()];
-        let wraps = fence.len() >= 3 && matches!(language.trim(), "markdown" | "md" | "text" | "");
-        rest.strip_suffix(fence).filter(|_| wraps)
-    });
-    inside.unwrap_or(text)
+/// A whole review inside one code fence is still that review, with a line of greeting too.
+fn unfenced(text: &str) -> Option<String> {
+    let text = text.trim();
+    let (greeting, fenced) = text.split_at(text.find("```")?);
+    let (first, rest) = fenced.split_once('\n')?;
+    let language = first.trim_start_matches('`');
+    let inside = rest.strip_suffix(&first[..first.len() - language.len()])?;
+    let wraps = match language.trim() {
+        "markdown" | "md" => greeting.trim().lines().count() <= 1,
+        "text" | "" => greeting.is_empty(),
+        _ => false,
+    };
+    wraps.then(|| format!("{greeting}\n{inside}"))
 }
 
 fn split_front_matter(text: &str) -> (&str, &str) {

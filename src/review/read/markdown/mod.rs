@@ -3,7 +3,10 @@
 mod draft;
 mod lines;
 mod outline;
+mod rules;
 mod signs;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 
@@ -12,8 +15,8 @@ use self::lines::{Line, Shape};
 use self::outline::Outline;
 use super::words::{self, among, mentions, plain};
 use super::{Stated, Unreadable, is_blocking, json, place, quoted};
-use crate::review::report::{CriterionGrade, Verdict};
-use crate::review::write::AFTER_ID;
+use crate::review::report::{CriterionGrade, Grade, Verdict};
+use crate::review::write::{AFTER_ID, OWN_MARK};
 
 /// Everything that one pass over the lines finds.
 #[derive(Default)]
@@ -55,7 +58,7 @@ pub fn read(text: &str) -> Result<Stated, Unreadable> {
         findings: drafts.into_iter().map(Draft::finish).collect(),
         repairs,
     };
-    if !stated.blocks() {
+    if !stated.blocks() && !(text.starts_with(OWN_MARK) && scan.is_complete()) {
         scan.check_nothing_blocks(&stated)?;
     }
     Ok(stated)
@@ -150,8 +153,12 @@ impl Scan {
                 .split(['.', ',', '(', '—', ';'])
                 .next()
                 .unwrap_or_default();
+            let of_tests = among(&plain(label), "status, result")
+                && among(&plain(first), "pass, passed, fail, failed");
             (
-                words::verdict(first).and(signs::leading_verdict(value)),
+                words::verdict(first)
+                    .and(signs::leading_verdict(value))
+                    .filter(|_| !of_tests),
                 value,
             )
         } else if top_level && line.text.len() < 300 {
@@ -244,6 +251,16 @@ impl Scan {
         drafts
     }
 
+    /// Whether every severity has its section, with findings or "None" in it.
+    fn is_complete(&self) -> bool {
+        let answered = self
+            .outline
+            .sections
+            .iter()
+            .filter(|section| section.filled || section.says_none);
+        self.verdict.is_some() && answered.count() == 4
+    }
+
     /// A zero must be what the reviewer said, never what is left when nothing was understood.
     fn check_nothing_blocks(&self, stated: &Stated) -> Result<(), Unreadable> {
         let unclear = |cause: String| Err(Unreadable::Unclear(cause));
@@ -253,7 +270,7 @@ impl Scan {
         let unverified = stated
             .criteria
             .iter()
-            .any(|grade| grade.status != crate::review::report::Grade::Met);
+            .any(|grade| grade.status != Grade::Met);
         match stated.verdict {
             Some(Verdict::RequestChanges) if stated.findings.is_empty() && !unverified => {
                 return unclear("it asks for changes, but no finding could be made out".into());
@@ -289,6 +306,17 @@ impl Scan {
         if let Some(line) = loose.iter().find(|line| signs::hints_at_blocker(line)) {
             return unclear(format!(
                 "it lists nothing blocking, yet says {}",
+                quoted(line)
+            ));
+        }
+        if let Some(line) = self
+            .outline
+            .unplaced
+            .as_ref()
+            .filter(|_| stated.verdict != Some(Verdict::Approve))
+        {
+            return unclear(format!(
+                "it does not approve, and {} has no severity",
                 quoted(line)
             ));
         }

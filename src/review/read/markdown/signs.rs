@@ -27,8 +27,8 @@ pub enum Topic {
 
 pub fn topic(label: &str) -> Option<Topic> {
     const FILLER: &str = "the, of, and, or, to, in, for, from, this, since, by, all, new, key, main, other, open, \
-        remaining, additional, potential, possible, found, identified, detailed, review, code, item, items, comments, \
-        issue, finding, priority, severity, level, risk, before, merge, merging, fix, improvements, author, only";
+        remaining, additional, potential, possible, found, identified, detailed, code, item, items, comments, \
+        issue, finding, priority, severity, level, risk, before, merge, merging, fix, improvements, author, be, only";
     const CATEGORIES: &str = "security, performance, correctness, style, tests, testing, documentation, docs, \
         design, quality, maintainability, general";
     const EARLIER: &str =
@@ -55,7 +55,9 @@ pub fn topic(label: &str) -> Option<Topic> {
         let phrase = (1..=3)
             .rev()
             .find_map(|n| Some((n, words::severity(&all.get(at..at + n)?.join(" "))?)));
-        match phrase.filter(|_| all[at] != "note") {
+        match phrase.filter(|_| {
+            all[at] != "note" && !head.contains("high level") && !head.contains("low level")
+        }) {
             // The first word decides: "Minor warnings", "Blocking questions".
             Some((length, found)) => (severity, at) = (severity.or(Some(found)), at + length),
             None => {
@@ -67,6 +69,8 @@ pub fn topic(label: &str) -> Option<Topic> {
     let mut take =
         |known: &dyn Fn(&str) -> bool| rest.extract_if(.., |word| known(word)).count() > 0;
     let defects = take(&words::names_defects);
+    // "Critical review" is a title; "Critical review findings" is a section.
+    take(&|word| word == "review" && (defects || severity.is_none()));
     let category = take(&|word| among(word, CATEGORIES));
     let closed = take(&|word| among(word, "resolved, fixed, closed, addressed"));
     let repairs = take(&|word| among(word, "repairs, repaired"));
@@ -305,7 +309,9 @@ pub fn leading_verdict(value: &str) -> Option<Verdict> {
     let rest = all[length..].join(" ");
     const CONDITIONS: &str = "once, after, if, unless, pending, provided, conditional, conditionally, subject to, \
         with changes, with fixes, withheld, denied, request changes, needs discussion, needs work";
-    let refused = among(&rest, "no, not yet, false");
+    let reserved = mentions(&rest, "but, however, except")
+        && !mentions(&rest, "nit, nits, minor, optional, non blocking");
+    let refused = reserved || among(&rest, "no, not yet, false");
     (verdict != Verdict::Approve || !(refused || mentions(&rest, CONDITIONS))).then_some(verdict)
 }
 
@@ -335,19 +341,25 @@ pub fn hints_at_blocker(text: &str) -> bool {
     text.split(['.', ';', '!']).any(|sentence| {
         let said = plain(sentence);
         let all: Vec<&str> = said.split(' ').collect();
-        let urgent = mentions(&said, "must be fixed, needs to be fixed, do not merge, cannot approve, cant approve, not ready to merge");
-        let named = (0..all.len()).find(|at| {
+        let urgent = mentions(&said, "must fix, must be fixed, needs to be fixed, do not merge, cannot approve, cant approve, not ready to merge");
+        let capitals = sentence.contains("CRITICAL");
+let hyphenated = sentence.to_lowercase().contains("should-fix");
+let named = (0..all.len()).find(|at| {
             let next = all.get(at + 1).copied().unwrap_or_default();
             let before_noun = among(next, NOUNS) || words::names_defects(next);
             let counted = next.parse::<u32>().is_ok_and(|n| n > 0) && all.len() == 2;
-            let shouted = || all[*at] == "critical" && sentence.contains("CRITICAL");
+            let shouted = || match all[*at] {
+"critical" => sentence.contains("CRITICAL"),
+"should" => sentence.to_lowercase().contains("should-fix"),
+_ => false };
             (among(all[*at], "blocker, blockers, p0, p1") && !among(next, "0, none"))
                 || (words::severity(all[*at]).is_some_and(is_blocking) && (before_noun || counted))
-                || (shouted() && !among(next, "0, none"))
+                || (shouted && !among(next, "0, none"))
         });
         let denied = |at: usize| {
             all[..at].iter().any(|word| among(word, "no, not, non, none, nor, zero, 0, without, nothing, any, never"))
                 || among(all[all.len() - 1], "none, 0")
+|| all[at..].iter().take(3).any(|word| *word == "none")
                 || (mentions(&said, "fixed, fixes, resolved, resolves, closed, addressed, prior, previous, earlier") && !says_still_open(sentence))
         };
         let unneeded = mentions(&said, "nothing, none, no");
