@@ -25,6 +25,8 @@ pub struct Draft {
     pub demand: bool,
     /// It began with a field, not with a title.
     pub is_record: bool,
+    /// That field was a list item.
+    pub bulleted: bool,
     pub fields: Vec<Field>,
     pub place: Option<place::Place>,
     pub line: Option<u32>,

@@ -30,6 +30,8 @@ pub struct Line {
     pub quoted: bool,
     /// It starts struck through.
     pub struck: bool,
+    /// It continues a list item without being indented.
+    pub lazy: bool,
 }
 
 #[derive(Default)]
@@ -69,7 +71,10 @@ pub fn parse(text: &str) -> Document {
             builder.document.ends_inside_code =
                 kind.is_fenced() && last && !closed && builder.quotes == 0;
         }
+        let breaks = matches!(event, Event::SoftBreak | Event::HardBreak);
+        let indented = body[span.end..].starts_with([' ', '\t']);
         builder.take(event, &body[span]);
+        builder.line.lazy |= breaks && !indented && builder.depth > 0;
     }
     builder.next(Shape::Paragraph);
     builder.document

@@ -103,7 +103,11 @@ impl Scan {
             ..Self::default()
         };
         let mut verdict_follows = false;
-        for line in &document.lines {
+        for mut line in document.lines {
+            if line.lazy && signs::heads_section(&line) {
+                (line.shape, line.depth) = (Shape::Paragraph, 0);
+            }
+            let line = &line;
             let literal = line.shape == Shape::Code
                 || (line.quoted && scan.outline.encloses(line))
                 || (matches!(line.shape, Shape::Heading(_))
@@ -132,13 +136,15 @@ impl Scan {
     fn take_verdict(&mut self, line: &Line, announced: bool) -> Result<bool, Unreadable> {
         let (label, value) = signs::labelled(line).unwrap_or_default();
         let top_level = line.depth == 0 && !matches!(line.shape, Shape::Row(_));
-        let may_be_verdict = top_level && !self.outline.encloses(line);
-        let (verdict, said) = if announced || (is_verdict_label(label) && !value.is_empty()) {
-            let said = if is_verdict_label(label) {
-                value
-            } else {
-                &line.text
-            };
+        let could_be_finding =
+            self.outline.is_listing() && matches!(line.shape, Shape::Heading(3..) | Shape::Item);
+        let may_be_verdict = top_level && !could_be_finding && !self.outline.encloses(line);
+        let labelled = match could_be_finding {
+            true => among(&plain(label), "verdict, final verdict, overall verdict"),
+            false => is_verdict_label(label),
+        };
+        let (verdict, said) = if announced || (labelled && !value.is_empty()) {
+            let said = if labelled { value } else { &line.text };
             if signs::leading_verdict(said).is_none() {
                 self.odd_verdict = Some(said.to_owned());
             }
@@ -168,7 +174,8 @@ impl Scan {
                 .split(['.', ',', ':', '(', '—', '!'])
                 .next()
                 .unwrap_or_default();
-            let alone = line.shape != Shape::More || plain(first) == plain(&line.text);
+            let alone = (line.shape != Shape::More && !could_be_finding)
+                || plain(first) == plain(&line.text);
             let everyday = among(
                 &plain(first),
                 "pass, passed, fail, failed, clean, block, blocked, accept, accepted, issues found, changes required, changes needed, discuss",

@@ -95,6 +95,7 @@ impl Outline {
                     Draft {
                         listed,
                         is_record: true,
+                        bulleted: line.shape == Shape::Item,
                         ..Draft::default()
                     },
                 )
@@ -178,6 +179,13 @@ impl Outline {
 
     /// A heading, item or paragraph that may be a finding.
     fn take_entry(&mut self, line: &Line) {
+        let beside_record = self
+            .scope()
+            .draft
+            .is_some_and(|at| self.drafts[at].bulleted);
+        if beside_record && line.shape == Shape::Item && line.depth == 1 {
+            self.close(RECORD);
+        }
         let (own, text) = signs::tagged(line);
         let numbered = signs::labelled(line)
             .is_some_and(|(label, _)| signs::is_numbered_issue(label))

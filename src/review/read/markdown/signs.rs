@@ -92,6 +92,14 @@ pub fn topic(label: &str) -> Option<Topic> {
     }
 }
 
+/// "Should fix:" or "Nits: none", which Markdown joins to a list item right above it.
+pub fn heads_section(line: &Line) -> bool {
+    let (label, rest) = labelled(line).unwrap_or((&line.text, ""));
+    (rest.is_empty() || says_none(rest))
+        && field(label).is_none()
+        && matches!(topic(label), Some(Topic::Findings(_)))
+}
+
 /// Without the emoji, numbers and checkboxes in front.
 pub fn unnumbered(text: &str) -> &str {
     let is_ornament = |c: char| {
@@ -348,10 +356,7 @@ let named = (0..all.len()).find(|at| {
             let next = all.get(at + 1).copied().unwrap_or_default();
             let before_noun = among(next, NOUNS) || words::names_defects(next);
             let counted = next.parse::<u32>().is_ok_and(|n| n > 0) && all.len() == 2;
-            let shouted = || match all[*at] {
-"critical" => sentence.contains("CRITICAL"),
-"should" => sentence.to_lowercase().contains("should-fix"),
-_ => false };
+            let shouted = (all[*at] == "critical" && capitals) || (all[*at] == "should" && hyphenated);
             (among(all[*at], "blocker, blockers, p0, p1") && !among(next, "0, none"))
                 || (words::severity(all[*at]).is_some_and(is_blocking) && (before_noun || counted))
                 || (shouted && !among(next, "0, none"))
