@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::report::{Finding, FindingId};
-use super::terms::{self, Term};
+use super::terms::{self, Term, TermMap};
 use super::track::{Changes, Review};
 
 /// The score, text plus place, from which two findings are one defect.
@@ -150,7 +150,7 @@ fn pair_unchanged(fresh: &[Sighting], known: &[Known], ids: &mut [Option<Finding
 
 /// Which known findings use each term, and how rare the term is among all findings.
 struct Index {
-    terms: HashMap<Term, Entry>,
+    terms: TermMap<Entry>,
     known: usize,
 }
 
@@ -163,7 +163,7 @@ struct Entry {
 
 impl Index {
     fn new(fresh: &[Sighting], known: &[Known], taken: &HashSet<FindingId>) -> Self {
-        let mut terms: HashMap<Term, Entry> = HashMap::new();
+        let mut terms = TermMap::<Entry>::default();
         for sighting in fresh.iter().chain(known.iter().map(|old| &old.sighting)) {
             for (term, _) in &sighting.terms {
                 terms.entry(*term).or_default().rarity += 1.0;

@@ -1,9 +1,32 @@
 //! A finding's text as a bag of word stems.
 
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
+
 use super::report::Finding;
 
 /// The hash of a stem.
 pub type Term = u64;
+
+pub type TermMap<T> = HashMap<Term, T, BuildHasherDefault<AlreadyHashed>>;
+
+/// Spares a map the cost of hashing a term again.
+#[derive(Default)]
+pub struct AlreadyHashed(u64);
+
+impl Hasher for AlreadyHashed {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = hash(bytes.iter().copied());
+    }
+
+    fn write_u64(&mut self, term: Term) {
+        self.0 = term;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
 
 /// A title says what the defect is; the detail also says how to mend it, and varies more.
 const TITLE_WEIGHT: f32 = 2.0;
@@ -40,7 +63,11 @@ fn each_term(text: &str, mut emit: impl FnMut(Term)) {
         } else if in_word {
             word.extend(c.to_lowercase());
         } else if is_unspaced(c) && is_unspaced(before) {
-            emit(u64::from(before) << 32 | u64::from(c));
+            emit(hash(
+                [before, c]
+                    .into_iter()
+                    .flat_map(|c| u32::from(c).to_le_bytes()),
+            ));
         }
         before = c;
     }
@@ -71,7 +98,9 @@ fn stem(word: &str) -> &str {
         "s", "e", "y",
     ];
     let stem = (endings.iter())
-        .filter(|_| !word.ends_with("ss"))
+        .filter(|ending| {
+            ending.as_bytes().last() == word.as_bytes().last() && !word.ends_with("ss")
+        })
         .find_map(|ending| word.strip_suffix(ending).filter(|stem| stem.len() >= 3))
         .unwrap_or(word);
     match stem.as_bytes() {

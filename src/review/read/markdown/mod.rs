@@ -58,7 +58,8 @@ pub fn read(text: &str) -> Result<Stated, Unreadable> {
         findings: drafts.into_iter().map(Draft::finish).collect(),
         repairs,
     };
-    if !stated.blocks() && !(text.starts_with(OWN_MARK) && scan.is_complete()) {
+    let already_checked = text.starts_with(OWN_MARK) && scan.is_complete();
+    if !stated.blocks() && !already_checked {
         scan.check_nothing_blocks(&stated)?;
     }
     Ok(stated)
