@@ -54,6 +54,7 @@ fn guard(args: &[OsString]) -> io::Result<()> {
             return report(&control, &Exit::NotStarted(why));
         }
     };
+    table::rename_guard();
     let (outer_gone, outer_alive) = io::pipe()?;
     table::adopt_orphans()?;
     // SAFETY: there is only one thread, so the child may do all that the parent could.
@@ -117,6 +118,7 @@ fn supervise(
         false => Stdio::piped(),
     };
     let mut tree = Tree::new()?;
+    table::end_with_parent(&mut command);
     let mut child = match command.stdin(input).process_group(0).spawn() {
         Ok(child) => child,
         Err(error) => {

@@ -1,7 +1,11 @@
 //! The process table on Linux.
 
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::sync::LazyLock;
 use std::{fs, io};
+
+use rustix::process::{Signal, set_parent_process_death_signal};
 
 use super::id::{Entry, ProcessId};
 
@@ -18,6 +22,19 @@ static BOOT: LazyLock<u64> = LazyLock::new(|| {
 pub fn adopt_orphans() -> io::Result<()> {
     let own = rustix::process::getpid();
     Ok(rustix::process::set_child_subreaper(Some(own))?)
+}
+
+/// Lets a guard outlive `killall -9 loopdeck`, which is when it is needed most.
+pub fn rename_guard() {
+    // SAFETY: the name is a C string, and it is copied.
+    unsafe { libc::prctl(libc::PR_SET_NAME, c"step-guard".as_ptr()) };
+}
+
+/// The last resort, for when a runner and both halves of its guard are killed at once.
+pub fn end_with_parent(command: &mut Command) {
+    let ask = || Ok(set_parent_process_death_signal(Some(Signal::TERM))?);
+    // SAFETY: one system call, which is safe between fork and exec.
+    unsafe { command.pre_exec(ask) };
 }
 
 pub fn pids() -> Vec<i32> {

@@ -11,6 +11,12 @@ pub fn adopt_orphans() -> io::Result<()> {
     Ok(())
 }
 
+/// A process cannot change its name here.
+pub fn rename_guard() {}
+
+/// There is no signal for a parent's death here.
+pub fn end_with_parent(_: &mut std::process::Command) {}
+
 pub fn pids() -> Vec<i32> {
     // SAFETY: with no buffer it only counts.
     let count = unsafe { libc::proc_listallpids(ptr::null_mut(), 0) };

@@ -147,6 +147,22 @@ fn nothing_survives_the_death_of_either_guard() {
 }
 
 #[test]
+fn a_job_ends_even_if_both_guards_are_killed_at_once() {
+    let folder = tempdir().unwrap();
+    let script = "nohup sleep 300 >/dev/null 2>&1 & echo $! >pids; sleep 300 & echo $! >>pids
+        echo $$ >>pids; echo $PPID; wait";
+    let job = Job::shell(script, folder.path(), LONG);
+    let exit = run(job, &Cancel::never(), |_, bytes| {
+        let inner = str::from_utf8(bytes).unwrap().trim().parse().unwrap();
+        let outer = table::entry(inner).unwrap().parent;
+        table::entry(outer).unwrap().id.kill_group();
+        ControlFlow::Continue(())
+    });
+    assert_eq!(exit.unwrap(), Exit::Signal(libc::SIGKILL));
+    assert_all_gone(folder.path());
+}
+
+#[test]
 fn a_time_out_ends_a_job_that_never_stops_printing() {
     let job = Job::new(["yes"], "/", Duration::from_millis(100));
     let exit = run(job, &Cancel::never(), |_, _| ControlFlow::Continue(()));
