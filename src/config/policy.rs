@@ -129,9 +129,10 @@ impl Config {
         let text = text.ok_or_else(|| wrong("does not exist"))?;
         match without_front_matter(&text).trim() {
             "" => Err(wrong("is empty")),
-            text => Ok(CustomPrompt {
+            body => Ok(CustomPrompt {
                 name: shown(&path),
-                text: text.to_owned(),
+                text: body.to_owned(),
+                skill: path.ends_with("SKILL.md") || body != text.trim(),
             }),
         }
     }

@@ -26,6 +26,40 @@ impl Task {
         self.status == Status::Attention(Reason::Plan)
     }
 
+    pub fn check_waits_with_plan(&self) -> Result<(), String> {
+        if self.waits_with_plan() {
+            Ok(())
+        } else {
+            Err(self.refusal("no plan waits for approval"))
+        }
+    }
+
+    /// The landing that an undo would take back.
+    pub fn undoable(&self) -> Result<&Landing, String> {
+        match (&self.landing, &self.pull_request) {
+            (_, Some(url)) => {
+                Err(self.refusal(&format!("it went through {url}, and is taken back there")))
+            }
+            (Some(landing), None) if self.status == Status::Merged && self.runner.is_none() => {
+                Ok(landing)
+            }
+            _ => Err(self.refusal("only a finished landing can be undone")),
+        }
+    }
+
+    /// Nothing, when there is nothing to stop.
+    pub fn decide_kill(&self) -> Vec<Event> {
+        match self.status {
+            status if status.has_ended() => Vec::new(),
+            _ if self.runner.is_some() => vec![Event::KillRequested],
+            Status::Queued | Status::Merging | Status::Parked(_) => vec![Event::Stopped {
+                status: Status::Killed,
+                detail: None,
+            }],
+            _ => Vec::new(),
+        }
+    }
+
     /// The round that an approval would land. `commit` is what the person looked at.
     pub fn approvable(
         &self,

@@ -106,7 +106,11 @@ pub enum Event {
     },
     /// Written before the base moves back, for the same reason.
     Undoing,
-    Undone,
+    /// The worktree is back, with its copied files but not set up.
+    Undone {
+        #[serde(with = "os_path::list")]
+        keep_out: Vec<PathBuf>,
+    },
 }
 
 /// What was asked for. It never changes.
@@ -149,6 +153,15 @@ pub struct Workspace {
     #[serde(with = "os_path")]
     pub path: PathBuf,
     pub port: u16,
+}
+
+impl Workspace {
+    /// The task's own place in `folder`, a sibling of the worktrees.
+    pub fn beside(&self, folder: &str) -> PathBuf {
+        self.path
+            .with_file_name(folder)
+            .join(self.path.file_name().unwrap_or_default())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -213,6 +226,8 @@ pub enum Outcome {
     Cancelled,
     /// A landing step, whose result the events beside it give.
     Finished,
+    /// A landing that changed nothing, and why.
+    Refused(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

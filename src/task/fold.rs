@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::*;
-use crate::review::{self, FindingId, FixNote, FixOutcome};
+use crate::review::{self, FindingId};
 
 /// The journal holds an event that cannot follow the ones before it.
 pub type Inconsistent = &'static str;
@@ -78,6 +78,7 @@ impl Task {
             kill_requested: false,
             workspace: None,
             files: Files::Missing,
+            set_up: false,
             keep_out: Vec::new(),
             head: None,
             criteria: Vec::new(),
@@ -127,7 +128,7 @@ impl Task {
             Event::StepEnded { outcome, usage } => self.end_step(outcome, usage, at)?,
             Event::Edited(commit) => self.take_edit(commit)?,
             Event::Restored => self.set_files(Files::Current),
-            Event::WorktreeGone => self.files = Files::Missing,
+            Event::WorktreeGone => (self.files, self.set_up) = (Files::Missing, false),
             Event::Rechecked => {
                 let last = self.rounds.last().ok_or("a recheck has no round")?;
                 let (commit, gate) = (last.commit.clone(), last.gate.clone());
@@ -184,6 +185,7 @@ impl Task {
                 });
                 self.status = Status::Merging;
                 self.queued_at = at;
+                (self.course.failures, self.course.setback) = (0, None);
             }
             Event::Landing(landing) => self.landing = Some(landing),
             Event::Merged => self.status = Status::Merged,
@@ -192,7 +194,8 @@ impl Task {
                 self.status = Status::PrOpen;
             }
             Event::Undoing => self.undoing = true,
-            Event::Undone => {
+            Event::Undone { keep_out } => {
+                (self.files, self.keep_out) = (Files::Current, keep_out);
                 let approval = self.approval.take().ok_or("an undo has no approval")?;
                 self.landing = None;
                 self.undoing = false;
@@ -307,6 +310,10 @@ impl Task {
         };
         match kind {
             StepKind::BaseGate => {}
+            // A merge is drafted anew for each attempt, so what one leaves is no start for the next.
+            _ if matches!(self.course.owed, Some(Work::Resolve | Work::FixMerge)) => {
+                self.set_files(Files::Stale)
+            }
             _ if kind.makes_changes() => self.set_files(Files::HalfDone),
             _ => self.set_files(Files::Stale),
         }
@@ -335,14 +342,24 @@ impl Task {
         step.ended_at = Some(at);
         step.usage = usage;
         step.failure = match &outcome {
-            Outcome::Failed { message, .. } | Outcome::Limited { message, .. } => {
-                Some(message.clone())
-            }
+            Outcome::Failed { message, .. }
+            | Outcome::Limited { message, .. }
+            | Outcome::Refused(message) => Some(message.clone()),
             _ => None,
         };
         let (number, kind) = (step.number, step.kind);
         self.usage.add(usage.unwrap_or_default());
-        if !kind.makes_changes() && kind != StepKind::BaseGate {
+        let broke_off = matches!(
+            outcome,
+            Outcome::Failed {
+                reason: Reason::Error,
+                ..
+            }
+        );
+        if !kind.makes_changes()
+            && !matches!(kind, StepKind::BaseGate | StepKind::Setup)
+            && !broke_off
+        {
             // The runner tidies the worktree before it records the end of such a step.
             self.set_files(Files::Current);
         }
@@ -383,7 +400,7 @@ impl Task {
         match outcome {
             Outcome::SetUp { keep_out } => {
                 self.keep_out = keep_out;
-                self.files = Files::Current;
+                (self.files, self.set_up) = (Files::Current, true);
             }
             Outcome::Planned(text) => {
                 let state = match self.policy.rules.plan {
@@ -402,7 +419,7 @@ impl Task {
                 if work == Work::FixGate {
                     self.amend_round(commit)?;
                 } else {
-                    if disputes_all(&fixes) {
+                    if work == Work::Fix && self.disputes_all(&fixes) {
                         self.course.dispute = fixes.clone();
                     }
                     self.open_round(work, commit)?.fixes = fixes;
@@ -442,6 +459,7 @@ impl Task {
                 round.blocking = blocking;
             }
             Outcome::Finished
+            | Outcome::Refused(_)
             | Outcome::Failed { .. }
             | Outcome::Limited { .. }
             | Outcome::OverBudget
@@ -507,11 +525,6 @@ impl Task {
     }
 }
 
-/// `fixes` has one note for each finding that the fixer was given.
-fn disputes_all(fixes: &[FixNote]) -> bool {
-    !fixes.is_empty() && fixes.iter().all(|fix| fix.outcome == FixOutcome::Rejected)
-}
-
 fn changes_counts(event: &Event) -> bool {
     matches!(
         event,
@@ -524,8 +537,17 @@ fn changes_counts(event: &Event) -> bool {
 }
 
 fn reads_counts(event: &Event) -> bool {
+    if let Event::StepEnded {
+        outcome: Outcome::Made { fixes, .. },
+        ..
+    } = event
+    {
+        return fixes
+            .iter()
+            .any(|fix| fix.outcome == review::FixOutcome::Rejected);
+    }
     matches!(
         event,
-        Event::Edited(_) | Event::Rerun { .. } | Event::Undone
+        Event::Edited(_) | Event::Resumed { .. } | Event::Rerun { .. } | Event::Undone { .. }
     )
 }

@@ -3,6 +3,7 @@
 mod assess;
 mod decide;
 mod event;
+mod fixing;
 mod fold;
 mod id;
 mod next;

@@ -56,14 +56,15 @@ impl Task {
         if self.kill_requested {
             return Action::Stop(Status::Killed, None);
         }
-        if self.approval.is_some() {
-            return Action::Run(Step::Land);
-        }
+
         if let Some(stop) = self.after_setback() {
             return stop;
         }
-        if self.files == Files::Missing {
+        if !self.set_up {
             return Action::Run(Step::Setup);
+        }
+        if self.approval.is_some() {
+            return Action::Run(Step::Land);
         }
         if !self.course.dispute.is_empty() {
             return attention(Reason::Discussion, Some(self.dispute_in_words()));
@@ -146,7 +147,12 @@ impl Task {
     }
 
     fn dispute_in_words(&self) -> String {
-        let cases = self.course.dispute.iter().map(|fix| match &fix.reason {
+        let disputed = self
+            .course
+            .dispute
+            .iter()
+            .filter(|fix| fix.outcome == crate::review::FixOutcome::Rejected);
+        let cases = disputed.map(|fix| match &fix.reason {
             Some(reason) => format!("{}: {reason}", fix.id),
             None => fix.id.clone(),
         });
@@ -154,6 +160,16 @@ impl Task {
             "the fixer disputes every finding ({})",
             cases.collect::<Vec<_>>().join("; ")
         )
+    }
+
+    /// The human's note is for the reviewer when only a review was asked for, else for the makers.
+    pub fn note_for(&self, role: Role) -> Option<&str> {
+        let review_only = self.rounds.last().is_some_and(|round| {
+            round.work == Work::Recheck || round.number == self.course.review_rerun
+        });
+        self.note
+            .as_deref()
+            .filter(|_| role != Role::Review || review_only)
     }
 
     /// The agent for `role` now: a re-run's stand-in, or the policy's.

@@ -141,6 +141,9 @@ pub struct CustomPrompt {
     /// The file that it came from, for messages.
     pub name: String,
     pub text: String,
+    /// A skill file, whose braces are its own text unless they name one of our variables.
+    #[serde(default)]
+    pub skill: bool,
 }
 
 /// Everything needed to start one agent in one role.

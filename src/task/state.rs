@@ -26,6 +26,7 @@ pub struct Task {
 
     pub workspace: Option<Workspace>,
     pub files: Files,
+    pub set_up: bool,
     pub keep_out: Vec<PathBuf>,
     pub head: Option<Commit>,
 
@@ -70,6 +71,8 @@ pub struct Course {
     pub excused: u32,
     /// A person wants this round reviewed although its tree is an earlier one's.
     pub repeat_excused: u32,
+    /// The round whose commit a re-run kept, to review it again.
+    pub review_rerun: u32,
     /// A re-run stops after this round.
     pub single: Option<u32>,
     /// A re-run's agent, for this round, in place of the reviewer's (true) or the maker's.
@@ -103,7 +106,7 @@ pub enum Setback {
 /// What the worktree's files are, as far as the journal knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Files {
-    /// Not made and set up yet, or removed.
+    /// Not made yet, or removed.
     Missing,
     /// The task's head; any difference is a person's edit.
     Current,
@@ -238,6 +241,15 @@ impl Task {
     pub fn live_criteria(&self) -> impl Iterator<Item = &Criterion> {
         let dismissed = &self.dismissals.criteria;
         self.criteria.iter().filter(|c| !dismissed.contains(&c.id))
+    }
+
+    /// How the last review graded a criterion.
+    pub fn grade_of(&self, id: &str) -> Option<&crate::review::CriterionGrade> {
+        self.last_reviewed()?
+            .review()?
+            .criteria
+            .iter()
+            .find(|grade| grade.id == id)
     }
 
     /// The finding as it was last reported.

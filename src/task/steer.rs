@@ -101,12 +101,12 @@ impl Task {
         course.excused = course.excused.min(number - 1);
         if from == RerunFrom::Start && round.work.step().is_some() {
             course.owed = Some(round.work);
-            course.repeat_excused = 0;
+            (course.repeat_excused, course.review_rerun) = (0, 0);
             self.head = Some(round.from);
             return Ok(false);
         }
         course.owed = None;
-        course.repeat_excused = number;
+        (course.repeat_excused, course.review_rerun) = (number, number);
         (round.reviewed, round.tally) = (None, None);
         if from != RerunFrom::Review {
             round.gate = None;

@@ -1,0 +1,326 @@
+//! A task's append-only journal. Every write is a transaction under the journal's lock: read on,
+//! decide, append one line, sync.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom, Write};
+
+use color_eyre::eyre::{Result, WrapErr, bail, eyre};
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::rows::Stamp;
+use super::{Lock, Store, files};
+use crate::task::{Event, FORMAT, Record, Task, ref_for};
+
+pub struct Journal {
+    store: Store,
+    task: Task,
+    /// How many bytes and lines `task` is the fold of.
+    read: Position,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Position {
+    bytes: u64,
+    lines: usize,
+}
+
+impl Journal {
+    /// Makes a task from its [`Event::Added`]. The caller has made sure that the id is free.
+    pub fn create(store: &Store, added: Event) -> Result<()> {
+        let record = Record {
+            format: FORMAT,
+            at: Timestamp::now(),
+            events: vec![added],
+        };
+        let line = encode(&record)?;
+        let task = Task::from_records([record]).map_err(|why| eyre!(why))?;
+        if let Some(key) = &task.spec.key {
+            files::write_atomically(&store.key_path(key), task.id().as_bytes())?;
+        }
+        store.mark_active(task.id())?;
+        let path = store.journal_path(task.id());
+        let write = || -> std::io::Result<()> {
+            let dir = files::make_parent(&path)?;
+            let mut file = tempfile::NamedTempFile::new_in(dir)?;
+            file.write_all(&line)?;
+            file.as_file().sync_data()?;
+            file.persist_noclobber(&path)?;
+            dir.ancestors()
+                .take(2)
+                .try_for_each(|dir| File::open(dir)?.sync_all())
+        };
+        write().wrap_err_with(|| format!("cannot write {}", path.display()))?;
+        store.cache_row(&task.row(), Stamp::of(&path)?);
+        Ok(())
+    }
+
+    pub fn open(store: &Store, id: &str) -> Result<Self> {
+        let mut read = Position::default();
+        let records = read_on(store, id, &mut read)?;
+        let task = Task::from_records(records).map_err(|why| damaged(store, id, why))?;
+        if task.id() != id {
+            return Err(damaged(store, id, "it belongs to another task"));
+        }
+        Ok(Self {
+            store: store.clone(),
+            task,
+            read,
+        })
+    }
+
+    pub fn task(&self) -> &Task {
+        &self.task
+    }
+
+    pub fn into_task(self) -> Task {
+        self.task
+    }
+
+    /// Takes in what others have appended.
+    pub fn refresh(&mut self) -> Result<()> {
+        let id = self.task.id().to_owned();
+        let records = read_on(&self.store, &id, &mut self.read)?;
+        self.task
+            .absorb(records)
+            .map_err(|why| damaged(&self.store, &id, why))
+    }
+
+    pub fn append(&mut self, events: impl IntoIterator<Item = Event>) -> Result<()> {
+        self.transact(|_| Ok(events.into_iter().collect()))
+    }
+
+    /// Appends what `decide` makes of the task as it is now. Nobody else writes in between.
+    pub fn transact(&mut self, decide: impl FnOnce(&Task) -> Result<Vec<Event>>) -> Result<()> {
+        let id = self.task.id().to_owned();
+        let _lock = self.store.lock_journal(&id)?;
+        self.refresh()?;
+        let events = decide(&self.task)?;
+        if events.is_empty() {
+            return Ok(());
+        }
+        let record = Record {
+            format: FORMAT,
+            at: Timestamp::now(),
+            events,
+        };
+        let line = encode(&record)?;
+        // Folded first, so that a line which could not be read back is never written.
+        let mut after = self.task.clone();
+        after
+            .absorb([record])
+            .map_err(|why| eyre!("cannot record a step of {id}: {why}"))?;
+        let row = after.row();
+        if row.is_active() {
+            self.store.mark_active(&id)?;
+        }
+        let path = self.store.journal_path(&id);
+        let file = File::options().append(true).open(&path);
+        file.and_then(|file| self.write_line(file, &line))
+            .wrap_err_with(|| {
+                format!(
+                    "cannot append to {}; what it held is unharmed",
+                    path.display()
+                )
+            })?;
+        self.task = after;
+        self.read.bytes += line.len() as u64;
+        self.read.lines += 1;
+        self.store.cache_row(&row, Stamp::of(&path)?);
+        if !row.is_active() {
+            self.store.mark_idle(&id);
+        }
+        Ok(())
+    }
+
+    fn write_line(&self, mut file: File, line: &[u8]) -> std::io::Result<()> {
+        // Anything past the last whole line is a write that a crash or a full disk tore.
+        if file.metadata()?.len() > self.read.bytes {
+            file.set_len(self.read.bytes)?;
+        }
+        file.write_all(line)?;
+        file.sync_data()
+    }
+}
+
+impl Store {
+    pub(super) fn lock_journal(&self, id: &str) -> Result<Lock> {
+        let path = self.journal_path(id);
+        let file = File::open(&path).and_then(|file| file.lock().map(|()| file));
+        Ok(Lock::held(file.wrap_err_with(|| {
+            format!("cannot lock {}", path.display())
+        })?))
+    }
+}
+
+fn encode(record: &Record) -> Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(record)?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+fn read_on(store: &Store, id: &str, read: &mut Position) -> Result<Vec<Record>> {
+    let path = store.journal_path(id);
+    let mut bytes = Vec::new();
+    let mut load = || -> std::io::Result<bool> {
+        let mut file = File::open(&path)?;
+        file.seek(SeekFrom::Start(read.bytes))?;
+        file.read_to_end(&mut bytes)?;
+        Ok(file.metadata()?.len() >= read.bytes)
+    };
+    if !load().wrap_err_with(|| format!("cannot read {}", path.display()))? {
+        return Err(damaged(store, id, "it was cut short while in use"));
+    }
+    match decode(&bytes) {
+        Ok((records, used)) => {
+            read.bytes += used as u64;
+            read.lines += records.len();
+            Ok(records)
+        }
+        Err(Undecodable::Newer(format)) => {
+            bail!(
+                "task {id} is stored in format {format}, and this loopdeck reads up to {FORMAT}; it was left as it is: upgrade loopdeck"
+            )
+        }
+        Err(Undecodable::Line(line, error)) => Err(damaged(
+            store,
+            id,
+            &format!("line {}: {error}", read.lines + line),
+        )),
+    }
+}
+
+#[derive(Debug)]
+enum Undecodable {
+    Newer(u32),
+    Line(usize, serde_json::Error),
+}
+
+/// The records of the whole lines, and their length in bytes. A torn last line is left out.
+fn decode(bytes: &[u8]) -> Result<(Vec<Record>, usize), Undecodable> {
+    #[derive(Deserialize)]
+    struct Version {
+        format: u32,
+    }
+    let whole = bytes
+        .iter()
+        .rposition(|byte| *byte == b'\n')
+        .map_or(0, |last| last + 1);
+    let mut records = Vec::new();
+    for (index, line) in bytes[..whole]
+        .split_inclusive(|byte| *byte == b'\n')
+        .enumerate()
+    {
+        match serde_json::from_slice::<Record>(line) {
+            Ok(record) if record.format <= FORMAT => records.push(record),
+            Ok(record) => return Err(Undecodable::Newer(record.format)),
+            Err(error) => {
+                return Err(match serde_json::from_slice::<Version>(line) {
+                    Ok(Version { format }) if format > FORMAT => Undecodable::Newer(format),
+                    _ => Undecodable::Line(index + 1, error),
+                });
+            }
+        }
+    }
+    Ok((records, whole))
+}
+
+fn damaged(store: &Store, id: &str, why: &str) -> color_eyre::Report {
+    eyre!(
+        "the journal of {id} is damaged ({why}): {}. Its commits are kept: `git for-each-ref {}` lists them",
+        store.journal_path(id).display(),
+        ref_for(id, "")
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::task::testing::{Play, policy};
+
+    fn played() -> Play {
+        let mut play = Play::new("add-retry", &["retries 三次"], policy());
+        play.launch().round(&["no backoff"]).round(&[]).stop();
+        play
+    }
+
+    fn stored(bytes: &[u8]) -> (tempfile::TempDir, Store) {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Store::new(dir.path());
+        files::write_atomically(&store.journal_path("add-retry"), bytes).unwrap();
+        (dir, store)
+    }
+
+    fn bytes_of(play: &Play) -> Vec<u8> {
+        play.records
+            .iter()
+            .flat_map(|record| encode(record).unwrap())
+            .collect()
+    }
+
+    #[test]
+    fn a_journal_cut_at_any_byte_reads_as_its_whole_lines() {
+        let play = played();
+        let bytes = bytes_of(&play);
+        for cut in 0..=bytes.len() {
+            let (records, used) = decode(&bytes[..cut]).unwrap();
+            let lines = bytes[..cut].iter().filter(|byte| **byte == b'\n').count();
+            assert_eq!(records, play.records[..lines]);
+            if used == cut && lines > 0 {
+                let task = Task::from_records(records).unwrap();
+                assert_eq!(
+                    task.status == crate::task::Status::Ready,
+                    cut == bytes.len()
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn an_append_replaces_a_torn_line() {
+        let mut bytes = bytes_of(&played());
+        bytes.extend(b"{\"format\":1,\"at\":\"20");
+        let (_dir, store) = stored(&bytes);
+        let notice = Event::Noticed {
+            text: "after".to_owned(),
+            caution: false,
+        };
+        Journal::open(&store, "add-retry")
+            .unwrap()
+            .append([notice])
+            .unwrap();
+        assert_eq!(
+            Journal::open(&store, "add-retry").unwrap().task().notices[0].text,
+            "after"
+        );
+    }
+
+    #[test]
+    fn a_newer_format_is_never_appended_to() {
+        let (_dir, store) = stored(&bytes_of(&played()));
+        let mut journal = Journal::open(&store, "add-retry").unwrap();
+        let path = store.journal_path("add-retry");
+        let newer = [
+            fs::read(&path).unwrap(),
+            b"{\"format\":2,\"what\":1}\n".to_vec(),
+        ]
+        .concat();
+        fs::write(&path, &newer).unwrap();
+        let error = journal.append([Event::KillRequested]).unwrap_err();
+        assert!(error.to_string().contains("upgrade loopdeck"), "{error}");
+        assert_eq!(fs::read(&path).unwrap(), newer);
+    }
+
+    #[test]
+    fn damage_names_its_line() {
+        let bytes =
+            String::from_utf8(bytes_of(&played()))
+                .unwrap()
+                .replacen("launched", "l\0unched", 1);
+        let (_dir, store) = stored(bytes.as_bytes());
+        let error = Journal::open(&store, "add-retry").err().unwrap();
+        assert!(error.to_string().contains("damaged (line 2"), "{error}");
+    }
+}

@@ -1,0 +1,128 @@
+//! Everything loopdeck keeps on disk, under `<git common dir>/loopdeck/`. `docs/storage.md` has the layout.
+
+mod account;
+mod files;
+mod journal;
+mod ledger;
+mod lock;
+mod memory;
+mod rows;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use color_eyre::eyre::Result;
+
+pub use account::Account;
+pub use files::{make_parent, stable_hash, tail, write_atomically};
+pub use journal::Journal;
+pub use lock::Lock;
+pub use memory::Memory;
+
+use crate::task::{StepRecord, check_id};
+
+#[derive(Clone, Debug)]
+pub struct Store {
+    root: PathBuf,
+}
+
+impl Store {
+    /// Nothing is made until something is written.
+    pub fn new(common_dir: &Path) -> Self {
+        Self {
+            root: common_dir.join("loopdeck"),
+        }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn task_dir(&self, id: &str) -> PathBuf {
+        self.root.join("tasks").join(id)
+    }
+
+    pub fn rows_dir(&self) -> PathBuf {
+        self.root.join("rows")
+    }
+
+    fn journal_path(&self, id: &str) -> PathBuf {
+        self.task_dir(id).join("journal.jsonl")
+    }
+
+    pub fn exists(&self, id: &str) -> bool {
+        check_id(id).is_ok() && self.journal_path(id).exists()
+    }
+
+    /// Every task's id, in no order. A folder without a journal yet may be among them.
+    pub fn ids(&self) -> Result<Vec<String>> {
+        files::names_in(&self.root.join("tasks"))
+    }
+
+    /// A step's `log`, `prompt.md` or `answer`, by the step's file stem.
+    pub fn step_file(&self, id: &str, stem: &str, ending: &str) -> PathBuf {
+        self.task_dir(id)
+            .join("steps")
+            .join(format!("{stem}.{ending}"))
+    }
+
+    pub fn log_of(&self, id: &str, step: &StepRecord) -> PathBuf {
+        self.step_file(id, &step.kind.file_stem(step.number), "log")
+    }
+
+    pub fn prompt_of(&self, id: &str, step: &StepRecord) -> PathBuf {
+        self.step_file(id, &step.kind.file_stem(step.number), "prompt.md")
+    }
+
+    /// The agent's final message, as it gave it.
+    pub fn answer_of(&self, id: &str, step: &StepRecord) -> PathBuf {
+        self.step_file(id, &step.kind.file_stem(step.number), "answer")
+    }
+
+    /// A round's `REVIEW.md` or `FIX-LOG.md`.
+    pub fn round_file(&self, id: &str, round: u32, name: &str) -> PathBuf {
+        self.task_dir(id)
+            .join("rounds")
+            .join(round.to_string())
+            .join(name)
+    }
+
+    /// Held by a task's runner for as long as it lives.
+    pub fn run_lock(&self, id: &str) -> PathBuf {
+        self.task_dir(id).join("run.lock")
+    }
+
+    /// Held until every process of a task's step is gone.
+    pub fn step_lock(&self, id: &str) -> PathBuf {
+        self.task_dir(id).join("step.lock")
+    }
+
+    /// A lock that the whole repository shares.
+    pub fn lock_path(&self, name: &str) -> PathBuf {
+        self.root.join("locks").join(name)
+    }
+
+    pub fn memory(&self) -> Memory {
+        Memory::new(self.root.join("memory"), self.lock_path("memory"))
+    }
+
+    fn key_path(&self, key: &str) -> PathBuf {
+        self.root.join("keys").join(stable_hash(key.as_bytes()))
+    }
+
+    /// The task that was added with this `--key`.
+    pub fn task_with_key(&self, key: &str) -> Option<String> {
+        let id = fs::read_to_string(self.key_path(key)).ok()?;
+        // The index is written first, so a crash can leave it naming no task or a later namesake.
+        let is_stale = !self.exists(&id)
+            || Journal::open(self, &id)
+                .is_ok_and(|journal| journal.task().spec.key.as_deref() != Some(key));
+        (!is_stale).then_some(id)
+    }
+
+    /// The outcome of a gate on the base, by commit and commands, shared by all tasks.
+    pub fn base_gate_file(&self, commit: &str, commands: &[String]) -> PathBuf {
+        let name = format!("{commit}-{}", stable_hash(commands.join("\0").as_bytes()));
+        self.root.join("base-gates").join(name)
+    }
+}

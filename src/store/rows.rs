@@ -1,0 +1,107 @@
+//! Each task's [`Row`], cached so that listing and scheduling fold no journal, and the set of
+//! tasks that the scheduler must look at. Both can be rebuilt from the journals.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use color_eyre::eyre::{Result, WrapErr};
+use jiff::Timestamp;
+
+use super::{Journal, Lock, Store, files};
+use crate::task::{Row, check_id};
+
+/// Another release may derive a row differently.
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
+
+/// The state of a journal that a cached row is true of: its length and time of change.
+#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(super) struct Stamp(u64, i64, i64);
+
+impl Stamp {
+    pub(super) fn of(journal: &Path) -> io::Result<Self> {
+        let meta = fs::metadata(journal)?;
+        Ok(Self(meta.len(), meta.mtime(), meta.mtime_nsec()))
+    }
+}
+
+impl Store {
+    fn row_path(&self, id: &str) -> PathBuf {
+        self.rows_dir().join(format!("{id}.json"))
+    }
+
+    fn active_path(&self, id: &str) -> PathBuf {
+        self.root.join("active").join(id)
+    }
+
+    /// A cache that cannot be written only costs time.
+    pub(super) fn cache_row(&self, row: &Row, stamp: Stamp) {
+        if let Ok(json) = serde_json::to_vec(&(RELEASE, stamp, row)) {
+            let _ = files::write_atomically(&self.row_path(&row.id), &json);
+        }
+    }
+
+    /// `None` if there is no such task. A damaged journal gives a row that says so.
+    pub fn row(&self, id: &str) -> Option<Row> {
+        check_id(id).ok()?;
+        let stamp = Stamp::of(&self.journal_path(id)).ok()?;
+        let json = fs::read(self.row_path(id)).unwrap_or_default();
+        if let Ok((RELEASE, cached_at, row)) = serde_json::from_slice::<(&str, Stamp, Row)>(&json)
+            && cached_at == stamp
+        {
+            return Some(row);
+        }
+        Some(match Journal::open(self, id) {
+            Ok(journal) => {
+                let row = journal.task().row();
+                self.cache_row(&row, stamp);
+                row
+            }
+            Err(error) => Row::damaged(
+                id,
+                format!("{error:#}"),
+                Timestamp::from_second(stamp.1).unwrap_or_default(),
+            ),
+        })
+    }
+
+    /// Every task, oldest first.
+    pub fn rows(&self) -> Result<Vec<Row>> {
+        let mut rows: Vec<Row> = self.ids()?.iter().filter_map(|id| self.row(id)).collect();
+        rows.sort_by_key(|row| row.added_at);
+        Ok(rows)
+    }
+
+    /// The tasks that are [`Row::is_active`], without reading any that has ended.
+    pub fn active_rows(&self) -> Result<Vec<Row>> {
+        let ids = files::names_in(&self.root.join("active"))?;
+        Ok(ids
+            .iter()
+            .filter_map(|id| self.row(id))
+            .filter(Row::is_active)
+            .collect())
+    }
+
+    /// Comes before the append that makes it true, so that a crash never hides a task.
+    pub(super) fn mark_active(&self, id: &str) -> Result<()> {
+        let path = self.active_path(id);
+        if !path.exists() {
+            files::make_parent(&path)
+                .and_then(|_| File::create(&path))
+                .wrap_err_with(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn mark_idle(&self, id: &str) {
+        let _ = fs::remove_file(self.active_path(id));
+    }
+
+    /// Whether a process holds the task's run lock. Asking takes that lock for a moment, so it is
+    /// done under the journal's lock, where no launch can mistake it for a runner.
+    pub fn has_live_runner(&self, id: &str) -> Result<bool> {
+        let _journal = self.lock_journal(id)?;
+        Ok(Lock::try_take(&self.run_lock(id))?.is_none())
+    }
+}
