@@ -1,0 +1,156 @@
+//! Gathers what the prompts are made from.
+
+use std::fs;
+
+use color_eyre::eyre::{Result, WrapErr};
+
+use super::Runner;
+use super::prompt::{Brief, CriterionBrief, FileBrief, FindingBrief, fenced};
+use crate::review::FixNote;
+use crate::task::{AgentSpec, Role, Round};
+use crate::{agent, store};
+
+/// A larger diff is handed over as a file.
+const MAX_INLINE_DIFF: usize = 256 * 1024;
+/// For all the files that one prompt shows whole.
+const MAX_INLINE_FILES: usize = 128 * 1024;
+const MAX_GATE_OUTPUT: u64 = 64 * 1024;
+
+impl Runner {
+    /// The parts that need no more than the task.
+    pub(super) fn brief(&mut self, role: Role) -> Result<Brief> {
+        let conventions = self.conventions()?;
+        let task = self.task();
+        let criteria = task.criteria.iter().map(|criterion| CriterionBrief {
+            id: criterion.id.clone(),
+            text: criterion.text.clone(),
+            waived: task.dismissals.criteria.contains(&criterion.id),
+        });
+        let rejections = task
+            .live_criteria()
+            .filter(|criterion| criterion.from_rejection);
+        let memory = task.policy.memory.max_bytes;
+        Ok(Brief {
+            round: self.round(),
+            task: task.spec.text.clone(),
+            // The reviewer grades a waived criterion too, so that restoring it needs no new review.
+            criteria: criteria
+                .filter(|criterion| role == Role::Review || !criterion.waived)
+                .collect(),
+            rejections: rejections
+                .map(|criterion| format!("{}: {}", criterion.id, criterion.text))
+                .collect(),
+            plan: task.approved_plan().unwrap_or_default().to_owned(),
+            note: task.note_for(role).unwrap_or_default().to_owned(),
+            conventions,
+            memory: self
+                .site
+                .store
+                .memory()
+                .for_prompt(memory)
+                .unwrap_or_default(),
+            may_teach: memory > 0,
+            ..Brief::default()
+        })
+    }
+
+    /// From the base branch: a maker can edit the worktree's copy.
+    fn conventions(&mut self) -> Result<Vec<FileBrief>> {
+        if self.conventions.is_none() {
+            let (repo, task) = (&self.site.repo, self.task());
+            let base = repo
+                .branch_tip(&task.spec.base)?
+                .unwrap_or(self.head()?.fork);
+            let mut files = repo.files_at(&base, &task.policy.conventions)?;
+            // One is often a link to the other.
+            files.dedup_by(|a, b| a.1 == b.1);
+            let brief = |(path, bytes): (String, Vec<u8>)| FileBrief {
+                path,
+                text: Some(String::from_utf8_lossy(&bytes).into_owned()),
+            };
+            self.conventions = Some(files.into_iter().map(brief).collect());
+        }
+        Ok(self.conventions.clone().unwrap_or_default())
+    }
+
+    /// The patch in a fence or, where it cannot go in a prompt whole and unaltered, in a file.
+    pub(super) fn hand_over_diff(&self, patch: &str, to: &AgentSpec) -> Result<String> {
+        if patch.is_empty() {
+            return Ok(String::new());
+        }
+        if patch.len() <= MAX_INLINE_DIFF && agent::inlines_verbatim(to.kind, patch) {
+            return Ok(fenced(patch));
+        }
+        let path = self.scratch().join("change.diff");
+        fs::write(&path, patch).wrap_err_with(|| format!("cannot write {}", path.display()))?;
+        Ok(format!(
+            "The diff has {} lines and is in this file. Read all of it:\n\n{}",
+            patch.lines().count(),
+            path.display()
+        ))
+    }
+
+    /// Those of `paths` that exist at the head, with as many texts as fit.
+    pub(super) fn files_in_full(&self, paths: &[String]) -> Result<Vec<FileBrief>> {
+        if paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut room = MAX_INLINE_FILES;
+        let brief = |(path, bytes): (String, Vec<u8>)| {
+            let text = String::from_utf8(bytes)
+                .ok()
+                .filter(|text| text.len() <= room && !text.contains('\0'));
+            room -= text.as_ref().map_or(0, String::len);
+            FileBrief { path, text }
+        };
+        Ok(self
+            .site
+            .repo
+            .files_at(&self.head()?.id, paths)?
+            .into_iter()
+            .map(brief)
+            .collect())
+    }
+
+    /// The end of what a step printed, as it printed it.
+    pub(super) fn output_of(&self, step: u32) -> String {
+        let Some(step) = self.task().step(step) else {
+            return String::new();
+        };
+        let log = self.site.store.log_of(self.task().id(), step);
+        match store::tail(&log, MAX_GATE_OUTPUT) {
+            Ok((text, 0)) => text,
+            Ok((text, skipped)) => {
+                let whole = self.scratch().join("gate.log");
+                let place = fs::hard_link(&log, &whole)
+                    .or_else(|_| fs::copy(&log, &whole).map(drop))
+                    .map_or(log, |()| whole);
+                format!(
+                    "[the first {skipped} bytes are left out here; all of it is in {}]\n{text}",
+                    place.display()
+                )
+            }
+            Err(error) => format!("[its output cannot be read: {error}]"),
+        }
+    }
+}
+
+/// The open findings of `round`, with the fixer's account of each where there is one.
+pub(super) fn findings_of(round: &Round, fixes: &[FixNote]) -> Vec<FindingBrief> {
+    let brief = |found: &crate::review::Tracked| {
+        let id = found.id.to_string();
+        FindingBrief {
+            fix: fixes
+                .iter()
+                .find(|fix| fix.id == id)
+                .map(super::message::account),
+            id,
+            severity: found.finding.severity.name(),
+            blocking: round.blocking.contains(&found.finding.severity),
+            title: found.finding.title.clone(),
+            detail: found.finding.detail.clone(),
+            place: found.finding.place(),
+        }
+    };
+    round.to_fix().into_iter().map(brief).collect()
+}

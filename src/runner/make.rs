@@ -1,0 +1,239 @@
+//! The steps that change the code: implement, fix and resolve.
+
+use color_eyre::eyre::{OptionExt, Result, eyre};
+
+use super::brief::findings_of;
+use super::call::Turn;
+use super::prompt::Brief;
+use super::{Flow, Runner, failed, message};
+use crate::agent::Access;
+use crate::git::{Author, Merged, Scan};
+use crate::review::{self, FixNote};
+use crate::store::write_atomically;
+use crate::task::{Files, GateResult, Outcome, Reason, Setback, Step, StepKind, Work};
+
+/// The task's change applied to today's base.
+struct Meeting {
+    base: String,
+    merged: Merged,
+}
+
+impl Runner {
+    pub(super) fn make(&mut self, work: Work) -> Result<Flow> {
+        self.base_before_step = self.site.repo.branch_tip(&self.task().spec.base)?;
+        let meeting = matches!(work, Work::Resolve | Work::FixMerge)
+            .then(|| self.meet_base())
+            .transpose()?;
+        let work = match &meeting {
+            Some(meeting) if !meeting.merged.conflicts.is_empty() => Work::Resolve,
+            Some(meeting) if work == Work::Resolve => return self.take_clean_merge(meeting),
+            _ => work,
+        };
+        let unfinished = self.unfinished_attempt(meeting.is_some());
+        self.agent_step(Step::Make(work).kind(), |runner, turn| {
+            if let Some(meeting) = &meeting {
+                runner.check_out(meeting)?;
+            }
+            let brief = Brief {
+                unfinished,
+                ..runner.maker_brief(work, meeting.as_ref(), turn)?
+            };
+            let answer = runner.ask(turn, &brief, Access::Write, None)?;
+            let scan = runner.scan()?;
+            match answer {
+                Ok(said) => runner.take_work(
+                    work,
+                    meeting.as_ref(),
+                    &scan,
+                    &String::from_utf8_lossy(&said),
+                ),
+                Err(outcome) => runner
+                    .save(&scan, "unfinished edits were saved")
+                    .map(|_| outcome),
+            }
+        })
+    }
+
+    fn meet_base(&self) -> Result<Meeting> {
+        let head = self.head()?;
+        let base = self
+            .base_before_step
+            .clone()
+            .ok_or_else(|| eyre!("the base branch {} no longer exists", self.task().spec.base))?;
+        Ok(Meeting {
+            merged: self.site.repo.merge(&head.fork, &base, &head.id)?,
+            base,
+        })
+    }
+
+    fn check_out(&self, meeting: &Meeting) -> Result<()> {
+        let head = self.head()?;
+        let parents = [head.id.as_str(), &meeting.base];
+        let draft = self.site.repo.commit_tree(
+            &meeting.merged.tree,
+            &parents,
+            "Unfinished merge",
+            Author::Loopdeck,
+        )?;
+        self.worktree()?
+            .restore(None, &draft, &self.task().keep_out)
+    }
+
+    /// The base has moved again and the conflict is gone, so no agent is needed.
+    fn take_clean_merge(&mut self, meeting: &Meeting) -> Result<Flow> {
+        self.begin(StepKind::Resolve, None)?
+            .line("the change now merges without a conflict");
+        self.check_out(meeting)?;
+        let outcome = self.take_work(Work::Resolve, Some(meeting), &self.scan()?, "")?;
+        self.end(outcome)
+    }
+
+    /// What a maker should know of an attempt at this step that did not count.
+    fn unfinished_attempt(&self, starts_again: bool) -> String {
+        match &self.task().course.setback {
+            Some(Setback::Failed { reason: Reason::NoChange | Reason::Conflict, message, .. }) => {
+                format!("The last attempt at this step did not count: {message}.")
+            }
+            _ if self.task().files == Files::HalfDone && !starts_again => {
+                "An attempt at this step was cut short. Any uncommitted edits in the worktree are its: check them, and finish the work.".to_owned()
+            }
+            _ => String::new(),
+        }
+    }
+
+    fn maker_brief(&mut self, work: Work, meeting: Option<&Meeting>, turn: &Turn) -> Result<Brief> {
+        let mut brief = self.brief(turn.role)?;
+        let (task, repo, head) = (self.task(), &self.site.repo, self.head()?);
+        match (work, meeting) {
+            (Work::Resolve, Some(meeting)) => {
+                brief.conflicts = meeting.merged.conflicts.clone();
+                brief.task_commits = repo.log(&head.fork, &head.id)?;
+                brief.base_commits = repo.log(&head.fork, &meeting.base)?;
+            }
+            (Work::FixMerge, Some(meeting)) => {
+                brief.gate_output = task
+                    .course
+                    .merge_failure
+                    .map(|step| self.output_of(step))
+                    .unwrap_or_default();
+                brief.diff = self.hand_over_diff(
+                    &repo.diff(&meeting.base, &meeting.merged.tree)?.patch,
+                    &turn.agent,
+                )?;
+            }
+            (Work::Fix | Work::FixGate, _) => {
+                let round = task.rounds.last().ok_or_eyre("there is no round to fix")?;
+                if let Some(gate) = round
+                    .gate
+                    .as_ref()
+                    .filter(|gate| gate.result == GateResult::Failed)
+                {
+                    brief.gate_output = self.output_of(gate.step);
+                }
+                brief.findings = findings_of(round, &[]);
+                let grades = round
+                    .review()
+                    .into_iter()
+                    .flat_map(|review| &review.criteria);
+                brief.unmet = grades
+                    .filter(|grade| round.unmet().contains(&grade.id))
+                    .map(message::grade)
+                    .collect();
+                let mut named: Vec<String> = round
+                    .to_fix()
+                    .iter()
+                    .filter_map(|found| found.finding.file.clone())
+                    .collect();
+                let mut seen = std::collections::HashSet::new();
+                named.retain(|path| seen.insert(path.clone()));
+                brief.files = self.files_in_full(&named)?;
+                brief.diff = self.hand_over_diff(&self.change()?.patch, &turn.agent)?;
+            }
+            _ => {}
+        }
+        Ok(brief)
+    }
+
+    /// Commits what a maker did, if it did anything that can be reviewed.
+    fn take_work(
+        &mut self,
+        work: Work,
+        meeting: Option<&Meeting>,
+        scan: &Scan,
+        said: &str,
+    ) -> Result<Outcome> {
+        let head = self.head()?;
+        let fixes = match (work, self.task().rounds.last()) {
+            (Work::Fix, Some(round)) => round.account_of(&review::read_fixes(said)),
+            _ => Vec::new(),
+        };
+        if work == Work::Fix {
+            self.write_fix_log(&fixes)?;
+        }
+        if let Some(meeting) = meeting {
+            let marked = self.site.repo.conflict_markers(&meeting.base, &scan.tree)?;
+            let left: Vec<&str> = marked
+                .iter()
+                .filter(|path| meeting.merged.conflicts.contains(path))
+                .map(String::as_str)
+                .collect();
+            if !left.is_empty() {
+                return self.turn_down(failed(
+                    Reason::Conflict,
+                    format!("conflict markers remain in {}", left.join(", ")),
+                ));
+            }
+        }
+        let before = meeting.map_or(&head.tree, |meeting| &meeting.merged.tree);
+        if scan.tree == *before && work != Work::Resolve {
+            return self.turn_down(match self.task().disputes_all(&fixes) {
+                true => Outcome::Disputed(fixes),
+                false => failed(Reason::NoChange, "the agent changed no file"),
+            });
+        }
+        if scan.tree == self.tree_of_base(meeting.map_or(&head.fork, |meeting| &meeting.base))? {
+            return self.turn_down(failed(
+                Reason::NoChange,
+                "the agent undid the whole change, and an empty diff cannot be reviewed",
+            ));
+        }
+        let text = message::round_commit(self.task(), work, self.round(), &fixes);
+        let commit = self.commit(scan, &text, meeting.map(|meeting| meeting.base.as_str()))?;
+        Ok(Outcome::Made {
+            work,
+            commit,
+            fixes,
+            lessons: review::read_lessons(said),
+        })
+    }
+
+    fn turn_down(&mut self, outcome: Outcome) -> Result<Outcome> {
+        self.tidy("an attempt that did not count was set aside")?;
+        self.journal.append([crate::task::Event::Restored])?;
+        Ok(outcome)
+    }
+
+    fn tree_of_base(&self, commit: &str) -> Result<String> {
+        let starts = self
+            .task()
+            .rounds
+            .iter()
+            .map(|round| &round.from)
+            .chain(&self.task().head);
+        match starts.into_iter().find(|known| known.id == commit) {
+            Some(known) => Ok(known.tree.clone()),
+            None => self.site.repo.tree_of(commit),
+        }
+    }
+
+    fn write_fix_log(&self, fixes: &[FixNote]) -> Result<()> {
+        let path = self
+            .site
+            .store
+            .round_file(self.task().id(), self.round(), "FIX-LOG.md");
+        write_atomically(
+            &path,
+            message::fix_log(self.task(), self.round(), fixes).as_bytes(),
+        )
+    }
+}

@@ -1,0 +1,183 @@
+//! The texts that loopdeck writes: commit messages, fix logs and pull requests.
+
+use crate::review::{CriterionGrade, FixNote, FixOutcome};
+use crate::task::{Round, Source, Task, Work};
+use crate::text::{count, one_line, truncate, without_controls};
+
+const SUBJECT_COLUMNS: usize = 72;
+
+pub fn subject(task: &Task) -> String {
+    truncate(&one_line(&task.spec.title), SUBJECT_COLUMNS)
+}
+
+/// Holds ids and no agent's words, because a blind reviewer can read the history.
+pub fn round_commit(task: &Task, work: Work, round: u32, fixes: &[FixNote]) -> String {
+    let fixed: Vec<&str> = fixes
+        .iter()
+        .filter(|fix| fix.outcome == FixOutcome::Fixed)
+        .map(|fix| fix.id.as_str())
+        .collect();
+    let base = &task.spec.base;
+    let subject = match work {
+        Work::Fix if !fixed.is_empty() => format!("Fix {}", fixed.join(", ")),
+        Work::Fix => "Revise after review".to_owned(),
+        Work::FixGate => "Make the gate pass".to_owned(),
+        Work::FixMerge => format!("Make the gate pass on top of {base}"),
+        Work::Resolve => format!("Merge {base}"),
+        _ => subject(task),
+    };
+    format!(
+        "{subject}\n\nRound {round} of loopdeck task {}.\n",
+        task.id()
+    )
+}
+
+/// "deferred: needs a migration".
+pub fn account(fix: &FixNote) -> String {
+    match &fix.reason {
+        Some(reason) => format!("{}: {reason}", fix.outcome.name()),
+        None => fix.outcome.name().to_owned(),
+    }
+}
+
+/// "AC1 is partial: no test".
+pub fn grade(grade: &CriterionGrade) -> String {
+    let evidence = grade
+        .evidence
+        .as_ref()
+        .map(|evidence| format!(": {evidence}"))
+        .unwrap_or_default();
+    format!(
+        "{} is {}{evidence}",
+        grade.id,
+        grade.status.name().replace('_', " ")
+    )
+}
+
+pub fn fix_log(task: &Task, round: u32, fixes: &[FixNote]) -> String {
+    let entry = |fix: &FixNote| {
+        let found = fix.id.parse().ok().and_then(|id| task.finding(id));
+        let title = found
+            .map(|found| format!(" ({})", one_line(&found.finding.title)))
+            .unwrap_or_default();
+        format!("- **{}**{title} {}\n", fix.id, one_line(&account(fix)))
+    };
+    format!(
+        "# Fixes in round {round}\n\n{}",
+        fixes.iter().map(entry).collect::<String>()
+    )
+}
+
+/// What the task asked, less a title that the subject already gives whole.
+fn description(task: &Task) -> String {
+    let text = without_controls(&task.spec.text);
+    let (first, rest) = text.trim().split_once('\n').unwrap_or((text.trim(), ""));
+    let repeats_subject = one_line(first.trim_start_matches('#')) == subject(task);
+    if repeats_subject { rest } else { &text }.trim().to_owned()
+}
+
+fn review_history(task: &Task, landed: &Round) -> String {
+    let rounds = &task.rounds[..landed.number as usize];
+    let counts: Vec<String> = rounds
+        .iter()
+        .filter_map(Round::blocking_count)
+        .map(|count| count.to_string())
+        .collect();
+    match landed.blocking_count() {
+        None => "The last change was approved without a review.".to_owned(),
+        Some(_) => format!(
+            "Blocking findings over {}: {}.",
+            count(counts.len(), "review"),
+            counts.join(", ")
+        ),
+    }
+}
+
+fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
+    let parts: Vec<String> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+    parts.join("\n\n") + "\n"
+}
+
+fn closes(task: &Task) -> String {
+    match &task.spec.source {
+        Source::Issue { url } => format!("Closes {url}"),
+        _ => String::new(),
+    }
+}
+
+pub fn landing_commit(task: &Task, landed: &Round) -> String {
+    let criteria: Vec<String> = task
+        .live_criteria()
+        .map(|criterion| format!("\n- {}", one_line(&criterion.text)))
+        .collect();
+    let criteria = if criteria.is_empty() {
+        String::new()
+    } else {
+        format!("Acceptance criteria:{}", criteria.concat())
+    };
+    let trailer = format!("Loopdeck-Task: {}", task.id());
+    paragraphs([
+        subject(task),
+        description(task),
+        criteria,
+        review_history(task, landed),
+        closes(task),
+        trailer,
+    ])
+}
+
+pub fn pull_request(task: &Task, landed: &Round) -> String {
+    let cell = |text: &str| one_line(text).replace('|', "\\|");
+    let mut criteria = String::new();
+    for criterion in &task.criteria {
+        let grade = landed.review().and_then(|review| {
+            review
+                .criteria
+                .iter()
+                .find(|grade| grade.id == criterion.id)
+        });
+        let status = match task.dismissals.criteria.contains(&criterion.id) {
+            true => "dismissed",
+            false => grade.map_or("not graded", |grade| grade.status.name()),
+        };
+        let evidence = grade
+            .and_then(|grade| grade.evidence.as_deref())
+            .unwrap_or_default();
+        criteria += &format!(
+            "\n| {} | {} | {status} | {} |",
+            criterion.id,
+            cell(&criterion.text),
+            cell(evidence)
+        );
+    }
+    if !criteria.is_empty() {
+        criteria.insert_str(
+            0,
+            "## Acceptance criteria\n\n| Id | Criterion | Status | Evidence |\n|---|---|---|---|",
+        );
+    }
+    let mut rounds =
+        "## Review rounds\n\n| Round | Gate | Verdict | Blocking |\n|---|---|---|---|".to_owned();
+    for round in &task.rounds[..landed.number as usize] {
+        let gate = round.gate_result().map_or("not run", |gate| gate.name());
+        let verdict = round
+            .review()
+            .map_or("not reviewed", |review| review.verdict.name());
+        let blocking = round
+            .blocking_count()
+            .map(|count| count.to_string())
+            .unwrap_or_default();
+        rounds += &format!("\n| {} | {gate} | {verdict} | {blocking} |", round.number);
+    }
+    let cautions: String = task
+        .cautions_for(landed)
+        .iter()
+        .map(|caution| format!("\n- {}", one_line(caution)))
+        .collect();
+    let cautions = if cautions.is_empty() {
+        cautions
+    } else {
+        format!("## Cautions\n{cautions}")
+    };
+    paragraphs([description(task), criteria, rounds, cautions, closes(task)])
+}

@@ -1,0 +1,264 @@
+//! Turns what a role may know into its prompt. Task text is only ever a value, never a template.
+
+use color_eyre::eyre::{Result, WrapErr, bail, eyre};
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::Serde;
+use minijinja::{AutoEscape, Environment, UndefinedBehavior};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::task::{CustomPrompt, Policy, Role};
+
+const CONTEXT: &str = include_str!("../../assets/prompts/parts/context.md");
+const ANSWER: &str = include_str!("../../assets/prompts/parts/answer.md");
+const AGAIN: &str = include_str!("../../assets/prompts/parts/again.md");
+
+/// All that any role is told. [`variables`] decides who is told what.
+#[derive(Default, Serialize)]
+pub struct Brief {
+    pub round: u32,
+    pub task: String,
+    pub criteria: Vec<CriterionBrief>,
+    pub rejections: Vec<String>,
+    pub objections: Vec<String>,
+    pub plan: String,
+    pub note: String,
+    pub conventions: Vec<FileBrief>,
+    pub memory: String,
+    pub may_teach: bool,
+    pub findings: Vec<FindingBrief>,
+    pub unmet: Vec<String>,
+    pub conflicts: Vec<String>,
+    pub task_commits: String,
+    pub base_commits: String,
+    pub gate_output: String,
+    pub gate_commands: Vec<String>,
+    pub changed_files: Vec<String>,
+    /// The diff in a fence, or where to read it.
+    pub diff: String,
+    pub files: Vec<FileBrief>,
+    pub blocking: Vec<&'static str>,
+    pub may_repair: bool,
+    pub unreadable: String,
+    pub unfinished: String,
+}
+
+#[derive(Serialize)]
+pub struct CriterionBrief {
+    pub id: String,
+    pub text: String,
+    pub waived: bool,
+}
+
+#[derive(Clone, Serialize)]
+pub struct FileBrief {
+    pub path: String,
+    pub text: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct FindingBrief {
+    pub id: String,
+    pub severity: &'static str,
+    pub blocking: bool,
+    pub title: String,
+    pub detail: Option<String>,
+    pub place: Option<String>,
+    pub fix: Option<String>,
+}
+
+/// What each role may be told. Nothing else reaches its prompt, whoever wrote the template.
+fn variables(role: Role) -> Vec<&'static str> {
+    let own = match role {
+        Role::Plan => "task criteria conventions memory plan objections",
+        Role::Implement => "task criteria conventions memory may_teach plan rejections unfinished",
+        Role::Review => {
+            "task criteria conventions plan diff changed_files files gate_output gate_commands findings blocking may_repair unreadable"
+        }
+        Role::Fix => {
+            "criteria conventions memory may_teach findings unmet gate_output diff files unfinished"
+        }
+        Role::Resolve => "task conflicts task_commits base_commits unfinished",
+    };
+    own.split(' ').chain(["role", "round", "note"]).collect()
+}
+
+fn instructions(role: Role) -> &'static str {
+    match role {
+        Role::Plan => include_str!("../../assets/prompts/plan.md"),
+        Role::Implement => include_str!("../../assets/prompts/implement.md"),
+        Role::Review => include_str!("../../assets/prompts/review.md"),
+        Role::Fix => include_str!("../../assets/prompts/fix.md"),
+        Role::Resolve => include_str!("../../assets/prompts/resolve.md"),
+    }
+}
+
+/// In a fence that nothing inside can close.
+pub fn fenced(text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{}\n{fence}", text.trim_end_matches('\n'))
+}
+
+fn environment() -> Result<Environment<'static>> {
+    let mut environment = Environment::new();
+    environment.set_syntax(
+        SyntaxConfig::builder()
+            .trim_blocks(true)
+            .keep_trailing_newline(true)
+            .build()?,
+    );
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_auto_escape_callback(|_| AutoEscape::None);
+    environment.add_filter("fenced", fenced);
+    Ok(environment)
+}
+
+/// Whether the user's file is a template. One that uses no variable is plain instructions.
+fn is_template(role: Role, custom: &CustomPrompt) -> Result<bool> {
+    let environment = environment()?;
+    let used = match environment.template_from_str(&custom.text) {
+        Ok(template) => template.undeclared_variables(false),
+        Err(_) if custom.skill => return Ok(false),
+        Err(error) => bail!(
+            "{} is not a valid template: {error}; put literal braces between {{% raw %}} and {{% endraw %}}",
+            custom.name
+        ),
+    };
+    let known = [variables(role), vec!["context", "answer"]].concat();
+    let is_known = |name: &&String| {
+        known.contains(&name.as_str()) || environment.globals().any(|(global, _)| global == *name)
+    };
+    if custom.skill && !used.iter().any(|name| is_known(&name)) {
+        return Ok(false);
+    }
+    match used.iter().filter(|name| !is_known(name)).min() {
+        Some(name) => bail!(
+            "{} uses `{name}`, which the {} role is not given; it has: {}",
+            custom.name,
+            role.name(),
+            known.join(", ")
+        ),
+        None => Ok(!used.is_empty() || custom.text.contains("{% raw %}")),
+    }
+}
+
+/// Finds a wrong template before any work is paid for.
+pub fn check(policy: &Policy) -> Result<()> {
+    for role in Role::ALL {
+        if let Some(custom) = &policy.roles.get(role).prompt {
+            is_template(role, custom)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn render(role: Role, custom: Option<&CustomPrompt>, brief: &Brief) -> Result<String> {
+    let Value::Object(mut values) = serde_json::to_value(brief)? else {
+        bail!("a brief is always an object");
+    };
+    let allowed = variables(role);
+    for (name, value) in &mut values {
+        if !allowed.contains(&name.as_str()) {
+            *value = Value::Null;
+        }
+    }
+    values.insert("role".to_owned(), role.name().into());
+    let environment = environment()?;
+    let fill = |template: &str, values: &serde_json::Map<String, Value>| {
+        environment
+            .render_str(template, Serde(values))
+            .map_err(|error| eyre!("{error}"))
+    };
+    let (context, answer, again) = (
+        fill(CONTEXT, &values)?,
+        fill(ANSWER, &values)?,
+        fill(AGAIN, &values)?,
+    );
+    let body = match custom {
+        Some(custom) if is_template(role, custom)? => {
+            values.insert("context".to_owned(), context.into());
+            values.insert("answer".to_owned(), answer.clone().into());
+            let text = fill(&custom.text, &values)
+                .wrap_err_with(|| format!("cannot fill in {}", custom.name))?;
+            // A template may leave the format out, but not once an answer was unreadable.
+            let lacks_format = !brief.unreadable.is_empty() && !text.contains(&answer);
+            text + if lacks_format { &answer } else { "" }
+        }
+        Some(custom) => format!("{}\n{context}{answer}", custom.text.trim_end()),
+        None => fill(instructions(role), &values)? + &context + &answer,
+    };
+    // Fixed text first: some agents take a leading "/" for a command.
+    Ok(format!("# Your role: {}\n\n{body}{again}", role.name()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn custom(text: &str, skill: bool) -> CustomPrompt {
+        CustomPrompt {
+            name: "mine.md".to_owned(),
+            text: text.to_owned(),
+            skill,
+        }
+    }
+
+    fn brief() -> Brief {
+        Brief {
+            task: "THE-TASK {{ 7 * 7 }}".to_owned(),
+            memory: "THE-MEMORY".to_owned(),
+            plan: "THE-PLAN".to_owned(),
+            ..Brief::default()
+        }
+    }
+
+    #[test]
+    fn each_role_is_told_only_its_share() {
+        let told = |role| {
+            let prompt = render(role, None, &brief()).unwrap();
+            ["THE-TASK {{ 7 * 7 }}", "THE-MEMORY", "THE-PLAN"].map(|part| prompt.contains(part))
+        };
+        assert_eq!(told(Role::Implement), [true, true, true]);
+        assert_eq!(told(Role::Review), [true, false, true]);
+        assert_eq!(told(Role::Fix), [false, true, false]);
+        assert_eq!(told(Role::Resolve), [true, false, false]);
+    }
+
+    #[test]
+    fn a_template_cannot_ask_for_more() {
+        let error =
+            render(Role::Review, Some(&custom("{{ memory }}", false)), &brief()).unwrap_err();
+        assert!(
+            error.to_string().contains("mine.md uses `memory`"),
+            "{error}"
+        );
+    }
+
+    #[test]
+    fn a_template_is_the_whole_prompt_and_a_skill_gets_the_context() {
+        let template = render(
+            Role::Review,
+            Some(&custom("/go {{ plan }}", false)),
+            &brief(),
+        )
+        .unwrap();
+        assert_eq!(template, "# Your role: review\n\n/go THE-PLAN");
+        let skill = render(
+            Role::Review,
+            Some(&custom("Mind ${{ secrets.X }}.", true)),
+            &brief(),
+        )
+        .unwrap();
+        assert!(
+            skill.contains("Mind ${{ secrets.X }}.")
+                && skill.contains("THE-TASK")
+                && skill.contains("\"verdict\"")
+        );
+    }
+
+    #[test]
+    fn fenced_text_cannot_close_its_fence() {
+        assert_eq!(fenced("a\n````\nb\n"), "`````\na\n````\nb\n`````");
+    }
+}

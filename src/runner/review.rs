@@ -1,0 +1,241 @@
+//! The review step.
+
+use color_eyre::eyre::{OptionExt, Result};
+use globset::{Glob, GlobSetBuilder};
+
+use super::brief::findings_of;
+use super::call::Turn;
+use super::prompt::Brief;
+use super::{Flow, Runner, failed};
+use crate::agent::Access;
+use crate::git::{Diff, FileStat};
+use crate::review::{self, Report};
+use crate::store::write_atomically;
+use crate::task::{
+    GateResult, Outcome, Reason, Repair, Reviewed, ReviewerMode, Role, Round, Setback, Size,
+    Source, Status, StepKind,
+};
+
+impl Runner {
+    pub(super) fn review(&mut self) -> Result<Flow> {
+        let diff = self.change()?;
+        if diff.files.is_empty() && !matches!(self.task().spec.source, Source::Paths(_)) {
+            return Ok(Flow::Stop(
+                Status::Attention(Reason::NoChange),
+                Some("the diff from the base is empty".to_owned()),
+            ));
+        }
+        let was_thrashing = self.task().trend().kind.is_thrash();
+        let flow = self.agent_step(StepKind::Review, |runner, turn| {
+            runner.have_reviewed(turn, diff)
+        })?;
+        if !was_thrashing && self.task().trend().kind.is_thrash() {
+            self.notify_of_thrash();
+        }
+        Ok(flow)
+    }
+
+    /// The task's whole change, from the merge base.
+    pub(super) fn change(&self) -> Result<Diff> {
+        let head = self.head()?;
+        self.site.repo.diff(&head.fork, &head.id)
+    }
+
+    fn have_reviewed(&mut self, turn: &mut Turn, mut diff: Diff) -> Result<Outcome> {
+        let brief = self.reviewer_brief(turn, &diff)?;
+        let access = if brief.may_repair {
+            Access::Write
+        } else {
+            Access::ReadOnly
+        };
+        let answer = self.ask(
+            turn,
+            &brief,
+            access,
+            Some(&review::schema(brief.may_repair)),
+        )?;
+        let report = answer.and_then(|said| self.read(&said));
+        let (repair, tampered) = match report {
+            Ok(_) if brief.may_repair => (self.take_repair(&mut diff)?, false),
+            _ => (
+                None,
+                self.tidy("the reviewer changed files, which was set aside")?,
+            ),
+        };
+        let report = match report {
+            Ok(report) => report,
+            Err(outcome) => return Ok(outcome),
+        };
+        let review = self.track(report)?;
+        let path = self
+            .site
+            .store
+            .round_file(self.task().id(), self.round(), "REVIEW.md");
+        write_atomically(&path, review::to_markdown(&review).as_bytes())?;
+        let protected = self.protected_among(&diff.files)?;
+        Ok(Outcome::Reviewed(Box::new(Reviewed {
+            review,
+            size: size_of(&diff.files),
+            protected,
+            repair,
+            tampered,
+        })))
+    }
+
+    fn reviewer_brief(&mut self, turn: &Turn, diff: &Diff) -> Result<Brief> {
+        let mut brief = self.brief(Role::Review)?;
+        let task = self.task();
+        let round = task
+            .rounds
+            .last()
+            .ok_or_eyre("there is no round to review")?;
+        let describe = |file: &FileStat| {
+            let from = file
+                .old_path
+                .as_ref()
+                .map(|old| format!("{old} -> "))
+                .unwrap_or_default();
+            format!("{from}{} (+{} -{})", file.path, file.added, file.removed)
+        };
+        brief.changed_files = diff.files.iter().map(describe).collect();
+        brief.diff = self.hand_over_diff(&diff.patch, &turn.agent)?;
+        brief.blocking = task
+            .policy
+            .rules
+            .blocking
+            .iter()
+            .map(|severity| severity.name())
+            .collect();
+        if let Some(gate) = round
+            .gate
+            .as_ref()
+            .filter(|gate| gate.result != GateResult::None)
+        {
+            brief.gate_output = self.output_of(gate.step);
+        }
+        if let Source::Paths(paths) = &task.spec.source {
+            brief.files = self.files_in_full(&self.site.repo.paths_at(&round.commit.id, paths)?)?;
+        }
+        match (task.policy.rules.reviewer, task.last_reviewed()) {
+            (ReviewerMode::Informed, Some(last)) => {
+                brief.findings = findings_of(last, &round.fixes)
+            }
+            (ReviewerMode::Repair, _) => {
+                (brief.may_repair, brief.gate_commands) = (true, task.policy.gate.commands.clone())
+            }
+            _ => {}
+        }
+        if let Some(Setback::Failed {
+            reason: Reason::UnreadableReview,
+            message,
+            ..
+        }) = &task.course.setback
+        {
+            brief.unreadable = message.clone();
+        }
+        Ok(brief)
+    }
+
+    fn read(&self, said: &[u8]) -> Result<Report, Outcome> {
+        let criteria: Vec<String> = self
+            .task()
+            .criteria
+            .iter()
+            .map(|criterion| criterion.id.clone())
+            .collect();
+        let mut report = review::read(said, &criteria)
+            .map_err(|why| failed(Reason::UnreadableReview, why.to_string()))?;
+        if let Some(workspace) = &self.task().workspace {
+            for root in [workspace.path.clone()]
+                .into_iter()
+                .chain(workspace.path.canonicalize())
+            {
+                report.relative_to(&root.to_string_lossy());
+            }
+        }
+        Ok(report)
+    }
+
+    fn track(&self, report: Report) -> Result<review::Review> {
+        let task = self.task();
+        let earlier: Vec<_> = task.rounds.iter().filter_map(Round::review).collect();
+        let reviewed_last = task.last_reviewed().map(|round| {
+            round
+                .repair()
+                .map_or(&round.commit.id, |repair| &repair.before)
+        });
+        // To the worktree's HEAD, which holds a repair: a finding that it mended is not unconfirmed.
+        let now = match task.policy.rules.reviewer {
+            ReviewerMode::Repair => self.worktree()?.head()?,
+            _ => self.head()?.id,
+        };
+        let changes = reviewed_last
+            .map(|then| self.site.repo.changes(then, &now))
+            .transpose()?;
+        Ok(review::track(
+            report,
+            &earlier,
+            changes.as_ref(),
+            task.next_finding_id(),
+        ))
+    }
+
+    /// Commits a `repair` reviewer's edits, and brings `diff` up to date.
+    fn take_repair(&mut self, diff: &mut Diff) -> Result<Option<Repair>> {
+        let (before, scan) = (self.head()?, self.scan()?);
+        if scan.tree == before.tree {
+            self.tidy("the reviewer made commits, which were set aside")?;
+            return Ok(None);
+        }
+        let commit = self.commit(
+            &scan,
+            &format!("Take the reviewer's repairs in round {}", self.round()),
+            None,
+        )?;
+        let repo = &self.site.repo;
+        let edits = repo.diff(&before.id, &commit.id)?.files;
+        let lines = |files: &[FileStat]| {
+            files
+                .iter()
+                .map(|file| f64::from(file.added) + f64::from(file.removed))
+                .sum::<f64>()
+        };
+        let limit = lines(&diff.files) * self.task().policy.rules.repair_share;
+        *diff = repo.diff(&commit.fork, &commit.id)?;
+        let large = lines(&edits) > limit || diff.files.is_empty();
+        Ok(Some(Repair {
+            lines: repo.changes(&before.id, &commit.id)?.files,
+            before: before.id,
+            commit,
+            large,
+        }))
+    }
+
+    fn protected_among(&self, files: &[FileStat]) -> Result<Vec<String>> {
+        let mut globs = GlobSetBuilder::new();
+        for pattern in &self.task().policy.rules.protected {
+            // A folder's name protects all that is in it.
+            let pattern = pattern.trim_matches('/');
+            globs
+                .add(Glob::new(pattern)?)
+                .add(Glob::new(&format!("{pattern}/**"))?);
+        }
+        let globs = globs.build()?;
+        let paths = files
+            .iter()
+            .flat_map(|file| file.old_path.iter().chain([&file.path]));
+        Ok(paths.filter(|path| globs.is_match(path)).cloned().collect())
+    }
+}
+
+fn size_of(files: &[FileStat]) -> Size {
+    Size {
+        files: files.len() as u32,
+        added: files
+            .iter()
+            .fold(0, |sum, file| file.added.saturating_add(sum)),
+        removed: files
+            .iter()
+            .fold(0, |sum, file| file.removed.saturating_add(sum)),
+    }
+}

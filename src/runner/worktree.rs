@@ -1,0 +1,188 @@
+//! Keeps a task's worktree and its journal in step, and loses nothing that is found there.
+
+use std::path::PathBuf;
+
+use color_eyre::eyre::{Result, eyre};
+
+use super::Runner;
+use super::site::SCRATCH;
+use crate::git::{Author, Scan, Worktree};
+use crate::task::{Commit, Event, Files, ref_for, short};
+
+impl Runner {
+    pub(super) fn worktree(&self) -> Result<Worktree> {
+        self.site.worktree_of(self.task()).ok_or_else(|| {
+            eyre!("its worktree was deleted or damaged; every commit is kept, and resuming makes the worktree again")
+        })
+    }
+
+    /// A folder outside the worktree for files that the current agent may read.
+    pub(super) fn scratch(&self) -> PathBuf {
+        self.task()
+            .workspace
+            .as_ref()
+            .map(|workspace| workspace.beside(SCRATCH))
+            .unwrap_or_default()
+    }
+
+    pub(super) fn scan(&self) -> Result<Scan> {
+        self.worktree()?.scan(&self.task().keep_out)
+    }
+
+    fn is_at_head(&self, scan: &Scan) -> Result<bool> {
+        let head = self.head()?;
+        Ok(scan.tree == head.tree
+            && scan.head == Some(head.id)
+            && scan.branch == Some(self.task().branch()))
+    }
+
+    /// Looks at what happened in the worktree while no runner was there.
+    pub(super) fn sync_worktree(&mut self) -> Result<()> {
+        let files = self.task().files;
+        if files == Files::Missing {
+            return Ok(());
+        }
+        if self.site.worktree_of(self.task()).is_none() {
+            let text =
+                "the worktree was gone, and is made again from the task's last commit".to_owned();
+            return self.journal.append([
+                Event::WorktreeGone,
+                Event::Noticed {
+                    text,
+                    caution: false,
+                },
+            ]);
+        }
+        // What is approved is a commit: later edits must not ride along.
+        if files == Files::Stale || self.task().approval.is_some() {
+            self.tidy("what the worktree held was set aside")?;
+            return self.journal.append([Event::Restored]);
+        }
+        let scan = self.scan()?;
+        if files == Files::HalfDone {
+            return self
+                .save(
+                    &scan,
+                    "unfinished edits were saved, and the next attempt builds on them",
+                )
+                .map(drop);
+        }
+        if scan.tree == self.head()?.tree {
+            return self
+                .tidy("the worktree had been switched or committed in")
+                .map(drop);
+        }
+        let commit = self.commit(&scan, "Take in edits made by hand", None)?;
+        let text = "edits made in the worktree were committed, to be gated and reviewed".to_owned();
+        self.journal.append([
+            Event::Edited(commit),
+            Event::Noticed {
+                text,
+                caution: false,
+            },
+        ])
+    }
+
+    /// Pins what `scan` holds beyond the head, and tells the user where. Returns whether it did.
+    pub(super) fn save(&mut self, scan: &Scan, what: &str) -> Result<bool> {
+        let Some(name) = self.site.save(self.task(), scan)? else {
+            return Ok(false);
+        };
+        self.notice(
+            format!(
+                "{what}: `git diff {} {name}` shows it",
+                short(&self.head()?.id)
+            ),
+            false,
+        )?;
+        Ok(true)
+    }
+
+    /// Sets any change aside and restores the head. Returns whether there was one.
+    pub(super) fn tidy(&mut self, what: &str) -> Result<bool> {
+        let scan = self.scan()?;
+        if self.is_at_head(&scan)? {
+            return Ok(false);
+        }
+        let saved = self.save(&scan, what)?;
+        self.restore_head()?;
+        Ok(saved)
+    }
+
+    pub(super) fn restore_head(&self) -> Result<()> {
+        self.worktree()?.restore(
+            Some(&self.task().branch()),
+            &self.head()?.id,
+            &self.task().keep_out,
+        )
+    }
+
+    /// Commits the scanned files on top of the head, and of `merged`, a later commit of the base.
+    /// An agent's own commits are kept out of the history, where a reviewer could read their words.
+    pub(super) fn commit(
+        &mut self,
+        scan: &Scan,
+        message: &str,
+        merged: Option<&str>,
+    ) -> Result<Commit> {
+        let head = self.head()?;
+        let brought_in = match merged {
+            Some(base) => Some(base.to_owned()),
+            None => self.keep_foreign_commits(scan, &head)?,
+        };
+        let brought_in = brought_in.filter(|base| *base != head.fork);
+        let parents: Vec<&str> = [&head.id]
+            .into_iter()
+            .chain(&brought_in)
+            .map(String::as_str)
+            .collect();
+        let id = self
+            .site
+            .repo
+            .commit_tree(&scan.tree, &parents, message, Author::Loopdeck)?;
+        let pin = ref_for(
+            self.task().id(),
+            &format!("step-{}-{}", self.task().steps.len(), short(&id)),
+        );
+        self.worktree()?.adopt(&self.task().branch(), &id, &pin)?;
+        Ok(Commit {
+            id,
+            tree: scan.tree.clone(),
+            fork: brought_in.unwrap_or(head.fork),
+        })
+    }
+
+    /// Pins commits that someone else made in the worktree. Returns the later commit of the base
+    /// that they merged or rebased onto, whose changes are not the task's.
+    fn keep_foreign_commits(&mut self, scan: &Scan, head: &Commit) -> Result<Option<String>> {
+        let Some(theirs) = scan.head.as_ref().filter(|commit| **commit != head.id) else {
+            return Ok(None);
+        };
+        let (repo, task) = (&self.site.repo, self.task());
+        repo.pin(
+            &ref_for(task.id(), &format!("saved-{}", short(theirs))),
+            theirs,
+        )?;
+        let Some(tip) = repo.branch_tip(&task.spec.base)? else {
+            return Ok(None);
+        };
+        if tip == *theirs
+            && self
+                .base_before_step
+                .as_ref()
+                .is_some_and(|before| *before != tip)
+        {
+            let text = format!(
+                "{} moved to {} while the agent worked, and so did the worktree: check that the agent did not move it",
+                task.spec.base,
+                short(&tip)
+            );
+            self.notice(text, true)?;
+            return Ok(None);
+        }
+        match repo.merge_base(theirs, &tip)? {
+            Some(shared) if repo.is_ancestor(&head.fork, &shared)? => Ok(Some(shared)),
+            _ => Ok(None),
+        }
+    }
+}
