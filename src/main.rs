@@ -1,23 +1,47 @@
+//! loopdeck: `docs/architecture.md` says how the modules fit together.
+
 mod agent;
+mod cli;
 mod config;
+mod deck;
 mod demo;
 mod forge;
 mod git;
 mod intake;
 mod process;
 mod review;
+mod runner;
+mod store;
 mod task;
 mod text;
 mod tui;
 
-fn main() -> std::process::ExitCode {
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
     process::init();
+    // loopdeck starts copies of itself, which have no use for the command line's parser.
     let mut args = std::env::args_os().skip(1);
-    if args
-        .next()
-        .is_some_and(|word| word == process::GUARD_COMMAND)
-    {
-        return process::guard_main(args);
+    let ran = match args.next().unwrap_or_default().to_str() {
+        Some(process::GUARD_COMMAND) => return process::guard_main(args),
+        Some(runner::RUN_COMMAND) => {
+            runner::runner_main(&args.next().unwrap_or_default().to_string_lossy())
+        }
+        Some(runner::SLEEP_COMMAND) => runner::sleeper_main(),
+        _ => {
+            // Only a panic, which is our fault and not the user's, gets a report with a backtrace.
+            color_eyre::config::HookBuilder::default()
+                .into_hooks()
+                .0
+                .install();
+            return cli::main();
+        }
+    };
+    match ran {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error:#}");
+            ExitCode::FAILURE
+        }
     }
-    std::process::ExitCode::SUCCESS
 }

@@ -5,6 +5,7 @@
 
 mod cancel;
 mod detach;
+mod editor;
 mod guard;
 mod id;
 mod job;
@@ -20,6 +21,7 @@ mod tests;
 
 pub use cancel::Cancel;
 pub use detach::{inherited_lock, spawn_detached};
+pub use editor::edit_text;
 pub use guard::{GUARD_COMMAND, guard_main};
 pub use id::ProcessId;
 pub use job::{Exit, Job, Stream};

@@ -1,0 +1,306 @@
+//! The commands that change something.
+
+use std::io::{IsTerminal, Read, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use color_eyre::eyre::{Result, WrapErr, bail, eyre};
+
+use super::output::{self, say};
+use super::{Exit, args};
+use crate::deck::{Approve, Deck, NewTasks, Origin, Rerun};
+use crate::process;
+use crate::task::{RerunFrom, Row, Status, Task, ref_for};
+use crate::text::{decode, printable};
+
+fn stdin() -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    std::io::stdin()
+        .read_to_end(&mut bytes)
+        .wrap_err("cannot read stdin")?;
+    Ok(bytes)
+}
+
+fn report(task: &Task) {
+    output::state(&task.row());
+    if task.status == Status::Ready {
+        task.cautions()
+            .iter()
+            .for_each(|caution| say(format!("  caution: {caution}")));
+    }
+    if let Some(advice) = task.advice() {
+        say(format!("  next: {advice}"));
+    }
+}
+
+pub fn add(deck: &Deck, new: args::New, out: &mut impl Write) -> Result<Vec<String>> {
+    let args::New {
+        text,
+        file,
+        issue,
+        branch,
+        paths,
+        id,
+        criteria,
+        base,
+        preset,
+        after,
+        key,
+        red_base,
+    } = new;
+    let origin = match (file, issue, branch) {
+        (Some(file), ..) if file == Path::new("-") => Origin::Stdin(stdin()?),
+        (Some(file), ..) => Origin::File(file),
+        (_, Some(issue), _) => Origin::Issue(issue),
+        (.., Some(name)) => Origin::Branch { name, text },
+        _ if !paths.is_empty() => Origin::Paths { paths, text },
+        _ => Origin::Text(text.unwrap_or_default()),
+    };
+    let added = deck.add(&NewTasks {
+        origin,
+        id,
+        criteria,
+        base,
+        preset,
+        after,
+        key,
+        red_base,
+    })?;
+    added.notes.iter().for_each(say);
+    // The tasks exist whether or not anyone reads their ids, and `run` must still wait for them.
+    let _ = added
+        .ids
+        .iter()
+        .try_for_each(|id| writeln!(out, "{id}"))
+        .and_then(|()| out.flush());
+    Ok(added.ids)
+}
+
+pub fn wait(deck: &Deck, ids: &[String], timeout: Option<Duration>) -> Result<Exit> {
+    // A log file gets each review's count; only a terminal gets every step.
+    let is_watched = std::io::stderr().is_terminal();
+    let mut reviews = std::collections::HashMap::new();
+    let waited = deck.wait(ids, timeout, |row| {
+        let count = row.counts.iter().flatten().count();
+        let has_new_review = reviews.insert(row.id.clone(), count).unwrap_or(0) != count;
+        if row.status.is_busy() && (is_watched || has_new_review) {
+            output::state(row);
+        }
+    })?;
+    for row in &waited.rows {
+        match deck.task(&row.id) {
+            Ok(task) => report(&task),
+            Err(_) => output::state(row),
+        }
+    }
+    Ok(if waited.timed_out {
+        say("the time is up; the loops go on");
+        Exit::TimedOut
+    } else if waited.rows.iter().all(|row| row.status.is_success()) {
+        Exit::Done
+    } else {
+        Exit::StoppedShort
+    })
+}
+
+pub fn approve(deck: &Deck, args: args::Approve) -> Result<Exit> {
+    let before = deck.task(&args.id)?;
+    let how = Approve {
+        commit: args.commit,
+        round: args.round,
+        force: args.force,
+        lessons: args.lessons,
+    };
+    if let Ok(round) = before.approvable(how.round, how.commit.as_deref(), how.force) {
+        before
+            .cautions_for(round)
+            .iter()
+            .for_each(|caution| output::warn(caution));
+    }
+    let task = deck.approve(&args.id, &how)?;
+    if before.waits_with_plan() {
+        say(format!("{}: the plan is approved", args.id));
+        return Ok(Exit::Done);
+    }
+    report(&task);
+    say_new_notices(&before, &task);
+    Ok(if task.status.has_ended() {
+        Exit::Done
+    } else {
+        Exit::StoppedShort
+    })
+}
+
+fn say_new_notices(before: &Task, after: &Task) {
+    after
+        .notices
+        .iter()
+        .skip(before.notices.len())
+        .for_each(|notice| say(format!("  {}", notice.text)));
+}
+
+pub fn reject(deck: &Deck, args: &args::Reject) -> Result<()> {
+    let before = deck.task(&args.id)?;
+    if args.discard {
+        let task = deck.discard(&args.id, &args.lessons)?;
+        report(&task);
+        say_new_notices(&before, &task);
+        return Ok(());
+    }
+    deck.reject(&args.id, &args.reasons)?;
+    say(match before.waits_with_plan() {
+        true => format!("{}: the planner goes again, with your reasons", args.id),
+        false => format!(
+            "{}: the implementer goes again, with your reasons as criteria",
+            args.id
+        ),
+    });
+    Ok(())
+}
+
+fn chosen(deck: &Deck, which: args::Which, applies: impl Fn(&Row) -> bool) -> Result<Vec<String>> {
+    if !which.all {
+        return Ok(which.ids);
+    }
+    let ids: Vec<String> = deck
+        .rows()?
+        .into_iter()
+        .filter(applies)
+        .map(|row| row.id)
+        .collect();
+    if ids.is_empty() {
+        say("that applies to no task");
+    }
+    Ok(ids)
+}
+
+pub fn kill(deck: &Deck, which: args::Which) -> Result<()> {
+    let ids = chosen(deck, which, Row::is_active)?;
+    let stopped = deck.kill(&ids)?;
+    for row in ids.iter().filter_map(|id| deck.row(id)) {
+        match stopped.contains(&row.id) {
+            true => output::state(&row),
+            false => say(format!(
+                "{} is {}, with nothing to stop",
+                row.id,
+                row.status.label()
+            )),
+        }
+    }
+    Ok(())
+}
+
+/// One task's refusal does not keep the others stopped.
+pub fn resume(deck: &Deck, args: args::Resume) -> Result<Exit> {
+    let mut exit = Exit::Done;
+    for id in chosen(deck, args.which, |row| row.status.is_resumable())? {
+        match deck.resume(&id, args.rounds, args.note.clone()) {
+            Ok(()) => say(format!("{id}: resumed")),
+            Err(error) => {
+                output::error(&error);
+                exit = Exit::Failed;
+            }
+        }
+    }
+    Ok(exit)
+}
+
+pub fn rerun(deck: &Deck, args: args::Rerun) -> Result<()> {
+    let from = match (args.review_only, args.gate_only) {
+        (true, _) => RerunFrom::Review,
+        (_, true) => RerunFrom::Gate,
+        _ => RerunFrom::Start,
+    };
+    let round = deck.rerun(
+        &args.id,
+        &Rerun {
+            round: args.round,
+            from,
+            agent: args.agent,
+            note: args.note,
+            keep_going: args.keep_going,
+        },
+    )?;
+    say(format!("{}: round {round} runs again", args.id));
+    Ok(())
+}
+
+pub fn dismiss(deck: &Deck, args: &args::Dismiss) -> Result<()> {
+    report(&match &args.reason {
+        Some(reason) => deck.dismiss(&args.id, &args.what, reason)?,
+        None => deck.restore(&args.id, &args.what)?,
+    });
+    Ok(())
+}
+
+pub fn plan(deck: &Deck, args: &args::Plan, out: &mut impl Write) -> Result<()> {
+    let task = deck.task(&args.id)?;
+    let Some(plan) = &task.plan else {
+        bail!(
+            "{} has no plan; `plan = \"ask\"` under [loop] asks for one",
+            args.id
+        );
+    };
+    let bytes = match &args.file {
+        Some(file) if file == Path::new("-") => stdin()?,
+        Some(file) => {
+            std::fs::read(file).wrap_err_with(|| format!("cannot read {}", file.display()))?
+        }
+        None if args.edit => {
+            task.check_waits_with_plan().map_err(|why| eyre!(why))?;
+            process::edit_text(&plan.text)?
+        }
+        None => return Ok(writeln!(out, "{}", printable(&plan.text))?),
+    };
+    deck.edit_plan(
+        &args.id,
+        &decode(&bytes).map_err(|why| eyre!("the new plan {why}; the old one was kept"))?,
+    )?;
+    say(format!(
+        "{0}: the plan is changed; `loopdeck approve {0}` starts the work",
+        args.id
+    ));
+    Ok(())
+}
+
+pub fn clean(deck: &Deck, dry_run: bool, out: &mut impl Write) -> Result<Exit> {
+    let cleaned = deck.clean(dry_run)?;
+    writeln!(
+        out,
+        "Disk used: {} in worktrees, {} in journals and logs",
+        size(cleaned.worktrees),
+        size(cleaned.store)
+    )?;
+    let verb = if dry_run { "Would free" } else { "Freed" };
+    for (id, bytes) in &cleaned.freed {
+        writeln!(out, "{verb} {} of {id}", size(*bytes))?;
+    }
+    if cleaned.freed.is_empty() {
+        writeln!(
+            out,
+            "No ended task holds anything; open tasks are never cleaned"
+        )?;
+    }
+    let refs = ref_for("ID", "");
+    writeln!(
+        out,
+        "Commits are kept: `git for-each-ref {refs}` lists a task's, and `git branch NAME REF` brings one back"
+    )?;
+    cleaned
+        .problems
+        .iter()
+        .for_each(|problem| output::warn(problem));
+    Ok(if cleaned.problems.is_empty() {
+        Exit::Done
+    } else {
+        Exit::Failed
+    })
+}
+
+fn size(bytes: u64) -> String {
+    match bytes {
+        ..1_000_000 => format!("{} kB", bytes.div_ceil(1000)),
+        1_000_000..1_000_000_000 => format!("{:.1} MB", bytes as f64 / 1e6),
+        _ => format!("{:.1} GB", bytes as f64 / 1e9),
+    }
+}

@@ -1,0 +1,359 @@
+//! The commands and their flags.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, Args, Parser, Subcommand};
+
+use super::install::task_ids;
+use crate::config::parse_duration;
+
+/// Run review-fix-gate loops of coding agents side by side, each in its own git worktree.
+///
+/// With no command, opens the dashboard. Loops go on when it is closed.
+#[derive(Parser)]
+#[command(
+    name = "loopdeck",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  loopdeck demo                     see it work, with scripted agents
+  loopdeck add \"Retry failed uploads\" --criterion \"at most three tries\"
+  loopdeck                          watch, steer and approve
+
+Exit codes: 0 done, 1 error or refusal, 2 usage, 3 a task stopped short, 4 --timeout passed"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    #[command(flatten)]
+    Task(TaskCommand),
+    /// Counts and trend of review files from anywhere; needs no repository
+    #[command(after_help = "Example:\n  loopdeck trend round-1.md round-2.md round-3.sarif")]
+    Trend {
+        /// JSON, Markdown or SARIF reviews, oldest first
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a shell's completion script, which also completes task ids
+    #[command(after_help = "Example:\n  echo 'source <(loopdeck completions bash)' >> ~/.bashrc")]
+    Completions {
+        #[arg(value_parser = ["bash", "elvish", "fish", "powershell", "zsh"])]
+        shell: String,
+    },
+    /// Print the manual page
+    #[command(after_help = "Example:\n  loopdeck man > ~/.local/share/man/man1/loopdeck.1")]
+    Man,
+}
+
+/// The commands that need a repository.
+#[derive(Subcommand)]
+pub enum TaskCommand {
+    /// Add tasks, print their ids and return at once
+    #[command(after_help = "\
+Examples:
+  loopdeck add \"Retry failed uploads\" --criterion \"at most three tries\"
+  loopdeck add --file backlog.toml
+  loopdeck add --issue 42 --preset routed
+  loopdeck add --branch my-feature --base main")]
+    Add(New),
+    /// Add tasks, then wait for them
+    #[command(
+        after_help = "Example:\n  id=$(loopdeck run \"Fix the flaky login test\") && loopdeck approve \"$id\""
+    )]
+    Run {
+        #[command(flatten)]
+        new: New,
+        /// Stop waiting after this long, such as 90s or 2h; the loops go on
+        #[arg(long, value_name = "D", value_parser = parse_duration)]
+        timeout: Option<Duration>,
+    },
+    /// Wait until no task can go on without a person
+    #[command(after_help = "Example:\n  loopdeck wait add-retry --timeout 30m")]
+    Wait {
+        /// The tasks to wait for [default: all that have not ended]
+        #[arg(value_name = "ID", add = task_ids())]
+        ids: Vec<String>,
+        /// Stop waiting after this long, such as 90s or 2h; the loops go on
+        #[arg(long, value_name = "D", value_parser = parse_duration)]
+        timeout: Option<Duration>,
+    },
+    /// List the tasks, with each round's blocking count
+    #[command(
+        after_help = "Example:\n  loopdeck list --json | jq -r '.[] | select(.state == \"ready\").id'"
+    )]
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show a task's rounds, findings and criteria
+    #[command(
+        after_help = "Example:\n  loopdeck show add-retry --json | jq '[.rounds[].blocking]'"
+    )]
+    Show {
+        #[arg(add = task_ids())]
+        id: String,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a task's change
+    #[command(
+        after_help = "Examples:\n  loopdeck diff add-retry --round 2\n  loopdeck diff add-retry --raw | git apply"
+    )]
+    Diff(Diff),
+    /// Print what a task's agents and gates did
+    #[command(
+        after_help = "Examples:\n  loopdeck log add-retry --follow\n  loopdeck log add-retry --step 4 --prompt"
+    )]
+    Log(Log),
+    /// Print the folder of a task's worktree
+    #[command(after_help = "Example:\n  cd \"$(loopdeck path add-retry)\"")]
+    Path {
+        #[arg(add = task_ids())]
+        id: String,
+    },
+    /// Print a task's plan, or change one that waits for approval
+    #[command(
+        after_help = "Example:\n  loopdeck plan add-retry --edit && loopdeck approve add-retry"
+    )]
+    Plan(Plan),
+    /// Land a task on its base, or approve its plan
+    #[command(
+        after_help = "Examples:\n  loopdeck approve add-retry --commit 3f9c2ab\n  loopdeck approve csv-export --round 2 --force"
+    )]
+    Approve(Approve),
+    /// Send a task or its plan back with reasons, or discard it
+    #[command(
+        after_help = "Examples:\n  loopdeck reject add-retry --reason \"use the existing backoff helper\"\n  loopdeck reject add-retry --discard"
+    )]
+    Reject(Reject),
+    /// Stop tasks, keeping their work; returns when their processes are gone
+    #[command(after_help = "Example:\n  loopdeck kill --all")]
+    Kill(Which),
+    /// Let stopped tasks go on, under the current config
+    #[command(after_help = "Example:\n  loopdeck resume csv-export --rounds 2")]
+    Resume(Resume),
+    /// Run one round again; the old attempt and later rounds are kept as superseded
+    #[command(
+        after_help = "Examples:\n  loopdeck rerun csv-export --round 2 --note \"leave the header alone\"\n  loopdeck rerun csv-export --review-only --agent codex"
+    )]
+    Rerun(Rerun),
+    /// Stop a finding or a criterion from blocking, or restore it
+    #[command(
+        after_help = "Examples:\n  loopdeck dismiss csv-export F3 --reason \"Excel needs the BOM\"\n  loopdeck dismiss csv-export F3 --undo"
+    )]
+    Dismiss(Dismiss),
+    /// Take a landing back, while it is the base's tip and not pushed
+    #[command(after_help = "Example:\n  loopdeck undo add-retry")]
+    Undo {
+        #[arg(add = task_ids())]
+        id: String,
+    },
+    /// Show the disk used, and remove the logs and worktrees of ended tasks
+    #[command(after_help = "Example:\n  loopdeck clean --dry-run")]
+    Clean {
+        /// Remove nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Rounds to clean, thrash rate, cost and time by preset, agent and role
+    #[command(after_help = "Example:\n  loopdeck stats --json | jq .by_agent")]
+    Stats {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print the repository's lessons, and where to edit them
+    #[command(after_help = "Example:\n  loopdeck memory")]
+    Memory,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("source").required(true).multiple(true).args(["text", "file", "issue", "branch", "paths"])))]
+#[command(group(ArgGroup::new("place").args(["file", "issue", "branch", "paths"])))]
+pub struct New {
+    /// What to do; the first line is the title. Put `--` before text that starts with a dash
+    #[arg(conflicts_with_all = ["file", "issue"])]
+    pub text: Option<String>,
+    /// A Markdown task or a TOML list of tasks; - is stdin
+    #[arg(long, value_name = "F")]
+    pub file: Option<PathBuf>,
+    /// A GitHub issue's number or address
+    #[arg(long, value_name = "N")]
+    pub issue: Option<String>,
+    /// Review and fix the work on this branch, which is left as it is
+    #[arg(long, value_name = "B")]
+    pub branch: Option<String>,
+    /// Review and fix these files or folders of the base
+    #[arg(long, value_name = "P", num_args = 1..)]
+    pub paths: Vec<PathBuf>,
+    /// The task's id [default: made from the title]
+    #[arg(long)]
+    pub id: Option<String>,
+    /// Something that must be true when it is done; repeatable
+    #[arg(long = "criterion", value_name = "C", allow_hyphen_values = true)]
+    pub criteria: Vec<String>,
+    /// The branch to start from and land on [default: the one checked out]
+    #[arg(long, value_name = "B")]
+    pub base: Option<String>,
+    /// The review method: default, adversarial, iterative, routed, repair or your own
+    #[arg(long, value_name = "P")]
+    pub preset: Option<String>,
+    /// Start only once this task has merged; repeatable
+    #[arg(long, value_name = "ID", add = task_ids())]
+    pub after: Vec<String>,
+    /// Add nothing if a task with this key exists, and print that task's id
+    #[arg(long, value_name = "K")]
+    pub key: Option<String>,
+    /// The task is to mend a failing base, so do not stop when the gate is red without it
+    #[arg(long)]
+    pub red_base: bool,
+}
+
+#[derive(Args)]
+pub struct Diff {
+    #[arg(add = task_ids())]
+    pub id: String,
+    /// Only what this round changed
+    #[arg(long, value_name = "N")]
+    pub round: Option<u32>,
+    /// Only what changed since you last rejected it
+    #[arg(long, conflicts_with = "round")]
+    pub since_rejection: bool,
+    /// The exact bytes, control characters included, for a pipe or a file
+    #[arg(long)]
+    pub raw: bool,
+}
+
+#[derive(Args)]
+pub struct Log {
+    #[arg(add = task_ids())]
+    pub id: String,
+    /// Go on printing until the task stops
+    #[arg(long, short)]
+    pub follow: bool,
+    /// Only this step, by the number in its heading
+    #[arg(long, value_name = "N", conflicts_with = "follow")]
+    pub step: Option<u32>,
+    /// The exact prompts, in place of the output
+    #[arg(long, conflicts_with = "follow")]
+    pub prompt: bool,
+}
+
+#[derive(Args)]
+pub struct Plan {
+    #[arg(add = task_ids())]
+    pub id: String,
+    /// Change it in $VISUAL or $EDITOR
+    #[arg(long)]
+    pub edit: bool,
+    /// Replace it with this file; - is stdin
+    #[arg(long, value_name = "F", conflicts_with = "edit")]
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Approve {
+    #[arg(add = task_ids())]
+    pub id: String,
+    /// Refuse unless this is the commit that would land
+    #[arg(long, value_name = "SHA")]
+    pub commit: Option<String>,
+    /// Land this round in place of the last
+    #[arg(long, value_name = "N")]
+    pub round: Option<u32>,
+    /// Land a round that is not clean; the gate must still pass
+    #[arg(long)]
+    pub force: bool,
+    /// Admit this proposed lesson, such as L1, to the repository's memory; repeatable
+    #[arg(long = "lesson", value_name = "L")]
+    pub lessons: Vec<String>,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("how").required(true).args(["reasons", "discard"])))]
+pub struct Reject {
+    #[arg(add = task_ids())]
+    pub id: String,
+    /// What is wrong; each reason becomes an acceptance criterion
+    #[arg(long = "reason", value_name = "TEXT", num_args = 1..)]
+    pub reasons: Vec<String>,
+    /// End the task; its work stays reachable under a ref
+    #[arg(long)]
+    pub discard: bool,
+    /// With --discard: admit this proposed lesson to the repository's memory; repeatable
+    #[arg(long = "lesson", value_name = "L", conflicts_with = "reasons")]
+    pub lessons: Vec<String>,
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct Which {
+    #[arg(value_name = "ID", add = task_ids())]
+    pub ids: Vec<String>,
+    /// Every task that it applies to
+    #[arg(long)]
+    pub all: bool,
+}
+
+#[derive(Args)]
+pub struct Resume {
+    #[command(flatten)]
+    pub which: Which,
+    /// Allow this many more rounds [default: up to max_rounds, and at least one]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub rounds: Option<u32>,
+    /// Something to tell the next agent
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub note: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Rerun {
+    #[arg(add = task_ids())]
+    pub id: String,
+    /// The round [default: the last]
+    #[arg(long, value_name = "N")]
+    pub round: Option<u32>,
+    /// Keep the round's commit, and only review it again
+    #[arg(long, conflicts_with = "gate_only")]
+    pub review_only: bool,
+    /// Keep the round's commit, and gate and review it again
+    #[arg(long)]
+    pub gate_only: bool,
+    /// The agent that makes the change or, where the commit is kept, reviews it
+    #[arg(long, value_name = "A")]
+    pub agent: Option<String>,
+    /// Something to tell that agent
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub note: Option<String>,
+    /// Go on looping after that round
+    #[arg(long = "continue")]
+    pub keep_going: bool,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("how").required(true).args(["reason", "undo"])))]
+pub struct Dismiss {
+    #[arg(add = task_ids())]
+    pub id: String,
+    /// Its id, such as F3 or AC2
+    #[arg(value_name = "FINDING|CRITERION")]
+    pub what: String,
+    /// Why it does not matter
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub reason: Option<String>,
+    /// Make it count again
+    #[arg(long)]
+    pub undo: bool,
+}

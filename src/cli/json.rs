@@ -1,0 +1,82 @@
+//! The JSON of `show` and `list`. Scripts are written against it: add fields, never rename one.
+
+use serde_json::{Value, json};
+
+use crate::deck::Deck;
+use crate::review::{self, FindingId};
+use crate::task::{Criterion, PlanState, Round, Row, Status, StepKind, Task};
+
+/// `task` is absent when its journal is damaged.
+pub fn task(deck: &Deck, row: &Row, task: Option<&Task>, with_findings: bool) -> Value {
+    let step = row.step.filter(|_| row.status == Status::Running);
+    let rounds = |rounds: &[Round]| -> Vec<Value> {
+        rounds.iter().map(|one| round(one, with_findings)).collect()
+    };
+    let list = |of: &dyn Fn(&Task) -> Vec<Value>| task.map(of).unwrap_or_default();
+    json!({
+        "id": row.id,
+        "title": row.title,
+        "state": row.status.name(),
+        "reason": row.status.reason(),
+        "step": step.map(|step| if step == StepKind::BaseGate { "gate" } else { step.name() }),
+        "summary": row.summary,
+        "base": task.map(|task| &task.spec.base),
+        "branch": crate::task::branch_for(&row.id),
+        "worktree": task.and_then(|task| deck.worktree_of(task)).map(|path| path.to_string_lossy().into_owned()),
+        "head": row.head.as_ref().map(|head| &head.id),
+        "cautions": task.map(Task::cautions).unwrap_or_default(),
+        "criteria": list(&|task| task.criteria.iter().map(|one| criterion(task, one)).collect()),
+        "rounds": list(&|task| rounds(&task.rounds)),
+        "trend": row.trend,
+        "cost_usd": row.usage.cost_usd,
+        "tokens": row.usage.tokens,
+        "cost_is_partial": task.is_some_and(Task::cost_is_partial),
+        "preset": task.map(|task| &task.policy.preset),
+        "after": task.map_or(&[][..], |task| &task.spec.after),
+        "added_at": row.added_at,
+        "updated_at": row.updated_at,
+        "resumes_at": row.wake_at.filter(|_| row.status.is_busy()),
+        "best_round": task.and_then(Task::best_round).map(|round| round.number),
+        "superseded": list(&|task| rounds(&task.superseded)),
+        "plan": task.and_then(|task| task.plan.as_ref()).map(|plan| json!({"text": plan.text, "approved": plan.state == PlanState::Approved})),
+        "lessons": list(&|task| task.lessons.iter().map(|lesson| json!({"id": lesson.id, "text": lesson.text, "source": lesson.source, "admitted": lesson.admitted})).collect()),
+        "notices": list(&|task| task.notices.iter().map(|notice| json!(notice.text)).collect()),
+        "merged_commit": task.and_then(|task| task.landing.as_ref()).filter(|_| row.status == Status::Merged).map(|landing| &landing.commit),
+        "pull_request": task.and_then(|task| task.pull_request.as_ref()),
+    })
+}
+
+fn criterion(task: &Task, criterion: &Criterion) -> Value {
+    let grade = task.grade_of(&criterion.id);
+    let status = match task.dismissals.criteria.contains(&criterion.id) {
+        true => Some("dismissed"),
+        false => grade.map(|grade| grade.status.name()),
+    };
+    json!({"id": criterion.id, "text": criterion.text, "status": status, "evidence": grade.and_then(|grade| grade.evidence.as_ref())})
+}
+
+fn round(round: &Round, with_findings: bool) -> Value {
+    let tally = round.tally.as_ref();
+    let mut value = json!({
+        "number": round.number,
+        "commit": round.commit.id,
+        "gate": round.gate_result().map(|gate| gate.name()),
+        "verdict": round.review().map(|review| review.verdict),
+        "blocking": tally.map(|tally| tally.blocking),
+        "new": tally.map(|tally| tally.new),
+        "carried": tally.map(|tally| tally.carried),
+        "returned": tally.map(|tally| tally.returned),
+        "resolved": tally.map(|tally| tally.resolved.len()),
+        "unconfirmed": tally.map_or(&[] as &[FindingId], |tally| &tally.unconfirmed),
+        "fixes": round.fixes,
+    });
+    if with_findings {
+        let reviewed = round.review().zip(tally);
+        value["findings"] = reviewed
+            .map(|(review, tally)| review::findings_json(review, tally))
+            .unwrap_or_default()
+            .into();
+        value["repairs"] = json!(round.review().map_or(&[][..], |review| &review.repairs));
+    }
+    value
+}

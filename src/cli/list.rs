@@ -1,0 +1,75 @@
+//! `loopdeck list`.
+
+use std::io::Write;
+use std::time::Duration;
+
+use color_eyre::eyre::Result;
+
+use super::json;
+use super::output::{self, BAD, BOLD, PLAIN, plain};
+use crate::deck::{Deck, Forecast};
+use crate::task::Row;
+use crate::text::{dollars, truncate};
+
+/// A list waits this long for trial merges; the dashboard finishes them in the background.
+const FORECAST_TIME: Duration = Duration::from_millis(300);
+/// So that a script which lists in a loop does not hammer GitHub.
+const PULL_REQUEST_AGE: Duration = Duration::from_secs(30);
+
+pub fn run(deck: &Deck, as_json: bool, out: &mut impl Write) -> Result<()> {
+    if let Err(error) = deck.refresh_pull_requests(PULL_REQUEST_AGE) {
+        output::warn(&format!("{error:#}"));
+    }
+    let rows = deck.rows()?;
+    if as_json {
+        let one = |row: &Row| match deck.task(&row.id) {
+            Ok(task) => json::task(deck, &task.row(), Some(&task), false),
+            Err(_) => json::task(deck, row, None, false),
+        };
+        return output::json(out, &rows.iter().map(one).collect::<Vec<_>>());
+    }
+    if rows.is_empty() {
+        output::say("No tasks yet. `loopdeck add \"what to do\"` starts one.");
+        return Ok(());
+    }
+    let (conflicts, _) = deck.forecast(&rows, FORECAST_TIME);
+    let cells = |row: &Row| {
+        let ahead = conflicts
+            .get(&row.id)
+            .map(|forecast| format!("; {}", conflict(row, forecast)));
+        vec![
+            (BOLD, row.id.clone()),
+            (output::style_of(row.status), row.status.label()),
+            plain(format!("{}/{}", row.round, row.round_limit)),
+            plain(output::counts(row)),
+            (
+                if row.trend.kind.is_thrash() {
+                    BAD
+                } else {
+                    PLAIN
+                },
+                row.trend.kind.name().to_owned(),
+            ),
+            plain(row.usage.cost_usd.map_or("-".to_owned(), dollars)),
+            plain(truncate(&row.summary, 80) + &ahead.unwrap_or_default()),
+        ]
+    };
+    let headings = [
+        "TASK", "STATE", "ROUND", "BLOCKING", "TREND", "COST", "SUMMARY",
+    ];
+    Ok(output::table(
+        out,
+        "",
+        &headings,
+        rows.iter().map(cells).collect(),
+    )?)
+}
+
+fn conflict(row: &Row, forecast: &Forecast) -> String {
+    let base = (!forecast.base.is_empty()).then_some(row.base.as_str());
+    let others: Vec<&str> = base
+        .into_iter()
+        .chain(forecast.tasks.iter().map(String::as_str))
+        .collect();
+    format!("will conflict with {}", truncate(&others.join(", "), 60))
+}

@@ -1,0 +1,96 @@
+//! The command line: arguments in, verbs called, results printed.
+
+mod act;
+mod args;
+mod diff;
+mod install;
+mod json;
+mod list;
+mod log;
+mod output;
+mod show;
+mod stats;
+mod trend;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+use color_eyre::eyre::{Result, WrapErr};
+
+use crate::deck::Deck;
+use args::{Cli, Command, TaskCommand};
+
+/// The exit codes that scripts rely on. clap gives 2 for wrong usage.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    StoppedShort = 3,
+    TimedOut = 4,
+}
+
+pub fn main() -> ExitCode {
+    install::complete_if_asked();
+    let command = Cli::parse().command;
+    let mut out = output::stdout();
+    let exit = match run(command, &mut out).and_then(|exit| Ok(out.flush().map(|()| exit)?)) {
+        Ok(exit) => exit,
+        // The reader has what it wanted, as with `| head`.
+        Err(error) if output::is_closed_pipe(&error) => Exit::Done,
+        Err(error) => {
+            let _ = out.flush();
+            output::error(&error);
+            Exit::Failed
+        }
+    };
+    ExitCode::from(exit as u8)
+}
+
+fn open_deck() -> Result<Deck> {
+    Deck::open(&std::env::current_dir().wrap_err("cannot find the current folder")?)
+}
+
+fn run(command: Option<Command>, out: &mut impl Write) -> Result<Exit> {
+    match command {
+        None => drop(open_deck()?),
+        Some(Command::Task(command)) => return run_in(&open_deck()?, command, out),
+        Some(Command::Completions { shell }) => install::completions(&shell, out)?,
+        Some(Command::Trend { files, json }) => {
+            return Ok(if trend::run(&files, json, out)? {
+                Exit::Done
+            } else {
+                Exit::Failed
+            });
+        }
+        Some(Command::Man) => install::man_page(out)?,
+    }
+    Ok(Exit::Done)
+}
+
+fn run_in(deck: &Deck, command: TaskCommand, out: &mut impl Write) -> Result<Exit> {
+    match command {
+        TaskCommand::Add(new) => drop(act::add(deck, new, out)?),
+        TaskCommand::Run { new, timeout } => {
+            return act::wait(deck, &act::add(deck, new, out)?, timeout);
+        }
+        TaskCommand::Wait { ids, timeout } => return act::wait(deck, &ids, timeout),
+        TaskCommand::List { json } => list::run(deck, json, out)?,
+        TaskCommand::Show { id, json } => show::run(deck, &id, json, out)?,
+        TaskCommand::Diff(args) => diff::run(deck, &args, out)?,
+        TaskCommand::Log(args) => log::run(deck, &args, out)?,
+        TaskCommand::Path { id } => show::path(deck, &id, out)?,
+        TaskCommand::Plan(args) => act::plan(deck, &args, out)?,
+        TaskCommand::Approve(args) => return act::approve(deck, args),
+        TaskCommand::Reject(args) => act::reject(deck, &args)?,
+        TaskCommand::Kill(which) => act::kill(deck, which)?,
+        TaskCommand::Resume(args) => return act::resume(deck, args),
+        TaskCommand::Rerun(args) => act::rerun(deck, args)?,
+        TaskCommand::Dismiss(args) => act::dismiss(deck, &args)?,
+        TaskCommand::Undo { id } => output::state(&deck.undo(&id)?.row()),
+        TaskCommand::Clean { dry_run } => return act::clean(deck, dry_run, out),
+        TaskCommand::Stats { json } => stats::run(deck, json, out)?,
+        TaskCommand::Memory => show::memory(deck, out)?,
+    }
+    Ok(Exit::Done)
+}

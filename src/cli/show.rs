@@ -1,0 +1,322 @@
+//! `loopdeck show`, `path` and `memory`.
+
+use std::io::{self, IsTerminal, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
+
+use color_eyre::eyre::{Result, bail};
+
+use super::json;
+use super::output::{self, BAD, BOLD, DIM, GOOD, PLAIN, WARNING, paint, plain, table};
+use crate::deck::Deck;
+use crate::review::Grade;
+use crate::task::{Reason, Round, Status, Task, short};
+use crate::text::{count, dollars, one_line, printable};
+
+pub fn run(deck: &Deck, id: &str, as_json: bool, out: &mut impl Write) -> Result<()> {
+    let row = deck.row(id);
+    if row.as_ref().is_some_and(|row| row.status == Status::PrOpen)
+        && let Err(error) = deck.refresh_pull_request(id, Duration::ZERO)
+    {
+        output::warn(&format!("{error:#}"));
+    }
+    let task = deck.task(id)?;
+    // A runner's death that a full disk kept from the journal shows only in the row.
+    let row = row
+        .filter(|row| row.updated_at == task.updated_at)
+        .unwrap_or_else(|| task.row());
+    if as_json {
+        return output::json(out, &json::task(deck, &row, Some(&task), true));
+    }
+    writeln!(out, "{}  {}", paint(BOLD, id), one_line(&task.spec.title))?;
+    writeln!(
+        out,
+        "{}  {}\n",
+        paint(output::style_of(row.status), row.status.label()),
+        printable(&row.summary)
+    )?;
+    facts(deck, &task, out)?;
+    criteria(&task, out)?;
+    rounds(&task, out)?;
+    if let Some(round) = task.last_reviewed() {
+        findings(&task, round, out)?;
+    }
+    section(out, "Cautions", task.cautions())?;
+    section(
+        out,
+        "Notices",
+        task.notices
+            .iter()
+            .filter(|notice| !notice.caution)
+            .map(|notice| notice.text.clone())
+            .collect(),
+    )?;
+    let proposed = task.lessons.iter().filter(|lesson| !lesson.admitted);
+    section(
+        out,
+        "Proposed lessons (--lesson admits one)",
+        proposed
+            .map(|lesson| format!("{} {} (from {})", lesson.id, lesson.text, lesson.source))
+            .collect(),
+    )?;
+    section(out, "The reviewer's answer", unreadable_answer(deck, &task))?;
+    section(
+        out,
+        "Plan",
+        task.plan
+            .iter()
+            .filter(|_| task.waits_with_plan())
+            .map(|plan| plan.text.clone())
+            .collect(),
+    )?;
+    Ok(section(out, "Next", task.advice().into_iter().collect())?)
+}
+
+fn heading(out: &mut impl Write, text: &str) -> io::Result<()> {
+    writeln!(out, "\n{}", paint(BOLD, text))
+}
+
+fn indented(out: &mut impl Write, indent: &str, text: &str) -> io::Result<()> {
+    printable(text)
+        .lines()
+        .try_for_each(|line| writeln!(out, "{indent}{line}"))
+}
+
+fn section(out: &mut impl Write, title: &str, items: Vec<String>) -> io::Result<()> {
+    if !items.is_empty() {
+        heading(out, title)?;
+    }
+    items.iter().try_for_each(|item| indented(out, "  ", item))
+}
+
+fn facts(deck: &Deck, task: &Task, out: &mut impl Write) -> io::Result<()> {
+    let trend = task.trend();
+    let at_least = if task.cost_is_partial() {
+        "at least "
+    } else {
+        ""
+    };
+    let cost = task.usage.cost_usd.map_or("unknown".to_owned(), |usd| {
+        format!("{at_least}{}", dollars(usd))
+    });
+    let tokens = task
+        .usage
+        .tokens
+        .map(|tokens| format!(", {tokens} tokens"))
+        .unwrap_or_default();
+    let size = task
+        .row()
+        .size
+        .map(|size| format!(", {size}"))
+        .unwrap_or_default();
+    let facts = [
+        ("base", Some(task.spec.base.clone())),
+        (
+            "head",
+            task.head
+                .as_ref()
+                .map(|head| format!("{}{size}", short(&head.id))),
+        ),
+        ("preset", Some(task.policy.preset.clone())),
+        (
+            "trend",
+            Some(format!("{}: {}", trend.kind.name(), trend.reason)),
+        ),
+        ("cost", Some(cost + &tokens)),
+        (
+            "worktree",
+            deck.worktree_of(task)
+                .map(|path| path.display().to_string()),
+        ),
+        (
+            "records",
+            Some(deck.files_of(task.id()).display().to_string()),
+        ),
+    ];
+    let rows = facts
+        .into_iter()
+        .filter_map(|(name, value)| Some(vec![(DIM, name.to_owned()), plain(value?)]));
+    table(out, "  ", &[], rows.collect())
+}
+
+fn criteria(task: &Task, out: &mut impl Write) -> io::Result<()> {
+    if !task.criteria.is_empty() {
+        heading(out, "Criteria")?;
+    }
+    let rows = task.criteria.iter().map(|criterion| {
+        let grade = task.grade_of(&criterion.id);
+        let status = match grade.map(|grade| grade.status) {
+            _ if task.dismissals.criteria.contains(&criterion.id) => (DIM, "dismissed"),
+            None => (DIM, "not graded"),
+            Some(Grade::Met) => (GOOD, "met"),
+            Some(other) => (BAD, other.name()),
+        };
+        let evidence = grade
+            .and_then(|grade| grade.evidence.as_ref())
+            .map(|evidence| format!(" ({evidence})"));
+        vec![
+            plain(&criterion.id),
+            (status.0, status.1.to_owned()),
+            plain(criterion.text.clone() + &evidence.unwrap_or_default()),
+        ]
+    });
+    table(out, "  ", &[], rows.collect())
+}
+
+fn rounds(task: &Task, out: &mut impl Write) -> io::Result<()> {
+    if task.rounds.is_empty() && task.superseded.is_empty() {
+        return Ok(());
+    }
+    heading(out, "Rounds")?;
+    let cells = |round: &Round| {
+        let mut cells = vec![
+            plain(round.number),
+            plain(short(&round.commit.id)),
+            plain(round.gate_result().map_or("-", |gate| gate.name())),
+            plain(
+                round
+                    .review()
+                    .map_or("not reviewed", |review| review.verdict.name()),
+            ),
+        ];
+        let counts = round.tally.iter().flat_map(|tally| {
+            [
+                tally.blocking,
+                tally.new,
+                tally.carried,
+                tally.returned,
+                tally.resolved.len(),
+            ]
+        });
+        cells.extend(counts.map(plain));
+        cells
+    };
+    let headings = [
+        "ROUND", "COMMIT", "GATE", "VERDICT", "BLOCKING", "NEW", "CARRIED", "RETURNED", "RESOLVED",
+    ];
+    table(
+        out,
+        "  ",
+        &headings,
+        task.rounds.iter().map(cells).collect(),
+    )?;
+    if !task.superseded.is_empty() {
+        heading(
+            out,
+            &format!("Superseded ({})", count(task.superseded.len(), "round")),
+        )?;
+        table(
+            out,
+            "  ",
+            &headings,
+            task.superseded.iter().map(cells).collect(),
+        )?;
+    }
+    Ok(())
+}
+
+fn findings(task: &Task, round: &Round, out: &mut impl Write) -> io::Result<()> {
+    let (Some(review), Some(tally)) = (round.review(), &round.tally) else {
+        return Ok(());
+    };
+    if !review.findings.is_empty() {
+        heading(out, &format!("Findings of round {}", round.number))?;
+    }
+    for (found, standing) in review.findings.iter().zip(&tally.standings) {
+        let finding = &found.finding;
+        let style = if tally.open.contains(&found.id) {
+            BAD
+        } else {
+            WARNING
+        };
+        let fixed = found
+            .on_fixed_lines
+            .then(|| "on lines that the last fix changed".to_owned());
+        let dismissal = task
+            .dismissal_notes
+            .get(&found.id.to_string())
+            .map(|note| format!("you said: {}", note.reason));
+        let marks: Vec<String> = [
+            Some(standing.name().to_owned()),
+            finding.place(),
+            fixed,
+            dismissal,
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
+        let (severity, title) = (
+            paint(style, finding.severity.name()),
+            paint(PLAIN, one_line(&finding.title)),
+        );
+        writeln!(
+            out,
+            "  {} {severity} {title} {}",
+            found.id,
+            paint(DIM, format!("({})", one_line(&marks.join(", "))))
+        )?;
+        indented(out, "      ", finding.detail.as_deref().unwrap_or_default())?;
+    }
+    let written = round
+        .repair()
+        .into_iter()
+        .flat_map(|repair| &repair.lines)
+        .map(|(file, lines)| {
+            let ranges: Vec<String> = lines
+                .iter()
+                .map(|range| {
+                    format!(
+                        "{}-{}",
+                        range.start,
+                        range.end.saturating_sub(1).max(range.start)
+                    )
+                })
+                .collect();
+            format!("it wrote {file}, lines {}", ranges.join(", "))
+        });
+    section(
+        out,
+        "Repaired by the reviewer",
+        review
+            .repairs
+            .iter()
+            .map(|repair| repair.title.clone())
+            .chain(written)
+            .collect(),
+    )
+}
+
+fn unreadable_answer(deck: &Deck, task: &Task) -> Vec<String> {
+    let step = task
+        .steps
+        .last()
+        .filter(|_| task.status == Status::Attention(Reason::UnreadableReview));
+    let answer = step.and_then(|step| std::fs::read(deck.answer_of(task.id(), step)).ok());
+    answer
+        .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        .into_iter()
+        .collect()
+}
+
+pub fn path(deck: &Deck, id: &str, out: &mut impl Write) -> Result<()> {
+    let task = deck.task(id)?;
+    let Some(path) = deck.worktree_of(&task) else {
+        bail!("{id} is {} and has no worktree now", task.status.label());
+    };
+    match io::stdout().is_terminal() {
+        true => write!(out, "{}", one_line(&path.to_string_lossy()))?,
+        false => out.write_all(path.as_os_str().as_bytes())?,
+    }
+    Ok(writeln!(out)?)
+}
+
+pub fn memory(deck: &Deck, out: &mut impl Write) -> Result<()> {
+    let memory = deck.memory();
+    write!(out, "{}", printable(&memory.index()))?;
+    out.flush()?;
+    output::say(format!(
+        "Makers are given {}, which you can edit.",
+        memory.index_path().display()
+    ));
+    Ok(())
+}

@@ -1,0 +1,407 @@
+//! Adds tasks: all of a batch, or none.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Component, Path, PathBuf};
+
+use color_eyre::eyre::{Result, WrapErr, bail, eyre};
+
+use super::{Deck, allowed};
+use crate::config::Config;
+use crate::intake::{self, Draft};
+use crate::runner::check_prompts;
+use crate::store::{Journal, Lock};
+use crate::task::{Event, Policy, Source, Spec, branch_for, check_id, slug};
+use crate::text::one_line;
+use crate::{forge, git};
+
+const MAX_TASK_BYTES: usize = 1024 * 1024;
+
+#[derive(Clone, Debug)]
+pub enum Origin {
+    Text(String),
+    File(PathBuf),
+    /// The content of a task file.
+    Stdin(Vec<u8>),
+    /// A number or an address.
+    Issue(String),
+    /// Existing work, and what it is meant to do.
+    Branch {
+        name: String,
+        text: Option<String>,
+    },
+    Paths {
+        paths: Vec<PathBuf>,
+        text: Option<String>,
+    },
+    Drafts {
+        drafts: Vec<Draft>,
+        from_strangers: bool,
+    },
+}
+
+/// Where tasks come from, and what applies to each of them.
+#[derive(Clone, Debug)]
+pub struct NewTasks {
+    pub origin: Origin,
+    pub id: Option<String>,
+    pub criteria: Vec<String>,
+    pub base: Option<String>,
+    pub preset: Option<String>,
+    pub after: Vec<String>,
+    pub key: Option<String>,
+    pub red_base: bool,
+}
+
+impl NewTasks {
+    pub fn of(origin: Origin) -> Self {
+        Self {
+            origin,
+            id: None,
+            criteria: Vec::new(),
+            base: None,
+            preset: None,
+            after: Vec::new(),
+            key: None,
+            red_base: false,
+        }
+    }
+
+    fn apply_to(&self, drafts: &mut [Draft]) -> Result<()> {
+        let several = drafts.len() > 1;
+        if several && self.id.is_some() {
+            bail!(
+                "--id names one task, and there are {}; give each its id in the file",
+                drafts.len()
+            );
+        }
+        for (index, draft) in drafts.iter_mut().enumerate() {
+            draft.id = self.id.clone().or(draft.id.take());
+            draft.criteria.extend(
+                self.criteria
+                    .iter()
+                    .map(|criterion| criterion.trim().to_owned()),
+            );
+            draft.base = self.base.clone().or(draft.base.take());
+            draft.preset = self.preset.clone().or(draft.preset.take());
+            draft.after.extend(self.after.iter().cloned());
+            draft.red_base |= self.red_base;
+            if let Some(key) = &self.key {
+                draft.key = Some(if several {
+                    format!("{key}#{}", index + 1)
+                } else {
+                    key.clone()
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Added {
+    /// In order; for a key that was used before, the earlier task's.
+    pub ids: Vec<String>,
+    /// What was chosen for the user, such as the agent and the gate.
+    pub notes: Vec<String>,
+}
+
+/// A task that has passed every check but those that need the other tasks.
+struct Checked {
+    spec: Spec,
+    named: bool,
+    criteria: Vec<String>,
+    policy: Policy,
+}
+
+impl Deck {
+    pub fn add(&self, new: &NewTasks) -> Result<Added> {
+        git::check_version()?;
+        let (mut drafts, source, from_strangers) = self.drafts(&new.origin)?;
+        new.apply_to(&mut drafts)?;
+        let mut added = Added::default();
+        let check = |draft| self.check(draft, &source, from_strangers, &mut added.notes);
+        let mut tasks = drafts
+            .into_iter()
+            .map(check)
+            .collect::<Result<Vec<Checked>>>()?;
+
+        let alone = Lock::wait(&self.site.store.lock_path("add"))?;
+        let fresh = self.name(&mut tasks)?;
+        self.check_order(&tasks)?;
+        for (task, is_fresh) in tasks.into_iter().zip(fresh) {
+            added.ids.push(task.spec.id.clone());
+            if is_fresh {
+                let event = Event::Added {
+                    spec: Box::new(task.spec),
+                    criteria: task.criteria,
+                    policy: Box::new(task.policy),
+                };
+                Journal::create(&self.site.store, event)?;
+            }
+        }
+        drop(alone);
+        self.schedule().wrap_err_with(|| {
+            format!("added {}, but could not start work", added.ids.join(", "))
+        })?;
+        Ok(added)
+    }
+
+    fn drafts(&self, origin: &Origin) -> Result<(Vec<Draft>, Source, bool)> {
+        let described = |text: &Option<String>, otherwise: String| {
+            vec![Draft::from_text(text.as_ref().unwrap_or(&otherwise))]
+        };
+        Ok(match origin {
+            Origin::Text(text) => (vec![Draft::from_text(text)], Source::Text, false),
+            Origin::Drafts {
+                drafts,
+                from_strangers,
+            } => (drafts.clone(), Source::Text, *from_strangers),
+            Origin::Stdin(bytes) => (
+                allowed(intake::read_tasks("stdin", bytes))?,
+                Source::Text,
+                false,
+            ),
+            Origin::File(path) => {
+                let bytes = std::fs::read(self.cwd.join(path))
+                    .wrap_err_with(|| format!("cannot read {}", path.display()))?;
+                (
+                    allowed(intake::read_tasks(&path.to_string_lossy(), &bytes))?,
+                    Source::Text,
+                    false,
+                )
+            }
+            Origin::Issue(which) => {
+                let issue = forge::issue(self.checkout(), which)?;
+                (
+                    vec![Draft::from_markdown(Some(&issue.title), &issue.body)],
+                    Source::Issue { url: issue.url },
+                    true,
+                )
+            }
+            Origin::Branch { name, text } => {
+                let repo = &self.site.repo;
+                let commit = repo
+                    .branch_tip(name)?
+                    .map_or_else(|| repo.resolve(name), |tip| Ok(Some(tip)))?;
+                let commit =
+                    commit.ok_or_else(|| eyre!("there is no branch {}", one_line(name)))?;
+                (
+                    described(text, format!("Review {name}")),
+                    Source::Branch {
+                        name: name.clone(),
+                        commit,
+                    },
+                    false,
+                )
+            }
+            Origin::Paths { paths, text } => {
+                let paths = paths
+                    .iter()
+                    .map(|path| self.in_repository(path))
+                    .collect::<Result<Vec<_>>>()?;
+                (
+                    described(text, format!("Review {}", paths.join(", "))),
+                    Source::Paths(paths),
+                    false,
+                )
+            }
+        })
+    }
+
+    /// The path from the repository's root.
+    fn in_repository(&self, path: &Path) -> Result<String> {
+        let mut whole = PathBuf::new();
+        for part in self.cwd.canonicalize()?.join(path).components() {
+            match part {
+                Component::ParentDir => drop(whole.pop()),
+                part => whole.push(part),
+            }
+        }
+        let inside = whole
+            .strip_prefix(self.checkout())
+            .map_err(|_| eyre!("{} is outside the repository", path.display()))?;
+        Ok(if inside.as_os_str().is_empty() {
+            ".".to_owned()
+        } else {
+            inside.to_string_lossy().into_owned()
+        })
+    }
+
+    fn check(
+        &self,
+        draft: Draft,
+        source: &Source,
+        from_strangers: bool,
+        notes: &mut Vec<String>,
+    ) -> Result<Checked> {
+        if draft.title.trim().is_empty() {
+            bail!("the task is empty: say what is to be done");
+        }
+        if draft.criteria.iter().any(|criterion| criterion.is_empty()) {
+            bail!("a criterion is empty: say what must be true, or leave it out");
+        }
+        if draft.text.len() > MAX_TASK_BYTES {
+            bail!(
+                "the task is longer than 1 MiB: put the material in the repository, and name it in the task"
+            );
+        }
+        draft
+            .id
+            .as_deref()
+            .map(check_id)
+            .transpose()
+            .map_err(|why| eyre!(why))?;
+        let config = Config::load(self.checkout(), draft.preset.as_deref())?;
+        let base = self.base_for(draft.base.as_deref().or(config.base()), source)?;
+        let (policy, said) = config.policy(self.site.repo.common_dir())?;
+        check_prompts(&policy)?;
+        for note in said {
+            if !notes.contains(&note) {
+                notes.push(note);
+            }
+        }
+        let spec = Spec {
+            id: draft.id.clone().unwrap_or_else(|| slug(&draft.title)),
+            title: draft.title,
+            text: draft.text,
+            base,
+            source: source.clone(),
+            after: draft.after,
+            key: draft.key,
+            red_base: draft.red_base,
+            preset: draft.preset,
+            checkout: self.checkout().to_owned(),
+            from_strangers,
+        };
+        Ok(Checked {
+            spec,
+            named: draft.id.is_some(),
+            criteria: draft.criteria,
+            policy,
+        })
+    }
+
+    fn base_for(&self, chosen: Option<&str>, source: &Source) -> Result<String> {
+        let repo = &self.site.repo;
+        let mut base = chosen.map_or_else(|| repo.default_base(), |base| Ok(base.to_owned()))?;
+        if chosen.is_none() && matches!(source, Source::Branch { name, .. } if *name == base) {
+            // The user is on the branch to be reviewed, which cannot be its own base.
+            let branches = repo.branches()?;
+            let usual = ["main", "master", "trunk", "develop"]
+                .into_iter()
+                .find(|name| branches.iter().any(|branch| branch == name));
+            base = usual.map_or(base, str::to_owned);
+        }
+        let Some(tip) = repo.branch_tip(&base)? else {
+            repo.default_base()?;
+            let branches: Vec<String> = repo
+                .branches()?
+                .into_iter()
+                .filter(|name| !name.starts_with(&branch_for("")))
+                .take(10)
+                .collect();
+            bail!(
+                "the base {} is not a local branch; there are: {}",
+                one_line(&base),
+                branches.join(", ")
+            );
+        };
+        match source {
+            Source::Branch { name, commit } if repo.is_ancestor(commit, &tip)? => {
+                bail!(
+                    "{name} has no commit that {base} lacks, so there is nothing to review; --base names another base"
+                )
+            }
+            Source::Paths(paths) => {
+                for path in paths {
+                    if repo.paths_at(&tip, std::slice::from_ref(path))?.is_empty() {
+                        bail!("{base} has no file at {path}; only committed files can be reviewed");
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(base)
+    }
+
+    /// Gives each task an id of its own. Says which are new: a known key names its earlier task.
+    fn name(&self, tasks: &mut [Checked]) -> Result<Vec<bool>> {
+        let (store, repo) = (&self.site.store, &self.site.repo);
+        if repo.branch_tip("loopdeck")?.is_some() {
+            bail!(
+                "a branch named loopdeck leaves git no room for branches under loopdeck/; rename it with `git branch -m`"
+            );
+        }
+        let is_used = |id: &str| -> Result<bool> {
+            Ok(store.exists(id) || repo.branch_tip(&branch_for(id))?.is_some())
+        };
+        let asked_for: BTreeSet<String> = tasks
+            .iter()
+            .filter(|task| task.named)
+            .map(|task| task.spec.id.clone())
+            .collect();
+        let (mut given, mut keys, mut fresh) = (
+            BTreeSet::new(),
+            BTreeMap::<String, String>::new(),
+            Vec::new(),
+        );
+        for Checked { spec, named, .. } in tasks {
+            let earlier = spec
+                .key
+                .as_ref()
+                .and_then(|key| keys.get(key).cloned().or_else(|| store.task_with_key(key)));
+            fresh.push(earlier.is_none());
+            if let Some(id) = earlier {
+                spec.id = id;
+                continue;
+            }
+            let (stem, mut number) = (spec.id.clone(), 1);
+            while given.contains(&spec.id)
+                || !*named && asked_for.contains(&spec.id)
+                || is_used(&spec.id)?
+            {
+                if *named {
+                    bail!(
+                        "the id {stem} is taken, by a task or by the branch {}; nothing was added",
+                        branch_for(&stem)
+                    );
+                }
+                number += 1;
+                spec.id = format!("{stem}-{number}");
+            }
+            given.insert(spec.id.clone());
+            keys.extend(spec.key.clone().map(|key| (key, spec.id.clone())));
+        }
+        Ok(fresh)
+    }
+
+    fn check_order(&self, tasks: &[Checked]) -> Result<()> {
+        let mut waiting: BTreeMap<&str, &[String]> = tasks
+            .iter()
+            .map(|task| (task.spec.id.as_str(), task.spec.after.as_slice()))
+            .collect();
+        if let Some(unknown) = waiting
+            .values()
+            .copied()
+            .flatten()
+            .find(|id| !waiting.contains_key(id.as_str()) && !self.site.store.exists(id))
+        {
+            return Err(self.unknown(unknown).wrap_err("nothing was added"));
+        }
+        // Stored tasks cannot wait for new ones, so a cycle lies within the batch.
+        while let Some(free) = waiting
+            .iter()
+            .find(|(_, after)| after.iter().all(|id| !waiting.contains_key(id.as_str())))
+            .map(|(id, _)| *id)
+        {
+            waiting.remove(free);
+        }
+        if !waiting.is_empty() {
+            bail!(
+                "the order is a cycle, so these could never start: {}; nothing was added",
+                waiting.into_keys().collect::<Vec<_>>().join(", ")
+            );
+        }
+        Ok(())
+    }
+}

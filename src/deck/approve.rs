@@ -1,0 +1,171 @@
+//! Approving a change or a plan, and taking a landing back.
+
+use color_eyre::eyre::{Result, bail, eyre};
+
+use super::{Deck, allowed};
+use crate::git::Advance;
+use crate::store::Lock;
+use crate::task::{Event, Files, Status, StepKind, Task, short};
+
+#[derive(Clone, Debug, Default)]
+pub struct Approve {
+    /// The commit that the person looked at; the approval is refused if it is another.
+    pub commit: Option<String>,
+    pub round: Option<u32>,
+    pub force: bool,
+    /// Lessons to admit to the repository's memory once it has landed.
+    pub lessons: Vec<String>,
+}
+
+impl Deck {
+    /// Returns the task once it has landed or been stopped; a refusal is an error. For a task that
+    /// waits with a plan, it approves the plan and returns at once.
+    pub fn approve(&self, id: &str, how: &Approve) -> Result<Task> {
+        let task = self.task(id)?;
+        if task.waits_with_plan() && how.commit.is_none() && how.round.is_none() {
+            self.approve_plan(id)?;
+            return self.task(id);
+        }
+        self.queue_approval(id, how)?;
+        self.await_landing(id)
+    }
+
+    /// Puts the task in the merge queue, and returns at once.
+    pub fn queue_approval(&self, id: &str, how: &Approve) -> Result<()> {
+        let mut journal = self.journal(id)?;
+        let decide = |task: &Task| -> Result<Event> {
+            let round =
+                allowed(task.approvable(how.round, how.commit.as_deref(), how.force))?.number;
+            Ok(Event::Approved {
+                round,
+                lessons: allowed(task.check_lessons(&how.lessons))?,
+            })
+        };
+        let task = journal.task();
+        decide(task)?;
+        if how.round.is_none() && self.is_edited(task)? {
+            bail!(
+                "the worktree of {id} holds edits that nobody has reviewed, so nothing was landed; `loopdeck resume {id}` has them committed, gated and reviewed"
+            );
+        }
+        // Landing calls no agent, so it goes ahead under the old settings when one is missing.
+        let configured = self
+            .reconfigured(task, &self.config_of(task)?)
+            .unwrap_or_default();
+        journal.transact(|task| Ok(configured.into_iter().chain([decide(task)?]).collect()))?;
+        self.schedule()
+    }
+
+    /// Waits for a queued approval. A refusal is an error.
+    pub fn await_landing(&self, id: &str) -> Result<Task> {
+        self.poll(None, || {
+            self.row(id).is_none_or(|row| {
+                row.status != Status::Merging && (row.runner.is_none() || !row.status.has_ended())
+            })
+        })?;
+        let task = self.task(id)?;
+        let refusal = task
+            .steps
+            .last()
+            .filter(|step| step.kind == StepKind::Land)
+            .and_then(|step| step.failure.as_ref());
+        match refusal {
+            Some(why) if !task.status.has_ended() => bail!(
+                "{id} was not landed, and is still {}: {why}",
+                task.status.label()
+            ),
+            _ => Ok(task),
+        }
+    }
+
+    /// The worktree's files differ from the task's head.
+    pub(super) fn is_edited(&self, task: &Task) -> Result<bool> {
+        match (self.site.worktree_of(task), &task.head, task.files) {
+            (Some(worktree), Some(head), Files::Current | Files::HalfDone) => {
+                Ok(worktree.scan(&task.keep_out)?.tree != head.tree)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    pub fn approve_plan(&self, id: &str) -> Result<()> {
+        self.steer(id, |task| {
+            allowed(task.check_waits_with_plan())?;
+            Ok(vec![Event::PlanApproved])
+        })
+    }
+
+    /// Replaces the text of a plan that waits for approval.
+    pub fn edit_plan(&self, id: &str, text: &str) -> Result<()> {
+        if text.trim().is_empty() {
+            bail!("the plan is empty, so the old one was kept");
+        }
+        self.journal(id)?.transact(|task| {
+            allowed(task.check_waits_with_plan())?;
+            Ok(vec![Event::PlanEdited(text.trim().to_owned())])
+        })
+    }
+
+    /// Moves the base back to where it was before the task landed.
+    pub fn undo(&self, id: &str) -> Result<Task> {
+        let (repo, store) = (&self.site.repo, &self.site.store);
+        let mut journal = self.journal(id)?;
+        let landing = allowed(journal.task().undoable())?.clone();
+        let base = journal.task().spec.base.clone();
+        let moved_on = || {
+            eyre!(
+                "{base} has moved on since {id} landed, so nothing was undone; `git revert {}` takes it back",
+                short(&landing.commit)
+            )
+        };
+        if repo.branch_tip(&base)?.as_ref() != Some(&landing.commit) {
+            return Err(moved_on());
+        }
+        if landing.onto != landing.commit && repo.is_pushed(&landing.commit)? {
+            bail!(
+                "{} has been pushed, so nothing was undone; `git revert {0}` takes it back",
+                short(&landing.commit)
+            );
+        }
+        // Held so that others can tell an undo under way from one that crashed.
+        let running = Lock::wait(&store.run_lock(id))?;
+        journal.transact(|task| allowed(task.undoable()).map(|_| vec![Event::Undoing]))?;
+        let moved = Lock::wait(&self.site.base_lock())
+            .and_then(|_alone| repo.retreat(&base, &landing.commit, &landing.onto));
+        let refusal = match moved {
+            Ok(Advance::Done) => None,
+            Ok(Advance::Moved) => Some(moved_on()),
+            Ok(Advance::Refused(why)) => Some(eyre!("nothing was undone: {why}")),
+            Err(error) => Some(error),
+        };
+        if let Some(refusal) = refusal {
+            journal.append([Event::Stopped {
+                status: Status::Merged,
+                detail: None,
+            }])?;
+            return Err(refusal);
+        }
+        // Without its worktree the task is still whole: the next runner makes one.
+        let keep_out = self.bring_worktree_back(journal.task()).unwrap_or_default();
+        journal.append([Event::Undone { keep_out }])?;
+        drop(running);
+        Ok(journal.into_task())
+    }
+
+    fn bring_worktree_back(&self, task: &Task) -> Option<Vec<std::path::PathBuf>> {
+        if task.files != Files::Missing {
+            return Some(task.keep_out.clone());
+        }
+        let path = &task.workspace.as_ref()?.path;
+        let worktree = self
+            .site
+            .repo
+            .add_worktree(path, Some(&task.branch()), &task.head.as_ref()?.id)
+            .ok()?;
+        // Copied files that the journal does not know of could be committed.
+        self.site
+            .copy_in(task, &worktree)
+            .inspect_err(|_| drop(self.site.repo.remove_worktree(path)))
+            .ok()
+    }
+}

@@ -1,0 +1,87 @@
+//! Frees the disk that ended tasks still use.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use color_eyre::eyre::{Result, WrapErr};
+
+use super::Deck;
+use crate::task::{Files, Task};
+
+/// Sizes are in bytes, from before anything was removed.
+#[derive(Debug, Default)]
+pub struct Cleaned {
+    pub worktrees: u64,
+    pub store: u64,
+    /// Each ended task that held something, and how much.
+    pub freed: Vec<(String, u64)>,
+    pub problems: Vec<String>,
+}
+
+impl Deck {
+    /// Removes the logs, prompts and leftover worktrees of ended tasks. Their journals, reviews and
+    /// commits stay, and open tasks are not touched.
+    pub fn clean(&self, dry_run: bool) -> Result<Cleaned> {
+        let mut cleaned = Cleaned {
+            store: disk_used(self.site.store.root()),
+            ..Cleaned::default()
+        };
+        for task in self
+            .rows()?
+            .iter()
+            .filter_map(|row| self.task(&row.id).ok())
+        {
+            let worktree = self
+                .site
+                .worktree_of(&task)
+                .map_or(0, |worktree| disk_used(worktree.path()));
+            cleaned.worktrees += worktree;
+            let steps = self.files_of(task.id()).join("steps");
+            let size = worktree + disk_used(&steps);
+            if !task.status.has_ended() || task.runner.is_some() || size == 0 {
+                continue;
+            }
+            match if dry_run {
+                Ok(())
+            } else {
+                self.clean_task(&task, &steps)
+            } {
+                Ok(()) => cleaned.freed.push((task.id().to_owned(), size)),
+                Err(error) => cleaned.problems.push(format!("{}: {error:#}", task.id())),
+            }
+        }
+        Ok(cleaned)
+    }
+
+    fn clean_task(&self, task: &Task, steps: &Path) -> Result<()> {
+        self.journal(task.id())?.transact(|task| {
+            let has_leftovers =
+                task.files != Files::Missing || self.site.worktree_of(task).is_some();
+            match task.status.has_ended() && !task.undoing && has_leftovers {
+                true => self.site.clear_away(task),
+                false => Ok(Vec::new()),
+            }
+        })?;
+        if steps.exists() {
+            fs::remove_dir_all(steps)
+                .wrap_err_with(|| format!("cannot remove {}", steps.display()))?;
+        }
+        Ok(())
+    }
+}
+
+/// Links are not followed.
+fn disk_used(path: &Path) -> u64 {
+    let Ok(meta) = path.symlink_metadata() else {
+        return 0;
+    };
+    let inside = meta
+        .is_dir()
+        .then(|| fs::read_dir(path).ok())
+        .flatten()
+        .into_iter()
+        .flatten()
+        .flatten();
+    meta.blocks() * 512 + inside.map(|entry| disk_used(&entry.path())).sum::<u64>()
+}

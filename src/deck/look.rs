@@ -1,0 +1,157 @@
+//! Reading tasks. Nothing here runs a configured command.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use color_eyre::eyre::{Result, WrapErr, bail};
+
+use super::{Deck, allowed};
+use crate::store::{self, Journal, Memory};
+use crate::task::{Row, Stats, StepRecord, Task};
+use crate::text::{one_line, truncate};
+
+/// The last thing that a step printed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Activity {
+    pub line: String,
+    pub at: SystemTime,
+}
+
+/// Which part of a task's change to show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Span {
+    Whole,
+    Round(u32),
+    SinceRejection,
+}
+
+impl Span {
+    /// The commits to compare.
+    pub fn commits(self, task: &Task) -> Result<(String, String)> {
+        let Some(head) = &task.head else {
+            bail!("{} has not started, so it has no diff yet", task.id());
+        };
+        Ok(match (self, &task.rejected_at) {
+            (Self::Whole, _) => (head.fork.clone(), head.id.clone()),
+            (Self::SinceRejection, Some(rejected)) => (rejected.id.clone(), head.id.clone()),
+            (Self::SinceRejection, None) => bail!("{} has not been rejected", task.id()),
+            (Self::Round(number), _) => {
+                let round = allowed(task.chosen_round(Some(number)))?;
+                let from = if number == 1 {
+                    &round.commit.fork
+                } else {
+                    &round.from.id
+                };
+                (from.clone(), round.commit.id.clone())
+            }
+        })
+    }
+}
+
+impl Deck {
+    /// Every task, oldest first.
+    pub fn rows(&self) -> Result<Vec<Row>> {
+        Ok(self
+            .site
+            .store
+            .rows()?
+            .into_iter()
+            .map(|row| self.site.checked(row))
+            .collect())
+    }
+
+    /// Notices a runner that has died.
+    pub fn row(&self, id: &str) -> Option<Row> {
+        self.site.store.row(id).map(|row| self.site.checked(row))
+    }
+
+    pub fn task(&self, id: &str) -> Result<Task> {
+        self.journal(id).map(Journal::into_task)
+    }
+
+    pub fn ids(&self) -> Result<Vec<String>> {
+        self.site.store.ids()
+    }
+
+    /// Gets `<id>.json` renamed into it whenever a task changes. It is made here, to be watched.
+    pub fn rows_dir(&self) -> Result<PathBuf> {
+        let dir = self.site.store.rows_dir();
+        store::make_parent(&dir.join("row"))
+            .wrap_err_with(|| format!("cannot make {}", dir.display()))?;
+        Ok(dir)
+    }
+
+    pub fn common_dir(&self) -> &Path {
+        self.site.repo.common_dir()
+    }
+
+    /// The branch that a new task would land on, unless the config names one.
+    pub fn default_base(&self) -> Result<String> {
+        self.site.repo.default_base()
+    }
+
+    pub fn activity(&self, row: &Row) -> Option<Activity> {
+        let log = self.site.store.step_file(&row.id, row.log.as_ref()?, "log");
+        let at = log.metadata().ok()?.modified().ok()?;
+        let (tail, _) = store::tail(&log, 2048).ok()?;
+        let mut lines = tail.rsplit(['\n', '\r']).map(one_line);
+        Some(Activity {
+            line: truncate(
+                &lines.find(|line| !line.is_empty()).unwrap_or_default(),
+                300,
+            ),
+            at,
+        })
+    }
+
+    pub fn log_of(&self, id: &str, step: &StepRecord) -> PathBuf {
+        self.site.store.log_of(id, step)
+    }
+
+    /// Exists for a step that called an agent.
+    pub fn prompt_of(&self, id: &str, step: &StepRecord) -> PathBuf {
+        self.site.store.prompt_of(id, step)
+    }
+
+    /// The agent's final message, as it gave it.
+    pub fn answer_of(&self, id: &str, step: &StepRecord) -> PathBuf {
+        self.site.store.answer_of(id, step)
+    }
+
+    /// Holds the journal, the logs, and each round's `REVIEW.md` and `FIX-LOG.md`.
+    pub fn files_of(&self, id: &str) -> PathBuf {
+        self.site.store.task_dir(id)
+    }
+
+    /// The task's worktree, while it has one.
+    pub fn worktree_of(&self, task: &Task) -> Option<PathBuf> {
+        task.workspace
+            .as_ref()
+            .map(|workspace| workspace.path.clone())
+            .filter(|path| path.is_dir())
+    }
+
+    pub fn write_diff(&self, task: &Task, span: Span, out: &mut impl Write) -> Result<()> {
+        let (from, to) = span.commits(task)?;
+        self.site.repo.write_diff(&from, &to, out)
+    }
+
+    /// In this repository; `None` when no agent has reported a cost today.
+    pub fn spent_today(&self) -> Option<f64> {
+        self.site.store.spent_today()
+    }
+
+    pub fn memory(&self) -> Memory {
+        self.site.store.memory()
+    }
+
+    /// Over every task whose journal can be read.
+    pub fn stats(&self) -> Result<Stats> {
+        let mut stats = Stats::default();
+        for task in self.ids()?.iter().filter_map(|id| self.task(id).ok()) {
+            stats.add(&task);
+        }
+        Ok(stats)
+    }
+}

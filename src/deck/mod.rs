@@ -1,0 +1,129 @@
+//! The verbs, one implementation for every front end. They block, and an error is the message
+//! for the user.
+
+mod add;
+mod approve;
+mod clean;
+mod forecast;
+mod look;
+mod pulls;
+mod steer;
+mod wait;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use color_eyre::eyre::{Result, eyre};
+
+pub use add::{Added, NewTasks, Origin};
+pub use approve::Approve;
+pub use forecast::Forecast;
+pub use look::{Activity, Span};
+pub use steer::Rerun;
+
+use crate::config::Config;
+use crate::runner::{Site, check_prompts};
+use crate::store::Journal;
+use crate::task::{Event, Task};
+use crate::text::one_line;
+
+#[derive(Clone)]
+pub struct Deck {
+    site: Site,
+    /// Where relative paths start.
+    cwd: PathBuf,
+    merges: Arc<Mutex<forecast::Cache>>,
+}
+
+impl Deck {
+    pub fn open(cwd: &Path) -> Result<Self> {
+        let site = Site::discover(cwd)?;
+        Ok(Self {
+            site: outside_task_worktrees(site)?,
+            cwd: cwd.to_owned(),
+            merges: Arc::default(),
+        })
+    }
+
+    /// The user's checkout, where `loopdeck.toml` is; in a bare repository, its folder.
+    pub fn checkout(&self) -> &Path {
+        self.site
+            .repo
+            .checkout()
+            .unwrap_or(self.site.repo.common_dir())
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        Config::load(self.checkout(), None)
+    }
+
+    /// Starts whatever can start. Every verb does so itself; a watcher calls it when a runner has
+    /// died or a budget may have been raised.
+    pub fn schedule(&self) -> Result<()> {
+        self.site.dispatch().map(drop)
+    }
+
+    /// The journal, once a dead runner has been accounted for.
+    fn journal(&self, id: &str) -> Result<Journal> {
+        self.row(id).ok_or_else(|| self.unknown(id))?;
+        Journal::open(&self.site.store, id)
+    }
+
+    fn unknown(&self, id: &str) -> color_eyre::Report {
+        let ids = self.site.store.ids().unwrap_or_default();
+        let likeness = |known: &String| strsim::jaro_winkler(known, id);
+        let nearest = ids
+            .iter()
+            .filter(|known| likeness(known) > 0.8)
+            .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+        match nearest {
+            Some(known) if known != id => {
+                eyre!("there is no task {}; did you mean {known}?", one_line(id))
+            }
+            _ => eyre!(
+                "there is no task {}; `loopdeck list` shows them all",
+                one_line(id)
+            ),
+        }
+    }
+
+    fn config_of(&self, task: &Task) -> Result<Config> {
+        Config::load(&self.site.checkout_of(task), task.spec.preset.as_deref())
+    }
+
+    /// The event that puts today's config in force, if it differs.
+    fn reconfigured(&self, task: &Task, config: &Config) -> Result<Option<Event>> {
+        let (policy, _notes) = config.policy(self.site.repo.common_dir())?;
+        check_prompts(&policy)?;
+        Ok((policy != task.policy).then(|| Event::Configured(Box::new(policy))))
+    }
+}
+
+/// An agent can write the config in a task's worktree, so a command started there uses the
+/// checkout that the task came from.
+fn outside_task_worktrees(site: Site) -> Result<Site> {
+    let owner = site.repo.checkout().and_then(|here| {
+        let id = here
+            .file_name()?
+            .to_str()
+            .filter(|id| site.store.exists(id))?;
+        let task = Journal::open(&site.store, id).ok()?.into_task();
+        let worktrees = task
+            .workspace
+            .as_ref()?
+            .path
+            .parent()?
+            .canonicalize()
+            .ok()?;
+        (here.starts_with(worktrees) && here != task.spec.checkout).then_some(task)
+    });
+    match owner {
+        Some(task) => Site::discover(&site.checkout_of(&task)),
+        None => Ok(site),
+    }
+}
+
+/// Makes a pure decision's refusal an error.
+fn allowed<T>(decision: Result<T, String>) -> Result<T> {
+    decision.map_err(|why| eyre!(why))
+}

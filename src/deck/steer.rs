@@ -1,0 +1,189 @@
+//! Stopping loops and sending them on again.
+
+use std::time::{Duration, Instant};
+
+use color_eyre::eyre::{Result, bail};
+
+use super::{Deck, allowed};
+use crate::process::ProcessId;
+use crate::store::Lock;
+use crate::task::{Event, Pause, RerunFrom, Role, Status, Task, ref_for};
+
+/// A runner ends its step's processes sooner than this. One that has not is stuck, and is killed.
+const RUNNER_GRACE: Duration = Duration::from_millis(3_500);
+const KILL_LIMIT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug)]
+pub struct Rerun {
+    /// The last, if not given.
+    pub round: Option<u32>,
+    pub from: RerunFrom,
+    pub agent: Option<String>,
+    pub note: Option<String>,
+    /// Go on looping after that round.
+    pub keep_going: bool,
+}
+
+impl Deck {
+    /// Records a decision that starts work, under today's config.
+    pub(super) fn steer(
+        &self,
+        id: &str,
+        decide: impl Fn(&Task) -> Result<Vec<Event>>,
+    ) -> Result<()> {
+        let mut journal = self.journal(id)?;
+        decide(journal.task())?;
+        let configured = self.reconfigured(journal.task(), &self.config_of(journal.task())?)?;
+        journal.transact(|task| Ok(configured.into_iter().chain(decide(task)?).collect()))?;
+        self.schedule()
+    }
+
+    /// The reasons become criteria. For a task that waits with a plan, they go to the planner.
+    pub fn reject(&self, id: &str, reasons: &[String]) -> Result<()> {
+        self.steer(id, |task| allowed(task.decide_reject(reasons)))
+    }
+
+    /// `rounds` allows that many more.
+    pub fn resume(&self, id: &str, rounds: Option<u32>, note: Option<String>) -> Result<()> {
+        let task = self.task(id)?;
+        let edited = task.status == Status::Ready && self.is_edited(&task)?;
+        if task.status == Status::Parked(Pause::RateLimit) {
+            // The user may know better, having changed plan or account.
+            let account = self.site.account()?;
+            Role::ALL
+                .iter()
+                .for_each(|role| account.forget_limit(&task.agent_for(*role).name));
+        }
+        self.steer(id, |task| {
+            allowed(task.decide_resume(rounds, note.clone(), edited))
+        })
+    }
+
+    /// A running task is stopped first. Returns the round's number.
+    pub fn rerun(&self, id: &str, how: &Rerun) -> Result<u32> {
+        let task = self.task(id)?;
+        if task.status != Status::Running {
+            allowed(task.check_steerable())?;
+        }
+        let (round, role) = allowed(task.rerun_target(how.round, how.from))?;
+        let config = self.config_of(&task)?;
+        let agent = how
+            .agent
+            .as_ref()
+            .map(|name| config.agent_for(role, name))
+            .transpose()?
+            .map(Box::new);
+        self.reconfigured(&task, &config)?;
+        if task.status == Status::Running {
+            self.kill(&[id.to_owned()])?;
+        }
+        self.steer(id, |task| {
+            allowed(
+                task.check_steerable()
+                    .and_then(|()| task.rerun_target(Some(round), how.from)),
+            )?;
+            Ok(vec![Event::Rerun {
+                round,
+                from: how.from,
+                agent: agent.clone(),
+                note: how.note.clone(),
+                keep_going: how.keep_going,
+            }])
+        })?;
+        Ok(round)
+    }
+
+    /// `what` is a finding's or a criterion's id.
+    pub fn dismiss(&self, id: &str, what: &str, reason: &str) -> Result<Task> {
+        self.record_dismissal(id, what, Some(reason))
+    }
+
+    pub fn restore(&self, id: &str, what: &str) -> Result<Task> {
+        self.record_dismissal(id, what, None)
+    }
+
+    fn record_dismissal(&self, id: &str, what: &str, reason: Option<&str>) -> Result<Task> {
+        let mut journal = self.journal(id)?;
+        journal.transact(|task| allowed(task.decide_dismiss(what, reason)))?;
+        Ok(journal.into_task())
+    }
+
+    /// Returns when their processes are gone, with the ids of those that had anything to stop.
+    pub fn kill(&self, ids: &[String]) -> Result<Vec<String>> {
+        let mut journals = ids
+            .iter()
+            .map(|id| self.journal(id))
+            .collect::<Result<Vec<_>>>()?;
+        let (mut stopped, mut runners, mut first_error) = (Vec::new(), Vec::new(), None);
+        // Otherwise the first to stop would start one that is next to be killed.
+        let no_launches = Lock::wait(&self.site.store.lock_path("schedule"));
+        for journal in &mut journals {
+            let mut had_work = false;
+            let recorded = journal.transact(|task| {
+                let events = task.decide_kill();
+                had_work = !events.is_empty();
+                Ok(events)
+            });
+            // Even if a full disk keeps it from the journal, the spending must stop.
+            first_error = first_error.or(recorded.err());
+            let task = journal.task();
+            if had_work {
+                stopped.push(task.id().to_owned());
+                runners.extend(task.runner.map(|runner| (task.id().to_owned(), runner)));
+            }
+        }
+        drop(no_launches);
+        let process = |runner: &crate::task::RunnerId| ProcessId {
+            pid: runner.pid,
+            started: runner.started,
+        };
+        runners
+            .iter()
+            .for_each(|(_, runner)| process(runner).terminate());
+        let start = Instant::now();
+        while !runners.is_empty() {
+            std::thread::sleep(Duration::from_millis(10));
+            runners
+                .retain(|(id, runner)| self.row(id).is_some_and(|row| row.runner == Some(*runner)));
+            if start.elapsed() > RUNNER_GRACE {
+                runners
+                    .iter()
+                    .for_each(|(_, runner)| process(runner).kill_group());
+            }
+            if let Some((id, runner)) = runners.first().filter(|_| start.elapsed() > KILL_LIMIT) {
+                bail!(
+                    "the runner of {id}, process {}, does not end even after SIGKILL",
+                    runner.pid
+                );
+            }
+        }
+        first_error.map_or(Ok(()), Err)?;
+        self.schedule()?;
+        Ok(stopped)
+    }
+
+    /// Ends a task without landing it. Its worktree goes; its work stays under a ref.
+    pub fn discard(&self, id: &str, lessons: &[String]) -> Result<Task> {
+        let task = self.task(id)?;
+        let lessons = allowed(task.check_lessons(lessons))?;
+        if task.status.has_ended() {
+            allowed(task.check_steerable())?;
+        }
+        self.kill(&[id.to_owned()])?;
+        let mut journal = self.journal(id)?;
+        journal.transact(|task| {
+            allowed(task.check_steerable())?;
+            if let Some(head) = &task.head {
+                self.site.repo.pin(&ref_for(id, "discarded"), &head.id)?;
+            }
+            Ok(vec![Event::Stopped {
+                status: Status::Discarded,
+                detail: None,
+            }])
+        })?;
+        self.site
+            .finish(&mut journal, &lessons, "as its task was discarded")?;
+        self.schedule()?;
+        Ok(journal.into_task())
+    }
+}

@@ -1,0 +1,4 @@
+//! loopdeck as a user runs it: the built binary, real git, real processes and scripted agents.
+
+mod harness;
+mod looping;
