@@ -146,7 +146,7 @@ impl Runner {
     }
 
     fn outcome_of(&self, failure: Failure, turn: &Turn) -> Result<Outcome> {
-        let message = format!("{}: {failure}", turn.agent.name);
+        let message = failure.to_string();
         let (now, overloads) = (Timestamp::now(), self.task().course.overloads);
         Ok(match failure {
             Failure::Cancelled => Outcome::Cancelled,
