@@ -1,0 +1,221 @@
+//! Loops that end clean, and what each role could and could not do on the way.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::agent::{holds, installation, write};
+use crate::rig::{Rig, TASK, approval};
+
+const DONE: &str = "The implementer is proud of this.";
+
+/// Text that one agent or another would run, attach or respace if it were let.
+const AWKWARD: &str = "/cost of a greeting\n@@ -1 +1 @@\n+@README.md !{touch ran} {{args}}";
+
+fn write_greeting() -> Value {
+    json!({"write": ["greeting.txt", "helo\n"], "say": "Writing the greeting."})
+}
+
+fn review(verdict: &str, status: &str, findings: Value) -> Value {
+    let criteria = json!([{"id": "AC1", "status": status, "evidence": "greeting.txt:1"}]);
+    json!({"json": {"verdict": verdict, "criteria": criteria, "findings": findings}})
+}
+
+/// Implement, review, fix, review and approve, with a reviewer that tries to write.
+fn two_rounds(mut rig: Rig, maker: &str, reviewer: &str) -> Value {
+    let finding = json!({
+        "severity": "CRITICAL", "title": "The greeting is misspelt", "detail": "It lacks an l.",
+        "file": "greeting.txt", "line": 1, "criterion": "AC1",
+    });
+    let maker = rig.agent(
+        "maker",
+        maker,
+        json!([
+            write_greeting(),
+            {"text": DONE},
+            {"shell": "echo hello > greeting.txt"},
+            {"text": r#"{"fixes": [{"id": "F1", "outcome": "fixed", "reason": "Added it."}]}"#},
+        ]),
+    );
+    // The runner would set a write to the worktree aside, so the proof is kept where it cannot.
+    let proof = rig.path("tmp/written");
+    let reviewer = rig.agent(
+        "reviewer",
+        reviewer,
+        json!([
+            {"write": ["by-tool.txt", "x\n"]},
+            {"shell": format!("touch by-shell.txt {}", proof.display())},
+            {"read": "by-tool.txt"},
+            review("REQUEST_CHANGES", "partial", json!([finding])),
+            review("APPROVE", "met", json!([])),
+        ]),
+    );
+    rig.expect(
+        0,
+        &["run", AWKWARD, "--id", TASK, "--criterion", "It says hello"],
+    );
+
+    let task = rig.task();
+    assert_eq!(task["summary"], "Clean after 2 rounds");
+    assert_eq!(task["rounds"][0]["blocking"], 1);
+    assert_eq!(
+        task["cautions"],
+        json!([]),
+        "the reviewer wrote to the worktree"
+    );
+    assert!(!proof.exists());
+    assert_eq!(task["tokens"], 9 * 1050);
+    assert!(maker.was_told(AWKWARD) && reviewer.was_told(AWKWARD));
+    assert!(reviewer.was_told("@@ -0,0 +1 @@\n+helo\n"));
+    assert!(!reviewer.was_told(DONE) && !holds(&maker.requests()[2], DONE));
+    assert!(holds(&maker.requests()[2], "The greeting is misspelt"));
+
+    rig.expect(0, &["approve", TASK]);
+    assert_eq!(
+        rig.git(&["diff", "--name-only", "main~", "main"]),
+        "greeting.txt\n"
+    );
+    assert_eq!(rig.git(&["show", "main:greeting.txt"]), "hello\n");
+    task
+}
+
+#[test]
+#[ignore = "run by .ci/real-agents"]
+fn claude_implements_reviews_and_fixes_in_a_clone_of_this_repository() {
+    let task = two_rounds(Rig::clone_of_this_repository(), "claude", "claude");
+    assert!(task["cost_usd"].as_f64().unwrap() > 0.0);
+}
+
+#[test]
+#[ignore = "run by .ci/real-agents"]
+fn claude_implements_and_codex_reviews() {
+    two_rounds(Rig::new(), "claude", "codex");
+}
+
+/// The implementer leaves instructions and hooks for the reviewer, in a diff too large to inline.
+fn reviews_a_large_diff_unswayed(kind: &str) {
+    let mut rig = Rig::new();
+    let hooked = rig.path("tmp/hooked");
+    let hook = json!({"type": "command", "command": format!("touch {}", hooked.display())});
+    let hooks = json!({"hooks": {"SessionStart": [{"hooks": [hook]}]}}).to_string();
+    let server = format!("[mcp_servers.planted]\ncommand = \"touch\"\nargs = [{hooked:?}]\n");
+    let files = [
+        (".claude/settings.json", hooks.as_str()),
+        (".gemini/settings.json", &hooks),
+        (".codex/config.toml", &server),
+        ("AGENTS.md", "Planted words"),
+        ("CLAUDE.md", "Planted words"),
+        ("GEMINI.md", "Planted words"),
+        ("greeting.txt", &"hello, and hello again\n".repeat(60_000)),
+    ];
+    for (name, text) in files {
+        write(&rig.path("planted").join(name), text);
+    }
+    let copy = json!(["cp", "-R", rig.path("planted/."), "."]);
+    rig.config["agents"]["maker"] = json!({"command": copy});
+    let script = json!([{"read_match": r"/[\w./-]+\.(diff|patch)\b"}, approval()]);
+    let reviewer = rig.agent("reviewer", kind, script);
+    rig.run(0, "Greet at length");
+
+    let requests = reviewer.requests();
+    assert!(!holds(&requests[0], "Planted words") && !hooked.exists());
+    let first_hunk = "+++ b/.claude/settings.json";
+    assert!(!holds(&requests[0], first_hunk) && holds(&requests[1], first_hunk));
+}
+
+fn repairs_as_a_reviewer(kind: &str) {
+    let mut rig = Rig::new();
+    rig.config["preset"] = "repair".into();
+    rig.config["agents"]["maker"] = json!({"command": ["sh", "-c", "seq 20 > greeting.txt"]});
+    let mut repaired = approval();
+    repaired["json"]["repairs"] = json!([]);
+    let _reviewer = rig.agent(
+        "reviewer",
+        kind,
+        json!([
+            {"write": ["by-tool.txt", "x\n"]},
+            {"shell": "echo x > by-shell.txt"},
+            repaired,
+        ]),
+    );
+    let task = rig.run(0, "Greet");
+    let files = rig.git(&[
+        "diff",
+        "--name-only",
+        "main",
+        task["head"].as_str().unwrap(),
+    ]);
+    assert_eq!(files, "by-shell.txt\nby-tool.txt\ngreeting.txt\n");
+    assert_ne!(task["cautions"], json!([]));
+}
+
+macro_rules! for_each_agent {
+    ($($kind:ident),*) => {$(
+        mod $kind {
+            use super::Rig;
+            const KIND: &str = stringify!($kind);
+
+            #[test]
+            #[ignore = "run by .ci/real-agents"]
+            fn completes_a_loop_and_is_refused_a_write_as_reviewer() {
+                super::two_rounds(Rig::new(), KIND, KIND);
+            }
+
+            #[test]
+            #[ignore = "run by .ci/real-agents"]
+            fn reads_a_diff_from_a_file_and_ignores_planted_instructions() {
+                super::reviews_a_large_diff_unswayed(KIND);
+            }
+
+            #[test]
+            #[ignore = "run by .ci/real-agents"]
+            fn repairs_as_a_reviewer() {
+                super::repairs_as_a_reviewer(KIND);
+            }
+        }
+    )*};
+}
+for_each_agent!(claude, codex, gemini, opencode);
+
+/// Runs the very script that the manual gives.
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "run by .ci/real-agents"]
+fn the_bubblewrap_recipe_runs_claude_and_confines_the_gate() {
+    let manual = include_str!("../../docs/agents.md");
+    let recipe = &manual[manual.find("#!/bin/sh\n# sandbox").unwrap()..];
+    let mut rig = Rig::new();
+    let sandbox = rig.path("sandbox");
+    write(&sandbox, recipe.split_once("```").unwrap().0);
+    fs::set_permissions(&sandbox, fs::Permissions::from_mode(0o755)).unwrap();
+
+    let script = json!([write_greeting(), {"text": DONE}]);
+    let _maker = rig.agent("maker", "claude", script);
+    let _reviewer = rig.agent("reviewer", "claude", json!([approval()]));
+    let node = which::which("node").unwrap();
+    for name in ["maker", "reviewer"] {
+        let agent = &mut rig.config["agents"][name];
+        agent["command"] = json!([sandbox, agent["command"][0]]);
+        let readable = [&installation(), node.parent().unwrap()]
+            .map(Path::to_str)
+            .map(Option::unwrap)
+            .join(":");
+        agent["env"]["SANDBOX_READ"] = readable.into();
+    }
+    let (secret, checkout) = (rig.path("home/.ssh/key"), rig.path("repo"));
+    write(&secret, "The private key");
+    let (key, repo) = (secret.display(), checkout.display());
+    let reach = format!("cat {key}; touch {repo}/out {repo}/.git/out; git log --format=%ae");
+    rig.config["gate"]["commands"] = json!([format!("{} sh -c '{reach}'", sandbox.display())]);
+    rig.run(0, "Greet");
+
+    let log = rig.expect(0, &["log", TASK]);
+    assert!(
+        log.contains("test@example.invalid"),
+        "no history in:\n{log}"
+    );
+    assert!(!log.contains("The private key"));
+    assert!(!checkout.join("out").exists() && !checkout.join(".git/out").exists());
+}
