@@ -7,7 +7,7 @@ use crate::git::Advance;
 use crate::store::Lock;
 use crate::task::{Event, Files, Status, StepKind, Task, short};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Approve {
     /// The commit that the person looked at; the approval is refused if it is another.
     pub commit: Option<String>,

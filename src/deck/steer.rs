@@ -13,7 +13,7 @@ use crate::task::{Event, Pause, RerunFrom, Role, Status, Task, ref_for};
 const RUNNER_GRACE: Duration = Duration::from_millis(3_500);
 const KILL_LIMIT: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Rerun {
     /// The last, if not given.
     pub round: Option<u32>,

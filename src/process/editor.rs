@@ -1,8 +1,9 @@
 //! The user's editor.
 
+use std::path::Path;
 use std::process::Command;
 
-use color_eyre::eyre::{Result, WrapErr, bail};
+use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 
 /// Lets the user change `text` in `$VISUAL` or `$EDITOR`, and returns the file as they saved it.
 pub fn edit_text(text: &str) -> Result<Vec<u8>> {
@@ -11,6 +12,12 @@ pub fn edit_text(text: &str) -> Result<Vec<u8>> {
         .suffix(".md")
         .tempfile()?;
     std::fs::write(file.path(), text)?;
+    edit(Path::new("."), file.path()).map_err(|error| eyre!("{error:#}; nothing was changed"))?;
+    Ok(std::fs::read(file.path())?)
+}
+
+/// Opens a file or a folder in `$VISUAL` or `$EDITOR`, started in `folder`.
+pub fn edit(folder: &Path, target: &Path) -> Result<()> {
     let set = |name| {
         std::env::var(name)
             .ok()
@@ -21,11 +28,12 @@ pub fn edit_text(text: &str) -> Result<Vec<u8>> {
         .unwrap_or_else(|| "vi".to_owned());
     let status = Command::new("sh")
         .args(["-c", &format!("{editor} \"$1\""), "sh"])
-        .arg(file.path())
+        .arg(folder.join(target))
+        .current_dir(folder)
         .status()
-        .wrap_err("cannot start the editor")?;
+        .wrap_err_with(|| format!("cannot start the editor in {}", folder.display()))?;
     if !status.success() {
-        bail!("the editor {editor:?} failed ({status}); nothing was changed");
+        bail!("the editor {editor:?} failed ({status})");
     }
-    Ok(std::fs::read(file.path())?)
+    Ok(())
 }

@@ -1,4 +1,33 @@
-//! The dashboard.
+//! The dashboard. [`app::App`] holds the state and draws it; threads of [`feed`] and of this
+//! module do all the reading and all the verbs.
 
+mod app;
+mod board;
 mod diff;
+mod external;
+mod feed;
+mod form;
+mod keys;
+mod lines;
+mod log;
+mod orders;
+mod session;
+mod settings;
+mod survey;
+mod terminal;
 mod theme;
+mod view;
+
+use color_eyre::eyre::Result;
+
+use crate::deck::Deck;
+pub use terminal::require_terminal;
+
+/// Runs until the user quits or a signal asks it to. `banner` stays under the header.
+pub fn run(deck: Deck, banner: Option<String>) -> Result<()> {
+    require_terminal()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    runtime.block_on(session::run(deck, banner))
+}

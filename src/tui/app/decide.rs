@@ -1,0 +1,286 @@
+//! Approving, undoing, rejecting and discarding. The task says what is allowed; this decides only
+//! when to ask first.
+
+use super::detail::Tab;
+use super::dialog::{Purpose, label};
+use super::{Acted, App};
+use crate::deck::Approve;
+use crate::task::{Row, Status, Strategy, Task, short};
+use crate::text::count;
+use crate::tui::diff::{Comment, LoadState};
+use crate::tui::form::{Form, Tone};
+use crate::tui::keys::Action;
+use crate::tui::orders::Order;
+use crate::tui::view::standing::proposed_lessons;
+
+impl App {
+    /// `with_lessons` asks even where one key would do.
+    pub(super) fn approve(&mut self, with_lessons: bool) -> Acted {
+        if !self.opened && !self.board.marked.is_empty() {
+            return self.approve_marked();
+        }
+        let on_diff = self.tab == Tab::Diff && !self.areas.detail.is_empty();
+        let again = self.settings.keys.name(Action::Diff);
+        let comments = self.own_comments().len();
+        let detail = self.detail()?;
+        let task = &detail.task;
+        let id = task.id().to_owned();
+        if task.waits_with_plan() {
+            let form = Form::new(format!("Approve the plan of {id}?"), "approve");
+            let form = form.say(Tone::Plain, "The implementer starts on it at once.");
+            return self.ask_for(form, Order::ApprovePlan(id));
+        }
+        if detail.is_superseded() {
+            return Err("A superseded attempt cannot land".to_owned());
+        }
+        let chosen = detail.chosen_round();
+        let round = task.approvable(chosen, None, true)?;
+        let force = task.approvable(chosen, None, false).is_err();
+        let mut loading = false;
+        if on_diff {
+            let diff = detail.diff.as_ref().ok_or("The diff is still loading")?;
+            match diff.view.load_state() {
+                _ if diff.outdated || diff.view.source().to != round.commit.id => {
+                    return Err(format!(
+                        "Not landed: {id} has moved on from this commit; {again} shows the new one"
+                    ));
+                }
+                LoadState::Failed(why) => {
+                    return Err(format!("Not landed: the diff did not load: {why}"));
+                }
+                _ if !diff.seen => return Err("Not landed: the diff is still loading".to_owned()),
+                state => loading = *state == LoadState::Loading,
+            }
+        }
+        let mut doubts = task.cautions_for(round);
+        if force {
+            doubts.insert(
+                0,
+                match round.blocking_count() {
+                    Some(blocking @ 1..) => {
+                        format!("round {} is not clean: {blocking} blocking", round.number)
+                    }
+                    _ => format!("round {} is not clean", round.number),
+                },
+            );
+        }
+        if comments > 0 {
+            doubts.push(format!(
+                "{} of yours will be dropped",
+                count(comments, "unsent comment")
+            ));
+        }
+        if with_lessons && proposed_lessons(task).is_empty() {
+            return Err(format!("{id} proposes no lessons"));
+        }
+        let plain = doubts.is_empty() && task.status == Status::Ready && chosen.is_none();
+        let at_once = on_diff && plain && !with_lessons;
+
+        let title = match task.policy.merge.strategy {
+            Strategy::Pr => format!("Open a pull request for {id}?"),
+            _ => format!("Land {id} on {}?", task.spec.base),
+        };
+        let size = round.reviewed.as_ref().map(|it| format!(", {}", it.size));
+        let what = format!(
+            "Round {}, commit {}{}",
+            round.number,
+            short(&round.commit.id),
+            size.unwrap_or_default()
+        );
+        let form = Form::new(title, if force { "land anyway" } else { "land" });
+        let form = form
+            .say(Tone::Plain, &task.spec.title)
+            .say(Tone::Quiet, what);
+        let form = (doubts.into_iter()).fold(form, |form, doubt| form.say(Tone::Warning, doubt));
+        let (form, lessons) = offer_lessons(form, task);
+        let how = Approve {
+            commit: Some(round.commit.id.clone()),
+            round: chosen,
+            force,
+            lessons: if at_once { Vec::new() } else { lessons },
+        };
+        let order = Order::Approve { id, how };
+        self.approve_when_loaded = loading && !with_lessons;
+        match (loading, at_once) {
+            (true, _) => self.tell("Waiting for the rest of the diff…"),
+            (false, true) => self.order(order),
+            (false, false) => return self.ask_for(form, order),
+        }
+        Ok(())
+    }
+
+    pub(super) fn diff_progress(&mut self) -> Acted {
+        let Some(diff) = self.detail.as_mut().and_then(|it| it.diff.as_mut()) else {
+            return Ok(());
+        };
+        diff.arrived |= diff.view.poll();
+        if *diff.view.load_state() != LoadState::Loading
+            && std::mem::take(&mut self.approve_when_loaded)
+        {
+            return self.approve(false);
+        }
+        Ok(())
+    }
+
+    /// Only clean tasks with no cautions land in bulk: the others need to be looked at.
+    fn approve_marked(&mut self) -> Acted {
+        let lands = |row: &&Row| row.status == Status::Ready && row.cautions == 0;
+        let (clean, others): (Vec<_>, Vec<_>) = self.board.targets().into_iter().partition(lands);
+        if clean.is_empty() {
+            return Err("No marked task is ready and free of cautions".to_owned());
+        }
+        let mut form = Form::new(format!("Land {}?", count(clean.len(), "task")), "land");
+        form = form.say(Tone::Plain, names(&clean));
+        if !others.is_empty() {
+            let text = format!(
+                "Left out, as not ready or with cautions: {}",
+                names(&others)
+            );
+            form = form.say(Tone::Warning, text);
+        }
+        let orders = clean.iter().filter_map(|row| {
+            let how = Approve {
+                commit: Some(row.head.as_ref()?.id.clone()),
+                ..Approve::default()
+            };
+            Some(Order::Approve {
+                id: row.id.clone(),
+                how,
+            })
+        });
+        let orders = Purpose::Orders(orders.collect());
+        self.ask(form, orders)
+    }
+
+    pub(super) fn undo(&mut self) -> Acted {
+        let selected = self.board.selected();
+        if let Some(row) = selected.filter(|row| row.status == Status::Merging) {
+            return Err(format!("{} has not landed yet", row.id));
+        }
+        let selected = selected.filter(|row| row.status == Status::Merged);
+        let last = self.last_landed.as_ref().and_then(|id| self.board.get(id));
+        let row = selected
+            .or(last)
+            .ok_or("Only a merged task can be taken back")?;
+        let order = Order::Undo(row.id.clone());
+        if selected.is_some() && self.tab == Tab::Diff {
+            self.order(order);
+            return Ok(());
+        }
+        let form = Form::new(format!("Take {} back off {}?", row.id, row.base), "undo");
+        let form = form.say(
+            Tone::Plain,
+            "The base moves back, and the task waits for you again.",
+        );
+        self.ask_for(form, order)
+    }
+
+    fn own_comments(&self) -> &[Comment] {
+        let comments = self
+            .board
+            .selected()
+            .and_then(|row| self.comments.get(&row.id));
+        comments.map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn comment(&mut self) -> Acted {
+        let place = self
+            .diff()?
+            .view
+            .cursor()
+            .ok_or("Move to a line of code to comment on it")?;
+        let task = &self.detail()?.task;
+        if task.status.has_ended() {
+            task.check_steerable()?;
+        }
+        let id = task.id().to_owned();
+        let earlier = self.own_comments().iter().find(|it| it.place == place);
+        let reject = self.settings.keys.name(Action::Reject);
+        let hint = format!("What must change here? {reject} sends your comments.");
+        let mut form = Form::new(format!("{}:{}", place.file, place.line), "save")
+            .say(Tone::Quiet, &place.text)
+            .input(label::COMMENT, 3, &hint);
+        if let (Some(earlier), Some(input)) = (earlier, form.focused_input()) {
+            input.set(&earlier.text);
+        }
+        self.ask(form, Purpose::Comment(id, place))
+    }
+
+    pub(super) fn reject(&mut self) -> Acted {
+        let reasons: Vec<_> = self.own_comments().iter().map(as_criterion).collect();
+        let task = &self.detail()?.task;
+        task.check_steerable()?;
+        let id = task.id().to_owned();
+        let (title, effect) = match task.waits_with_plan() {
+            true => (
+                format!("Reject the plan of {id}"),
+                "The planner tries again with your reason.",
+            ),
+            false => {
+                task.chosen_round(None)?;
+                (
+                    format!("Reject {id}"),
+                    "Your reason and each comment become acceptance criteria.",
+                )
+            }
+        };
+        let form = Form::new(title, "send").say(Tone::Quiet, effect);
+        let form = (reasons.iter()).fold(form, |form, reason| {
+            form.say(Tone::Plain, format!("• {reason}"))
+        });
+        let hint = match reasons.is_empty() {
+            true => "What must change?",
+            false => "Anything more? (optional)",
+        };
+        self.ask_for(
+            form.input(label::REASON, 3, hint),
+            Order::Reject { id, reasons },
+        )
+    }
+
+    pub(super) fn discard(&mut self) -> Acted {
+        let task = &self.detail()?.task;
+        if task.status.has_ended() {
+            task.check_steerable()?;
+        }
+        let id = task.id().to_owned();
+        let form = Form::new(format!("Discard {id}?"), "discard")
+            .say(Tone::Plain, &task.spec.title)
+            .say(
+                Tone::Quiet,
+                "Its worktree and branch go. Its commits stay reachable.",
+            );
+        let (form, lessons) = offer_lessons(form, task);
+        self.ask_for(form, Order::Discard { id, lessons })
+    }
+}
+
+/// Adds an unticked box for each proposed lesson, and gives their ids.
+fn offer_lessons(mut form: Form, task: &Task) -> (Form, Vec<String>) {
+    let lessons = proposed_lessons(task);
+    if !lessons.is_empty() {
+        form = form.say(
+            Tone::Quiet,
+            "Tick the lessons that later tasks should be told.",
+        );
+    }
+    for lesson in &lessons {
+        form = form.tick(label::LESSONS, &lesson.text);
+    }
+    (form, lessons.iter().map(|it| it.id.clone()).collect())
+}
+
+/// The line is quoted too, because its number will have changed by the next review.
+fn as_criterion(Comment { place, text }: &Comment) -> String {
+    let side = if place.removed { "removed line " } else { "" };
+    let at = format!("{side}{}:{}", place.file, place.line);
+    match place.text.trim() {
+        "" => format!("{at}: {text}"),
+        code => format!("{at} (`{code}`): {text}"),
+    }
+}
+
+pub fn names(rows: &[&Row]) -> String {
+    let ids: Vec<_> = rows.iter().map(|row| row.id.as_str()).collect();
+    ids.join(", ")
+}

@@ -1,0 +1,278 @@
+//! The selected task, and how it is being looked at.
+
+use std::path::Path;
+
+use crate::review::Standing;
+use crate::task::{Round, StepRecord, Task};
+use crate::tui::diff::{Comment, DiffView, FindingMark, Marks, Source, Wake};
+use crate::tui::log::LogView;
+use crate::tui::view::Pane;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tab {
+    Rounds,
+    Findings,
+    Criteria,
+    Diff,
+    Log,
+    Task,
+}
+
+impl Tab {
+    pub const ALL: [Self; 6] = [
+        Self::Rounds,
+        Self::Findings,
+        Self::Criteria,
+        Self::Diff,
+        Self::Log,
+        Self::Task,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Rounds => "Rounds",
+            Self::Findings => "Findings",
+            Self::Criteria => "Criteria",
+            Self::Diff => "Diff",
+            Self::Log => "Log",
+            Self::Task => "Task",
+        }
+    }
+
+    pub fn step(self, by: isize) -> Self {
+        Self::ALL[(self as isize + by).rem_euclid(Self::ALL.len() as isize) as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Whole,
+    Round,
+    SinceRejection,
+}
+
+/// A place in [`Task::rounds`] or [`Task::superseded`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Attempt {
+    Current(usize),
+    Superseded(usize),
+}
+
+pub struct OpenDiff {
+    pub view: DiffView,
+    /// The task has another commit by now. What is being read is never swapped unasked.
+    pub outdated: bool,
+    /// Something of it has loaded, and been drawn since.
+    pub arrived: bool,
+    pub seen: bool,
+    pub searching: bool,
+    /// The criterion whose evidence is next.
+    pub evidence: usize,
+}
+
+pub struct Detail {
+    pub task: Task,
+    /// `None` follows the latest round, or step.
+    attempt: Option<Attempt>,
+    step: Option<u32>,
+    pub scope: Scope,
+    pub prompt: bool,
+    pub panes: [Pane; Tab::ALL.len()],
+    pub diff: Option<OpenDiff>,
+    pub log: Option<LogView>,
+}
+
+impl Detail {
+    pub fn new(task: Task) -> Self {
+        Self {
+            task,
+            attempt: None,
+            step: None,
+            scope: Scope::Whole,
+            prompt: false,
+            panes: Default::default(),
+            diff: None,
+            log: None,
+        }
+    }
+
+    pub fn update(&mut self, task: Task) {
+        if task.superseded.len() != self.task.superseded.len() {
+            self.attempt = None;
+        }
+        self.task = task;
+        if let Some(log) = &mut self.log {
+            log.refresh();
+        }
+    }
+
+    pub fn round(&self) -> Option<&Round> {
+        match self.attempt {
+            None => self.task.rounds.last(),
+            Some(Attempt::Current(at)) => self.task.rounds.get(at),
+            Some(Attempt::Superseded(at)) => self.task.superseded.get(at),
+        }
+    }
+
+    /// Unless a round was chosen, the latest review stays up while the next is made.
+    pub fn reviewed_round(&self) -> Option<&Round> {
+        match self.attempt {
+            None => self.task.last_reviewed(),
+            Some(_) => self.round(),
+        }
+    }
+
+    /// The number of the round chosen, unless that is simply the latest.
+    pub fn chosen_round(&self) -> Option<u32> {
+        self.attempt.and(self.round()).map(|round| round.number)
+    }
+
+    pub fn is_superseded(&self) -> bool {
+        matches!(self.attempt, Some(Attempt::Superseded(_)))
+    }
+
+    /// Superseded attempts come before the rounds that replaced them.
+    pub fn step_round(&mut self, by: isize) -> Result<(), String> {
+        let superseded = (0..self.task.superseded.len()).map(|at| Some(Attempt::Superseded(at)));
+        let earlier = 0..self.task.rounds.len().saturating_sub(1);
+        let mut all: Vec<_> = superseded.collect();
+        all.extend(earlier.map(|at| Some(Attempt::Current(at))).chain([None]));
+        let here = all.iter().position(|attempt| *attempt == self.attempt);
+        let next = here.unwrap_or(all.len() - 1).checked_add_signed(by);
+        self.attempt = *next
+            .and_then(|at| all.get(at))
+            .ok_or_else(|| no_more("round", by))?;
+        self.diff = None;
+        Ok(())
+    }
+
+    /// Brings the diff to the round whose review is on screen.
+    pub fn choose_reviewed_round(&mut self) {
+        let (reviewed, last) = (self.reviewed_round(), self.task.last_round_number());
+        if let (None, Some(round)) = (self.attempt, reviewed.filter(|it| it.number != last)) {
+            self.attempt = Some(Attempt::Current(round.number as usize - 1));
+        }
+        self.scope = Scope::Whole;
+        self.diff = None;
+    }
+
+    pub fn step(&self) -> Option<&StepRecord> {
+        match self.step {
+            Some(number) => self.task.step(number),
+            None => self.task.steps.last(),
+        }
+    }
+
+    pub fn step_step(&mut self, by: isize) -> Result<(), String> {
+        let next = self
+            .step()
+            .and_then(|step| step.number.checked_add_signed(by as i32));
+        let next = next.and_then(|number| self.task.step(number));
+        let number = next.ok_or_else(|| no_more("step", by))?.number;
+        self.step = Some(number).filter(|&number| number as usize != self.task.steps.len());
+        Ok(())
+    }
+
+    pub fn follow_steps(&mut self) {
+        (self.step, self.prompt) = (None, false);
+    }
+
+    /// Stops the log from moving on to the next step while it is being read.
+    pub fn hold_step(&mut self) {
+        self.step = self.step().map(|step| step.number);
+    }
+
+    pub fn next_scope(&mut self) {
+        self.scope = match self.scope {
+            Scope::Whole => Scope::Round,
+            Scope::Round if self.task.rejected_at.is_some() => Scope::SinceRejection,
+            _ => Scope::Whole,
+        };
+        self.diff = None;
+    }
+
+    /// Opens the diff that is wanted. With `hold`, one that is open already stays.
+    pub fn show_diff(&mut self, hold: bool, comments: &[Comment], common_dir: &Path, wake: &Wake) {
+        let wanted = self.round().map(|round| Source {
+            common_dir: common_dir.to_owned(),
+            from: match (self.scope, &self.task.rejected_at) {
+                (Scope::Round, _) => round.from.id.clone(),
+                (Scope::SinceRejection, Some(rejected)) => rejected.id.clone(),
+                _ => round.commit.fork.clone(),
+            },
+            to: round.commit.id.clone(),
+        });
+        match &mut self.diff {
+            Some(diff) if Some(diff.view.source()) == wanted.as_ref() => diff.outdated = false,
+            Some(diff) if hold => diff.outdated = true,
+            _ => {
+                self.diff = wanted.map(|source| OpenDiff {
+                    view: DiffView::open(source, wake.clone()),
+                    outdated: false,
+                    arrived: false,
+                    seen: false,
+                    searching: false,
+                    evidence: 0,
+                });
+            }
+        }
+        let marks = self.marks(comments);
+        if let Some(diff) = &mut self.diff {
+            diff.view.set_marks(marks);
+        }
+    }
+
+    fn marks(&self, comments: &[Comment]) -> Marks {
+        let shown = self.diff.as_ref().map(|diff| &diff.view.source().to);
+        let rounds = self
+            .round()
+            .into_iter()
+            .chain(self.task.rounds.iter().rev());
+        let round = rounds.into_iter().find(|it| Some(&it.commit.id) == shown);
+        let found = round
+            .and_then(Round::review)
+            .into_iter()
+            .flat_map(|it| &it.findings);
+        let findings = found.enumerate().map(|(at, found)| {
+            let standing = round.and_then(|round| Some(round.tally.as_ref()?.standings[at]));
+            FindingMark {
+                id: found.id,
+                finding: found.finding.clone(),
+                status: standing.map(|standing| standing.name().to_owned()),
+                open: standing != Some(Standing::Dismissed),
+            }
+        });
+        let so_far = self
+            .task
+            .rounds
+            .iter()
+            .take(round.map_or(0, |it| it.number as usize));
+        let repairs = so_far.filter_map(Round::repair);
+        Marks {
+            findings: findings.collect(),
+            comments: comments.to_vec(),
+            protected: self.task.policy.rules.protected.clone(),
+            reviewer_edits: (repairs.map(|it| (it.before.clone(), it.commit.id.clone()))).collect(),
+        }
+    }
+
+    pub fn show_log(&mut self, store: &crate::store::Store) {
+        let id = self.task.id();
+        let wanted = self
+            .step()
+            .map(|step| match self.prompt && step.agent.is_some() {
+                true => (store.prompt_of(id, step), false),
+                false => (store.log_of(id, step), true),
+            });
+        if self.log.as_ref().map(LogView::path) != wanted.as_ref().map(|(path, _)| path.as_path()) {
+            self.log = wanted.map(|(path, follow)| LogView::new(path, follow));
+        }
+    }
+}
+
+fn no_more(what: &str, by: isize) -> String {
+    format!(
+        "There is no {} {what}",
+        if by < 0 { "earlier" } else { "later" }
+    )
+}

@@ -1,0 +1,242 @@
+//! A form together with what it is for, from its keys to the answer of the verb.
+
+use crossterm::event::KeyEvent;
+
+use super::{Acted, App, Draft, Effect, Overlay};
+use crate::deck::{Approve, Rerun};
+use crate::task::RerunFrom;
+use crate::tui::diff::{Comment, Place};
+use crate::tui::form::Form;
+use crate::tui::keys::Action;
+use crate::tui::orders::{Done, NewTask, Order};
+
+/// The labels of fields, by which their values are read back.
+pub mod label {
+    pub const TASK: &str = "Task";
+    pub const CRITERIA: &str = "Criteria";
+    pub const PRESET: &str = "Preset";
+    pub const BASE: &str = "Base";
+    pub const AFTER: &str = "After";
+    pub const ISSUE: &str = "Issue";
+    pub const FILE: &str = "File";
+    pub const BRANCH: &str = "Branch";
+    pub const REASON: &str = "Reason";
+    pub const COMMENT: &str = "Comment";
+    pub const NOTE: &str = "Note";
+    pub const ROUND: &str = "Round";
+    pub const ROUNDS: &str = "More rounds";
+    pub const REPEAT: &str = "Repeat";
+    pub const AGENT: &str = "Agent";
+    pub const THEN: &str = "Then";
+    pub const LESSONS: &str = "Lessons";
+}
+
+/// The first option of a choice that may be left alone.
+pub const AS_CONFIGURED: &str = "as configured";
+pub const REPEATS: [(&str, RerunFrom); 3] = [
+    ("the whole round", RerunFrom::Start),
+    ("its review", RerunFrom::Review),
+    ("its gate and review", RerunFrom::Gate),
+];
+
+pub enum Purpose {
+    /// The form's fields complete these.
+    Orders(Vec<Order>),
+    Comment(String, Place),
+    Quit,
+}
+
+pub struct Dialog {
+    pub form: Form,
+    purpose: Purpose,
+    sent: Option<Order>,
+}
+
+impl App {
+    pub(super) fn ask(&mut self, form: Form, purpose: Purpose) -> Acted {
+        let sent = None;
+        self.overlay = Some(Overlay::Dialog(Box::new(Dialog {
+            form,
+            purpose,
+            sent,
+        })));
+        Ok(())
+    }
+
+    pub(super) fn ask_for(&mut self, form: Form, order: Order) -> Acted {
+        self.ask(form, Purpose::Orders(vec![order]))
+    }
+
+    pub(super) fn dialog_key(&mut self, action: Option<Action>, key: KeyEvent) -> Acted {
+        let Some(Overlay::Dialog(mut dialog)) = self.overlay.take() else {
+            return Ok(());
+        };
+        let form = &mut dialog.form;
+        match action {
+            Some(Action::Cancel | Action::No) => {
+                if !form.waiting && form.text(label::TASK).is_some() {
+                    self.unsent = Some(dialog.form);
+                }
+                return Ok(());
+            }
+            _ if form.waiting => {}
+            // Enter never confirms: it is too often pressed once more than was meant.
+            Some(Action::Send) if form.is_question() => {}
+            Some(Action::Send | Action::Yes) => match self.send(&mut dialog) {
+                Ok(()) if !dialog.form.waiting => return Ok(()),
+                sent => dialog.form.error = sent.err(),
+            },
+            Some(Action::NextField) => form.move_focus(1),
+            Some(Action::PreviousField) => form.move_focus(-1),
+            Some(Action::NewLine) => form.new_line(),
+            Some(Action::EditField) => {
+                let text = form.focused_input().map(|input| input.text());
+                (self.effects).extend(text.map(|text| Effect::EditText(Draft::Field, text)));
+            }
+            _ => form.key(key),
+        }
+        self.overlay = Some(Overlay::Dialog(dialog));
+        Ok(())
+    }
+
+    fn send(&mut self, dialog: &mut Dialog) -> Acted {
+        match &dialog.purpose {
+            Purpose::Quit => self.effects.push(Effect::Quit),
+            Purpose::Comment(id, place) => {
+                let comments = self.comments.entry(id.clone()).or_default();
+                comments.retain(|comment| comment.place != *place);
+                let (text, place) = (dialog.form.text(label::COMMENT), place.clone());
+                comments.extend(text.map(|text| Comment { place, text }));
+            }
+            Purpose::Orders(orders) => {
+                for order in orders {
+                    let order = completed(order.clone(), &dialog.form)?;
+                    dialog.form.waiting = !dialog.form.is_question();
+                    dialog.sent = Some(order.clone());
+                    self.order(order);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn order(&mut self, order: Order) {
+        match &order {
+            Order::Approve { id, .. } => self.tell(format!("Landing {id}…")),
+            Order::Kill(ids) => self.tell(format!("Stopping {}…", ids.join(", "))),
+            _ => {}
+        }
+        for id in order.tasks() {
+            self.board.marked.remove(id);
+        }
+        self.effects.push(Effect::Order(order));
+    }
+
+    pub(super) fn finish(&mut self, order: &Order, done: Done) -> Acted {
+        if let Some(Overlay::Dialog(dialog)) = &mut self.overlay
+            && dialog.sent.take_if(|sent| sent == order).is_some()
+        {
+            match done {
+                Ok(_) => self.overlay = None,
+                Err(why) => {
+                    (dialog.form.waiting, dialog.form.error) = (false, Some(why));
+                    return Ok(());
+                }
+            }
+        }
+        let mut report = done?;
+        match order {
+            Order::Approve { id, .. } if report.can_undo => {
+                let undo = self.settings.keys.name(Action::Undo);
+                report.text = format!("{}; {undo} takes it back", report.text);
+                self.last_landed = Some(id.clone());
+            }
+            Order::Undo(_) => self.last_landed = None,
+            _ => {}
+        }
+        if let Order::Approve { id, .. } | Order::Reject { id, .. } | Order::Discard { id, .. } =
+            order
+        {
+            self.comments.remove(id);
+        }
+        if let Some(row) = report.added {
+            // Only while nothing else is under way: a selection must not move under a key.
+            let follow = self.overlay.is_none() && !self.opened;
+            let id = row.id.clone();
+            if self.board.get(&id).is_none() {
+                self.board.update(vec![(id.clone(), Some(*row))]);
+            }
+            if follow {
+                self.board.select(&id);
+            }
+        }
+        self.tell(report.text);
+        Ok(())
+    }
+
+    pub(super) fn edited(&mut self, draft: Draft, text: String) {
+        match (draft, &mut self.overlay) {
+            (Draft::Plan(id), _) => self.order(Order::EditPlan { id, text }),
+            (Draft::Field, Some(Overlay::Dialog(dialog))) => {
+                if let Some(input) = dialog.form.focused_input() {
+                    input.set(&text);
+                }
+            }
+            (Draft::Field, _) => {}
+        }
+    }
+}
+
+/// Fills an order in from its form.
+fn completed(mut order: Order, form: &Form) -> Result<Order, String> {
+    let chosen = |label| form.text(label).filter(|option| option != AS_CONFIGURED);
+    match &mut order {
+        Order::Add(task) => {
+            let words = |label, apart: &[char]| -> Vec<String> {
+                let text = form.text(label).unwrap_or_default();
+                let words = text.split(apart).map(str::trim).filter(|it| !it.is_empty());
+                words.map(str::to_owned).collect()
+            };
+            **task = NewTask {
+                text: form.text(label::TASK),
+                criteria: words(label::CRITERIA, &['\n']),
+                preset: chosen(label::PRESET),
+                base: form.text(label::BASE),
+                after: words(label::AFTER, &[',', ' ']),
+                issue: form.text(label::ISSUE),
+                file: form.text(label::FILE),
+                branch: form.text(label::BRANCH),
+            };
+        }
+        Order::Approve {
+            how: Approve { lessons, .. },
+            ..
+        }
+        | Order::Discard { lessons, .. } => {
+            let ticked = form.ticked(label::LESSONS).into_iter();
+            *lessons = ticked.map(|at| lessons[at].clone()).collect();
+        }
+        Order::Reject { reasons, .. } => {
+            reasons.splice(..0, form.text(label::REASON));
+        }
+        Order::Resume { rounds, note, .. } => {
+            let number = |text: String| text.parse().ok().filter(|&rounds: &u32| rounds > 0);
+            let typed = form.text(label::ROUNDS).map(number);
+            let typed = typed.map(|it| it.ok_or("More rounds must be a number, 1 or more"));
+            *rounds = typed.transpose()?.or(*rounds);
+            *note = form.text(label::NOTE);
+        }
+        Order::Rerun { how, .. } => {
+            *how = Rerun {
+                round: Some(form.chosen(label::ROUND) as u32 + 1),
+                from: REPEATS[form.chosen(label::REPEAT)].1,
+                agent: chosen(label::AGENT),
+                note: form.text(label::NOTE),
+                keep_going: form.chosen(label::THEN) == 1,
+            };
+        }
+        Order::Dismiss { reason, .. } => *reason = form.text(label::REASON).unwrap_or_default(),
+        _ => {}
+    }
+    Ok(order)
+}

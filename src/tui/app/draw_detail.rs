@@ -1,0 +1,270 @@
+//! Draws the selected task: its title, its tabs, and the tab in front.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Margin, Rect};
+use ratatui::text::Span;
+use ratatui::widgets::{Block, Borders, Widget};
+
+use super::App;
+use super::detail::{Detail, Scope, Tab};
+use crate::task::{Row, Status, short};
+use crate::text::{dollars, one_line, short_duration};
+use crate::tui::keys::Action;
+use crate::tui::lines::{self, Text, safe, spread};
+use crate::tui::view::{self, Look, Sheet, brief, findings, rounds, standing};
+
+/// From this width on, a panel stands beside the rounds and the diff.
+const WIDE: u16 = 150;
+const ROOM_FOR_A_RULE: u16 = 18;
+/// Prose wider than this is hard to read.
+const MEASURE: usize = 120;
+
+impl App {
+    pub(super) fn draw_detail(&mut self, area: Rect, buf: &mut Buffer, look: &Look) {
+        let theme = look.theme;
+        let block = lines::frame(self.opened, theme);
+        let ruled = area.height >= ROOM_FOR_A_RULE;
+        let [bar, rule, body] = Layout::vertical([
+            Constraint::Length(1),
+            Constraint::Length(ruled.into()),
+            Constraint::Fill(1),
+        ])
+        .areas(block.inner(area));
+        Block::new()
+            .borders(Borders::TOP)
+            .border_style(theme.border)
+            .render(rule, buf);
+        let Some(row) = self.board.selected() else {
+            return block.render(area, buf);
+        };
+        let block = block.title(title(row, area.width.saturating_sub(2).into(), look));
+        let state = Span::styled(
+            format!("{} ", view::state_word(row)),
+            view::state_style(row, theme),
+        );
+        self.draw_tabs(state, bar, buf, look);
+        self.areas.detail = body;
+        let more = match self.detail.take() {
+            Some(mut detail) => {
+                self.draw_tab(&mut detail, body, buf, look);
+                let more = detail.panes[self.tab as usize].more();
+                self.detail = Some(detail);
+                more && self.tab != Tab::Diff
+            }
+            None => {
+                let why = self.unreadable.as_deref().unwrap_or_default();
+                lines::draw(
+                    &lines::paragraphs(why, theme.bad, 1, body.width.into()),
+                    body,
+                    buf,
+                );
+                false
+            }
+        };
+        let more = Text::styled(if more { " more ↓ " } else { "" }, theme.muted);
+        block.title_bottom(more.right_aligned()).render(area, buf);
+    }
+
+    fn draw_tabs(&mut self, state: Span<'static>, bar: Rect, buf: &mut Buffer, look: &Look) {
+        let theme = look.theme;
+        let has_plan = self
+            .detail
+            .as_ref()
+            .is_some_and(|it| it.task.plan.is_some());
+        let mut tabs = Text::from(" ");
+        for tab in Tab::ALL {
+            let name = if tab == Tab::Task && has_plan {
+                "Plan"
+            } else {
+                tab.name()
+            };
+            let style = if tab == self.tab {
+                theme.badge
+            } else {
+                theme.muted
+            };
+            let label = Span::styled(format!(" {name} "), style);
+            let place = Rect::new(bar.x + tabs.width() as u16, bar.y, label.width() as u16, 1);
+            self.areas.tabs.push((tab, place.intersection(bar)));
+            tabs.push_span(label);
+        }
+        let mut notes = Vec::from_iter(
+            self.detail
+                .as_ref()
+                .and_then(|it| viewing(it, self.tab, look)),
+        );
+        notes.extend(self.opened.then_some(state));
+        let room = usize::from(bar.width).saturating_sub(tabs.width() + 1);
+        while look.joined(notes.clone()).width() > room {
+            notes.pop();
+        }
+        let mut notes = look.joined(notes);
+        if notes
+            .spans
+            .last()
+            .is_some_and(|last| !last.content.ends_with(' '))
+        {
+            notes.push_span(" ");
+        }
+        spread(tabs, notes, bar.width.into()).render(bar, buf);
+    }
+
+    fn draw_tab(&mut self, detail: &mut Detail, mut area: Rect, buf: &mut Buffer, look: &Look) {
+        let wide = area.width >= WIDE;
+        let running = detail.task.status == Status::Running;
+        match self.tab {
+            Tab::Log => detail.show_log(&self.store),
+            Tab::Rounds if wide && running => {
+                detail.follow_steps();
+                detail.show_log(&self.store);
+                draw_log(detail, split_off(&mut area, 40, buf, look), buf, look);
+            }
+            Tab::Rounds if wide && detail.round().is_some() => {
+                detail.log = None;
+                let side = split_off(&mut area, 30, buf, look);
+                lines::draw(&panel(detail, side, look).rows, side, buf);
+            }
+            _ => detail.log = None,
+        }
+        let (task, width) = (&detail.task, usize::from(area.width).saturating_sub(1));
+        let (reviewed, measure) = (detail.reviewed_round(), width.min(MEASURE));
+        let sheet = match self.tab {
+            Tab::Rounds => rounds::sheet(task, detail.round(), (width, area.height.into()), look),
+            Tab::Findings => findings::findings(task, reviewed, measure, look),
+            Tab::Criteria => findings::criteria(task, reviewed, measure, look),
+            Tab::Task => brief::sheet(task, measure, look),
+            Tab::Log => return draw_log(detail, area, buf, look),
+            Tab::Diff => {
+                self.shows_panel = self.panel.unwrap_or(wide);
+                return draw_diff(detail, self.shows_panel, area, buf, look);
+            }
+        };
+        detail.panes[self.tab as usize].draw(sheet, self.opened, area, buf, look.theme);
+    }
+}
+
+fn title(row: &Row, width: usize, look: &Look) -> Text {
+    let mut title = Text::from(vec![" ".into(), safe(&row.id, look.theme.key), " ".into()]);
+    title.push_span(Span::styled(
+        format!("{} ", one_line(&row.title)),
+        look.theme.strong,
+    ));
+    match title.width() > width {
+        true => lines::fit(title, width),
+        false => title,
+    }
+}
+
+/// Which round the tab shows, where that is not simply all of the latest.
+fn viewing(detail: &Detail, tab: Tab, look: &Look) -> Option<Span<'static>> {
+    let round = detail
+        .round()
+        .filter(|_| !matches!(tab, Tab::Log | Tab::Task))?;
+    let number = round.number;
+    let text = match (tab, detail.scope) {
+        _ if detail.is_superseded() => format!("superseded round {number}"),
+        (Tab::Diff, Scope::Round) => format!("round {number} alone"),
+        (Tab::Diff, Scope::SinceRejection) => "since you rejected it".to_owned(),
+        _ if detail.chosen_round().is_some() => format!("as of round {number}"),
+        (Tab::Diff, Scope::Whole) => {
+            let commit = &detail.diff.as_ref()?.view.source().to;
+            return Some(Span::styled(short(commit).to_owned(), look.theme.muted));
+        }
+        _ => return None,
+    };
+    Some(Span::styled(text, look.theme.warning))
+}
+
+/// Takes a share of `area`, on its right, for a panel.
+fn split_off(area: &mut Rect, percent: u16, buf: &mut Buffer, look: &Look) -> Rect {
+    let width = (u32::from(area.width) * u32::from(percent) / 100).max(36) as u16;
+    let [left, side] =
+        Layout::horizontal([Constraint::Fill(1), Constraint::Length(width)]).areas(*area);
+    let block = Block::new()
+        .borders(Borders::LEFT)
+        .border_style(look.theme.border);
+    let inside = block.inner(side);
+    block.render(side, buf);
+    *area = left;
+    inside
+}
+
+fn panel(detail: &Detail, area: Rect, look: &Look) -> Sheet {
+    let width = usize::from(area.width).saturating_sub(1);
+    let sheet = |round| standing::panel(&detail.task, round, width, look);
+    detail.round().map(sheet).unwrap_or_default()
+}
+
+fn draw_diff(detail: &mut Detail, with_panel: bool, mut area: Rect, buf: &mut Buffer, look: &Look) {
+    let theme = look.theme;
+    let width = usize::from(area.width);
+    let above = match (&detail.diff, detail.round()) {
+        (Some(diff), _) if diff.outdated => {
+            let key = look.keys.name(Action::Diff);
+            let text = format!("The task has moved on from this commit. {key} shows the new one.");
+            lines::paragraphs(&text, theme.warning.bold(), 1, width)
+        }
+        (Some(_), Some(_)) if with_panel => {
+            let side = split_off(&mut area, 24, buf, look);
+            let sheet = panel(detail, side, look);
+            detail.panes[Tab::Diff as usize].draw(sheet, false, side, buf, theme);
+            Vec::new()
+        }
+        (Some(_), Some(round)) => standing::strip(&detail.task, round, width, look),
+        _ => vec![Text::styled(
+            " There is no change to show yet.",
+            theme.muted,
+        )],
+    };
+    let [strip, rest] =
+        Layout::vertical([Constraint::Length(above.len() as u16), Constraint::Fill(1)]).areas(area);
+    lines::draw(&above, strip, buf);
+    if let Some(diff) = &mut detail.diff {
+        diff.view.render(rest, buf, theme);
+        diff.seen = diff.arrived && !rest.is_empty();
+    }
+}
+
+fn draw_log(detail: &mut Detail, area: Rect, buf: &mut Buffer, look: &Look) {
+    let theme = look.theme;
+    let area = area.inner(Margin::new(1, 0));
+    let width = usize::from(area.width);
+    let (Some(step), Some(log)) = (detail.step(), &detail.log) else {
+        return Text::styled("No step has started yet.", theme.muted).render(area, buf);
+    };
+    let live = step.ended_at.is_none();
+    let name = match (detail.prompt && step.agent.is_some(), step.kind.name()) {
+        (true, name) => format!("prompt of {name}"),
+        (false, name) if live => format!("{} {name}", look.spinner()),
+        (false, name) => name.to_owned(),
+    };
+    let took = step
+        .ended_at
+        .unwrap_or(look.now)
+        .duration_since(step.started_at);
+    let mut facts = vec![format!("round {}", step.round.max(1))];
+    facts.extend(step.agent.clone());
+    facts.push(short_duration(took.unsigned_abs()));
+    facts.extend(step.usage.and_then(|usage| usage.cost_usd).map(dollars));
+    let mut parts = vec![Span::styled(name, theme.strong)];
+    parts.extend(facts.iter().map(|fact| safe(fact, theme.muted)));
+    let (number, steps) = (step.number, detail.task.steps.len());
+    let place = format!("{}  step {number}/{steps}", log.position(live));
+    let mut above = vec![spread(
+        look.joined(parts),
+        Span::styled(place, theme.muted),
+        width,
+    )];
+    let failure = step.failure.as_deref().unwrap_or_default();
+    above.extend(
+        lines::paragraphs(failure, theme.bad, 0, width)
+            .into_iter()
+            .take(3),
+    );
+    let [heading, rest] =
+        Layout::vertical([Constraint::Length(above.len() as u16), Constraint::Fill(1)]).areas(area);
+    lines::draw(&above, heading, buf);
+    if let Some(log) = &mut detail.log {
+        log.draw(rest, buf, theme);
+    }
+}

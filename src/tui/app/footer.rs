@@ -1,0 +1,142 @@
+//! The bottom line: the keys that matter most just now, or a notice in their place.
+
+use ratatui::text::Span;
+
+use super::detail::Tab;
+use super::{App, Overlay};
+use crate::task::{Reason, Status};
+use crate::tui::keys::{Action, hint_line};
+use crate::tui::lines::{self, Text};
+use crate::tui::view::{Look, standing};
+
+const NOTICE_ROWS: usize = 5;
+
+type Hints = Vec<(Action, &'static str)>;
+
+impl App {
+    pub(super) fn footer(&self, width: usize, look: &Look) -> Vec<Text> {
+        let theme = look.theme;
+        if let Some(Overlay::Find(_)) = self.overlay {
+            let label = if self.opened { " search:" } else { " filter:" };
+            return vec![Span::styled(label, theme.key).into()];
+        }
+        if self.overlay.is_some() && self.notice.is_none() {
+            return vec![Text::default()];
+        }
+        if let Some(notice) = &self.notice {
+            let style = match notice.until {
+                Some(_) => theme.good,
+                None => theme.warning,
+            };
+            let mut rows = lines::paragraphs(&notice.text, style, 1, width.saturating_sub(1));
+            rows.truncate(NOTICE_ROWS);
+            return rows;
+        }
+        let named = |hints: Hints| -> Vec<_> {
+            let named = hints
+                .into_iter()
+                .map(|(action, what)| (look.keys.name(action), what));
+            named.collect()
+        };
+        let leave = match self.opened {
+            true => (Action::Back, "back"),
+            false if width >= 110 => (Action::Quit, "quit (loops go on)"),
+            false => (Action::Quit, "quit"),
+        };
+        let right = hint_line(&named(vec![(Action::Help, "help"), leave]), theme);
+        let mut hints = named(self.hints());
+        while !hints.is_empty() && hint_line(&hints, theme).width() + right.width() >= width {
+            hints.pop();
+        }
+        vec![lines::spread(hint_line(&hints, theme), right, width)]
+    }
+
+    /// The most useful first.
+    fn hints(&self) -> Hints {
+        use Action::*;
+        if !self.opened && !self.board.marked.is_empty() {
+            return vec![
+                (Approve, "approve"),
+                (Kill, "kill"),
+                (Resume, "resume"),
+                (Mark, "mark"),
+                (Back, "unmark all"),
+            ];
+        }
+        let Some(row) = self.board.selected() else {
+            return vec![(New, "new task")];
+        };
+        let mut hints = match (self.opened, self.tab) {
+            (false, _) => vec![(New, "new"), (Open, "open"), (Diff, "diff")],
+            _ if self.is_searching() => {
+                vec![(NextMatch, "next match"), (PreviousMatch, "previous")]
+            }
+            (_, Tab::Findings | Tab::Criteria) => vec![(Open, "go to line"), (Dismiss, "dismiss")],
+            (_, Tab::Log) => vec![
+                (Earlier, "earlier step"),
+                (Prompt, "prompt"),
+                (Find, "search"),
+                (Bottom, "follow"),
+            ],
+            _ => Vec::new(),
+        };
+        hints.extend(match row.status {
+            Status::Ready => vec![(Approve, "approve"), (Reject, "reject")],
+            Status::Attention(Reason::Plan) => {
+                vec![(Approve, "approve"), (Edit, "edit"), (Reject, "reject")]
+            }
+            Status::Attention(reason) if reason.follows_from_review() => {
+                vec![
+                    (MoreRounds, "more rounds"),
+                    (Reject, "reject"),
+                    (Rerun, "re-run"),
+                    (Approve, "approve"),
+                ]
+            }
+            Status::Merged => vec![(Undo, "undo"), (NextWaiting, "next waiting")],
+            status if status.is_busy() && self.tab == Tab::Log => vec![(Kill, "kill")],
+            status if status.is_busy() => vec![(Kill, "kill"), (Log, "log")],
+            status if status.is_resumable() => {
+                vec![(Resume, "resume"), (Rerun, "re-run"), (Discard, "discard")]
+            }
+            _ => Vec::new(),
+        });
+        let task = self.detail.as_ref().map(|detail| &detail.task);
+        if row.status == Status::Ready
+            && task.is_some_and(|it| !standing::proposed_lessons(it).is_empty())
+        {
+            hints.push((Lessons, "lessons"));
+        }
+        hints.extend(match (self.opened, self.tab) {
+            (false, _) => vec![
+                (NextTab, "tabs"),
+                (Find, "filter"),
+                (NextWaiting, "next waiting"),
+                (Rerun, "re-run"),
+                (Mark, "mark"),
+                (Sort, "sort"),
+            ],
+            (_, Tab::Diff) => vec![
+                (Comment, "comment"),
+                (NextHunk, "hunk"),
+                (NextFile, "file"),
+                (Evidence, "evidence"),
+                (NextFinding, "finding"),
+                (Find, "search"),
+                (Split, "split"),
+                (Scope, "scope"),
+                (NextWaiting, "next waiting"),
+            ],
+            (_, Tab::Task | Tab::Log) => vec![(NextTab, "tabs"), (Shell, "shell")],
+            _ => vec![
+                (NextTab, "tabs"),
+                (Earlier, "earlier round"),
+                (Diff, "diff"),
+                (Rerun, "re-run"),
+            ],
+        });
+        let mut seen = std::collections::HashSet::new();
+        hints.retain(|(action, _)| seen.insert(*action as usize));
+        hints
+    }
+}

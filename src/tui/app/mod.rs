@@ -1,0 +1,349 @@
+//! The dashboard's state. Messages change it and it asks for effects; it touches no file, process
+//! or clock itself, so that a key is answered within a frame.
+
+mod decide;
+mod detail;
+mod dialog;
+mod draw;
+mod draw_detail;
+mod footer;
+mod input;
+mod navigate;
+mod steer;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use ratatui::layout::Rect;
+
+use super::board::{Board, is_thrashing, wants_person};
+use super::diff::{Comment, Wake};
+use super::form::{Form, Input};
+use super::log::{Page, Request};
+use super::orders::{Done, Order};
+use super::settings::{Choices, Settings};
+use super::view::{BEAT, Header, Pane};
+use crate::deck::Activity;
+use crate::store::Store;
+use crate::task::{Row, Stats, Status, Task};
+use detail::{Detail, Tab};
+use dialog::Dialog;
+
+const NOTICE_TIME: SignedDuration = SignedDuration::from_secs(6);
+
+pub enum Message {
+    Input(crossterm::event::Event),
+    Rows(Vec<Row>),
+    /// `None` is a task that has gone.
+    Changed(Vec<(String, Option<Row>)>),
+    Task(String, Result<Box<Task>, String>),
+    Activity(Vec<(String, Activity)>),
+    Conflicts(BTreeMap<String, Vec<String>>),
+    Header(Header),
+    Spent(Option<f64>),
+    Settings(Box<Settings>),
+    Choices(Choices),
+    Page(Request, Result<Page, String>),
+    Stats(Result<Box<Stats>, String>),
+    DiffProgress,
+    Done(Order, Done),
+    Edited(Draft, String),
+    Problem(String),
+    /// Time has passed.
+    Beat,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Effect {
+    Watch(Interest),
+    Read(Request),
+    Order(Order),
+    Stats,
+    Theme(String),
+    Alert(String),
+    EditText(Draft, String),
+    /// A worktree, and a path inside it.
+    Editor(PathBuf, PathBuf),
+    Shell(PathBuf),
+    Repaint,
+    Suspend,
+    Quit,
+}
+
+/// What is being written in the user's editor.
+#[derive(Debug, PartialEq)]
+pub enum Draft {
+    Field,
+    Plan(String),
+}
+
+/// What is on screen, and so worth loading.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Interest {
+    pub selected: Option<String>,
+    pub running: Vec<String>,
+}
+
+enum Overlay {
+    Dialog(Box<Dialog>),
+    Help(Pane),
+    Stats(Box<Stats>, Pane),
+    /// The line at the bottom that takes a filter or a search.
+    Find(Input),
+}
+
+struct Notice {
+    text: String,
+    /// A problem stays until the next key; good news goes by itself.
+    until: Option<Timestamp>,
+}
+
+/// What the last frame drew where.
+#[derive(Default)]
+struct Areas {
+    table: Rect,
+    detail: Rect,
+    tabs: Vec<(Tab, Rect)>,
+}
+
+/// A key's work; the error says why it cannot act.
+type Acted = Result<(), String>;
+
+pub struct App {
+    common_dir: PathBuf,
+    store: Store,
+    wake: Wake,
+    banner: Option<String>,
+    settings: Settings,
+    choices: Choices,
+    header: Header,
+    now: Timestamp,
+    board: Board,
+    /// The selected task once it has loaded, or why it did not.
+    detail: Option<Detail>,
+    unreadable: Option<String>,
+    tab: Tab,
+    /// The detail fills the screen and takes the keys.
+    opened: bool,
+    /// The user's choice of the panel beside the diff; until it is made, the width decides.
+    panel: Option<bool>,
+    shows_panel: bool,
+    overlay: Option<Overlay>,
+    /// A new task that was closed unsent.
+    unsent: Option<Form>,
+    comments: HashMap<String, Vec<Comment>>,
+    /// `a` came while the rest of a diff was loading.
+    approve_when_loaded: bool,
+    last_landed: Option<String>,
+    notice: Option<Notice>,
+    areas: Areas,
+    interest: Interest,
+    effects: Vec<Effect>,
+}
+
+impl App {
+    pub fn new(common_dir: PathBuf, banner: Option<String>, wake: Wake, now: Timestamp) -> Self {
+        Self {
+            store: Store::new(&common_dir),
+            common_dir,
+            wake,
+            banner,
+            settings: Settings::default(),
+            choices: Choices::default(),
+            header: Header::default(),
+            now,
+            board: Board::default(),
+            detail: None,
+            unreadable: None,
+            tab: Tab::Rounds,
+            opened: false,
+            panel: None,
+            shows_panel: false,
+            overlay: None,
+            unsent: None,
+            comments: HashMap::new(),
+            approve_when_loaded: false,
+            last_landed: None,
+            notice: None,
+            areas: Areas::default(),
+            interest: Interest::default(),
+            effects: Vec::new(),
+        }
+    }
+
+    pub fn update(&mut self, message: Message, now: Timestamp) {
+        self.now = now;
+        let ended = |notice: &mut Notice| notice.until.is_some_and(|until| until <= now);
+        self.notice.take_if(ended);
+        if let Err(text) = self.take(message) {
+            self.notice = Some(Notice { text, until: None });
+        }
+        self.follow_selection();
+    }
+
+    fn take(&mut self, message: Message) -> Acted {
+        match message {
+            Message::Input(event) => return self.input(event),
+            Message::Rows(rows) => self.board.replace(rows),
+            Message::Changed(changes) => {
+                self.alert(changes.iter().filter_map(|(_, row)| row.as_ref()));
+                self.board.update(changes);
+            }
+            Message::Task(id, _) if self.board.selected().is_none_or(|row| row.id != id) => {}
+            Message::Task(_, Ok(task)) => match &mut self.detail {
+                Some(detail) => detail.update(*task),
+                None => self.detail = Some(Detail::new(*task)),
+            },
+            Message::Task(_, Err(why)) => (self.detail, self.unreadable) = (None, Some(why)),
+            Message::Activity(lines) => self.board.activity.extend(lines),
+            Message::Conflicts(conflicts) => self.board.conflicts = conflicts,
+            Message::Header(header) => self.header = header,
+            Message::Spent(usd) => self.header.spent_today = usd,
+            Message::Choices(choices) => {
+                self.header.branch.clone_from(&choices.branch);
+                self.header.day_limit = choices.day_limit;
+                self.choices = choices;
+            }
+            Message::Settings(settings) => {
+                let mended = !self.settings.problems.is_empty();
+                self.settings = *settings;
+                self.notice.take_if(|_| mended);
+                if !self.settings.problems.is_empty() {
+                    return Err(self.settings.problems.join("\n"));
+                }
+            }
+            Message::Page(request, page) => {
+                if let Some(log) = self.detail.as_mut().and_then(|it| it.log.as_mut()) {
+                    return log.receive(&request, page);
+                }
+            }
+            Message::Stats(stats) => {
+                let overlay = Overlay::Stats(stats?, Pane::default());
+                self.overlay.get_or_insert(overlay);
+            }
+            Message::DiffProgress => return self.diff_progress(),
+            Message::Done(order, done) => return self.finish(&order, done),
+            Message::Edited(draft, text) => self.edited(draft, text),
+            Message::Problem(problem) => return Err(problem),
+            Message::Beat => {
+                if let Some(detail) = &mut self.detail
+                    && let (Some(log), Some(_)) = (&mut detail.log, detail.task.runner)
+                {
+                    log.refresh();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops whatever belongs to a task that is no longer the selected one.
+    fn follow_selection(&mut self) {
+        let selected = self.board.selected().map(|row| row.id.clone());
+        self.opened &= selected.is_some();
+        if selected != self.interest.selected {
+            (self.detail, self.unreadable) = (None, None);
+            self.approve_when_loaded = false;
+            self.interest.selected = selected;
+            self.effects.push(Effect::Watch(self.interest.clone()));
+        }
+        if self.tab == Tab::Diff {
+            self.open_diff();
+        } else if let Some(diff) = self.detail.as_mut().and_then(|it| it.diff.as_mut()) {
+            diff.seen = false;
+        }
+    }
+
+    fn open_diff(&mut self) {
+        if let Some(detail) = &mut self.detail {
+            let comments = self.comments.get(detail.task.id());
+            let comments = comments.map_or(&[][..], Vec::as_slice);
+            let hold = self.opened && detail.diff.as_ref().is_some_and(|diff| diff.seen);
+            detail.show_diff(hold, comments, &self.common_dir, &self.wake);
+        }
+    }
+
+    /// Rings once for the tasks that have just come to need a person.
+    fn alert<'a>(&mut self, changed: impl Iterator<Item = &'a Row>) {
+        let news = changed.filter(|row| {
+            let before = self.board.get(&row.id);
+            let was_at_work = before.is_some_and(|old| old.status.is_busy());
+            match is_thrashing(row) {
+                true => before.is_some_and(|old| !old.trend.kind.is_thrash()),
+                false => was_at_work && wants_person(row),
+            }
+        });
+        let news = news.map(|row| match is_thrashing(row) {
+            true => format!("{} is thrashing: {}", row.id, row.trend.reason),
+            false => format!("{}: {}", row.id, row.summary),
+        });
+        let news = news.collect::<Vec<_>>().join("; ");
+        if !news.is_empty() && self.settings.bell {
+            self.effects.push(Effect::Alert(news));
+        }
+    }
+
+    fn tell(&mut self, text: impl Into<String>) {
+        let (text, until) = (text.into(), self.now.checked_add(NOTICE_TIME).ok());
+        self.notice = Some(Notice { text, until });
+    }
+
+    /// The selected task, for a key that needs one.
+    fn detail(&mut self) -> Result<&mut Detail, String> {
+        let why = match (self.board.selected(), &self.unreadable) {
+            (None, _) => "There is no task to do that to",
+            (_, Some(why)) => why,
+            _ => "The task is still loading",
+        };
+        self.detail.as_mut().ok_or_else(|| why.to_owned())
+    }
+
+    /// The selected task is on its way, and keys should wait for it.
+    pub fn is_loading(&self) -> bool {
+        self.interest.selected.is_some() && self.detail.is_none() && self.unreadable.is_none()
+    }
+
+    /// What must be done now. Call it after drawing too: the layout decides what to load.
+    pub fn effects(&mut self) -> Vec<Effect> {
+        let running = self.board.on_screen().filter(|row| is_moving(row));
+        let running: Vec<_> = running.map(|row| row.id.clone()).collect();
+        if running != self.interest.running {
+            self.interest.running = running;
+            self.effects.push(Effect::Watch(self.interest.clone()));
+        }
+        let log = self.detail.as_mut().and_then(|detail| detail.log.as_mut());
+        (self.effects).extend(log.and_then(|log| log.request()).map(Effect::Read));
+        std::mem::take(&mut self.effects)
+    }
+
+    /// How long the screen stays true if nothing happens.
+    pub fn next_beat(&self) -> Option<Duration> {
+        let selected = self.board.selected().filter(|_| self.opened);
+        if self.board.on_screen().chain(selected).any(is_moving) {
+            return Some(BEAT);
+        }
+        let ages = self
+            .board
+            .on_screen()
+            .next()
+            .map(|_| Duration::from_secs(60));
+        let notice = self.notice.as_ref().and_then(|notice| notice.until);
+        let notice = notice.map(|until| until.duration_since(self.now).unsigned_abs());
+        ages.into_iter().chain(notice).min()
+    }
+
+    pub fn window_title(&self) -> String {
+        self.header.window_title(self.board.all())
+    }
+
+    pub fn wants_mouse(&self) -> bool {
+        self.settings.mouse
+    }
+}
+
+fn is_moving(row: &Row) -> bool {
+    matches!(row.status, Status::Running | Status::Merging)
+}

@@ -1,0 +1,255 @@
+//! Adding tasks and steering their loops.
+
+use std::path::PathBuf;
+
+use super::decide::names;
+use super::detail::Tab;
+use super::dialog::{AS_CONFIGURED, Purpose, REPEATS, label};
+use super::{Acted, App, Draft, Effect};
+use crate::deck::Rerun;
+use crate::task::{Files, RerunFrom, Row, Status};
+use crate::text::count;
+use crate::tui::form::{Form, Tone};
+use crate::tui::orders::Order;
+use crate::tui::view::Item;
+
+const MORE_ROUNDS: u32 = 2;
+
+fn optional(names: &[String]) -> Vec<String> {
+    [&[AS_CONFIGURED.to_owned()], names].concat()
+}
+
+impl App {
+    pub(super) fn new_task(&mut self) -> Acted {
+        let base = self.choices.base.as_ref().or(self.header.branch.as_ref());
+        let form = self.unsent.take().unwrap_or_else(|| {
+            Form::new("New task", "add")
+                .input(
+                    label::TASK,
+                    5,
+                    "What should be done? The first line is its title.",
+                )
+                .input(
+                    label::CRITERIA,
+                    3,
+                    "What must be true afterwards, one to a line",
+                )
+                .choice(label::PRESET, optional(&self.choices.presets), 0)
+                .input(label::BASE, 1, base.map_or("", String::as_str))
+                .input(label::AFTER, 1, "tasks that must land first")
+                .input(
+                    label::ISSUE,
+                    1,
+                    "or take the task from a GitHub issue: its number",
+                )
+                .input(label::FILE, 1, "or from a Markdown or TOML file: its path")
+                .input(label::BRANCH, 1, "or review work that exists: its branch")
+        });
+        self.ask_for(form, Order::Add(Box::default()))
+    }
+
+    /// The marked tasks that `fits` accepts; in an opened task, only that one.
+    fn targets(&self, fits: fn(&Row) -> bool, otherwise: &str) -> Result<Vec<&Row>, String> {
+        let all = match self.opened {
+            true => self.board.selected().into_iter().collect(),
+            false => self.board.targets(),
+        };
+        let fitting: Vec<_> = all.iter().copied().filter(|row| fits(row)).collect();
+        match all.as_slice() {
+            _ if !fitting.is_empty() => Ok(fitting),
+            [] => Err("There is no task to do that to".to_owned()),
+            [row] => Err(format!("{} is {}: {otherwise}", row.id, row.status.label())),
+            _ => Err(format!("Among the marked tasks, {otherwise}")),
+        }
+    }
+
+    pub(super) fn kill(&mut self) -> Acted {
+        let alive = |row: &Row| row.status.is_busy() || matches!(row.status, Status::Parked(_));
+        let rows = self.targets(alive, "there is nothing to kill")?;
+        let (what, which) = subject(&rows);
+        let form = Form::new(format!("Kill {what}?"), "kill")
+            .say(Tone::Plain, which)
+            .say(
+                Tone::Quiet,
+                "The agents stop now. The work is kept, and can be resumed.",
+            );
+        let order = Order::Kill(ids(&rows));
+        self.ask_for(form, order)
+    }
+
+    pub(super) fn resume(&mut self, with_options: bool) -> Acted {
+        // A ready task resumes too, once its worktree has been edited.
+        let stopped = |row: &Row| row.status.is_resumable() || row.status == Status::Ready;
+        let mut rows = self.targets(stopped, "there is nothing to resume")?;
+        if rows.iter().any(|row| row.status.is_resumable()) {
+            rows.retain(|row| row.status.is_resumable());
+        }
+        let title = format!("More rounds for {}", subject(&rows).0);
+        let order = Order::Resume {
+            ids: ids(&rows),
+            rounds: with_options.then_some(MORE_ROUNDS),
+            note: None,
+        };
+        if !with_options {
+            self.order(order);
+            return Ok(());
+        }
+        let form = Form::new(title, "resume")
+            .input(label::ROUNDS, 1, &MORE_ROUNDS.to_string())
+            .input(
+                label::NOTE,
+                3,
+                "Anything that the fixer should know (optional)",
+            );
+        self.ask_for(form, order)
+    }
+
+    pub(super) fn rerun(&mut self) -> Acted {
+        let agents = optional(&self.choices.agents);
+        let detail = self.detail()?;
+        let task = &detail.task;
+        let running = task.status == Status::Running;
+        if !running {
+            task.check_steerable()?;
+        }
+        let (round, _) = task.rerun_target(detail.chosen_round(), RerunFrom::Start)?;
+        let rounds = (1..=task.last_round_number().max(round)).map(|it| it.to_string());
+        let then = ["stop after that round", "go on with the loop"];
+        let form = Form::new(format!("Re-run a round of {}", task.id()), "re-run");
+        let form = match running {
+            true => form.say(Tone::Warning, "It is running, and will be stopped first."),
+            false => form,
+        };
+        let form = form
+            .say(
+                Tone::Quiet,
+                "The old attempt and any later rounds are kept, as superseded.",
+            )
+            .choice(label::ROUND, rounds.collect(), round as usize - 1)
+            .choice(
+                label::REPEAT,
+                REPEATS.map(|(name, _)| name.to_owned()).into(),
+                0,
+            )
+            .choice(label::AGENT, agents, 0)
+            .choice(label::THEN, then.map(str::to_owned).into(), 0)
+            .input(label::NOTE, 3, "What to do differently (optional)");
+        let id = task.id().to_owned();
+        let how = Rerun {
+            round: Some(round),
+            from: RerunFrom::Start,
+            agent: None,
+            note: None,
+            keep_going: false,
+        };
+        self.ask_for(form, Order::Rerun { id, how })
+    }
+
+    /// The finding or criterion under the cursor.
+    fn item(&self) -> Option<&Item> {
+        let has_cursor = self.opened && matches!(self.tab, Tab::Findings | Tab::Criteria);
+        self.detail.as_ref().filter(|_| has_cursor)?.panes[self.tab as usize].item()
+    }
+
+    pub(super) fn dismiss(&mut self) -> Acted {
+        let item = self
+            .item()
+            .and_then(|item| Some((item.id.clone()?, item.text.clone())));
+        let task = &self.detail()?.task;
+        let (subject, text) =
+            item.ok_or("Open the Findings or the Criteria, and choose one to dismiss")?;
+        let id = task.id().to_owned();
+        if task.dismissal_notes.contains_key(&subject) {
+            self.order(Order::Restore { id, subject });
+            return Ok(());
+        }
+        let form = Form::new(format!("Dismiss {subject}"), "dismiss")
+            .say(Tone::Plain, text)
+            .say(
+                Tone::Quiet,
+                "It no longer blocks, even if a later review raises it again.",
+            )
+            .input(label::REASON, 2, "Why does it not apply?");
+        let reason = String::new();
+        self.ask_for(
+            form,
+            Order::Dismiss {
+                id,
+                subject,
+                reason,
+            },
+        )
+    }
+
+    fn worktree(&mut self) -> Result<PathBuf, String> {
+        let task = &self.detail()?.task;
+        let gone = task.status.has_ended() || task.files == Files::Missing && task.steps.is_empty();
+        let workspace = task.workspace.as_ref().filter(|_| !gone);
+        let missing = || {
+            format!(
+                "{} is {}: it has no worktree",
+                task.id(),
+                task.status.label()
+            )
+        };
+        Ok(workspace.ok_or_else(missing)?.path.clone())
+    }
+
+    pub(super) fn edit(&mut self) -> Acted {
+        let on_diff = self.opened && self.tab == Tab::Diff;
+        let item = self.item().and_then(|item| item.place.clone());
+        let detail = self.detail()?;
+        if let Some(plan) = detail
+            .task
+            .plan
+            .as_ref()
+            .filter(|_| detail.task.waits_with_plan())
+        {
+            let effect =
+                Effect::EditText(Draft::Plan(detail.task.id().to_owned()), plan.text.clone());
+            self.effects.push(effect);
+            return Ok(());
+        }
+        let line = detail
+            .diff
+            .as_ref()
+            .filter(|_| on_diff)
+            .and_then(|diff| diff.view.cursor());
+        let file = line.map(|place| place.file).or(item.map(|(file, _)| file));
+        let worktree = self.worktree()?;
+        self.effects
+            .push(Effect::Editor(worktree, file.unwrap_or_default().into()));
+        Ok(())
+    }
+
+    pub(super) fn shell(&mut self) -> Acted {
+        let worktree = self.worktree()?;
+        self.effects.push(Effect::Shell(worktree));
+        Ok(())
+    }
+
+    pub(super) fn quit(&mut self) -> Acted {
+        let comments: usize = self.comments.values().map(Vec::len).sum();
+        if comments == 0 {
+            self.effects.push(Effect::Quit);
+            return Ok(());
+        }
+        let lost = format!("{} will be lost", count(comments, "unsent comment"));
+        self.ask(
+            Form::new("Quit?", "quit").say(Tone::Warning, lost),
+            Purpose::Quit,
+        )
+    }
+}
+
+fn ids(rows: &[&Row]) -> Vec<String> {
+    rows.iter().map(|row| row.id.clone()).collect()
+}
+
+/// A few words for a title, and a line that says which tasks are meant.
+fn subject(rows: &[&Row]) -> (String, String) {
+    match rows {
+        [row] => (row.id.clone(), row.title.clone()),
+        _ => (count(rows.len(), "task"), names(rows)),
+    }
+}

@@ -1,0 +1,129 @@
+//! Each screen and state, narrow and wide.
+
+use super::shop::Shop;
+use crate::task::*;
+use crate::tui::app::Message;
+use crate::tui::theme::{Depth, Theme};
+
+/// A name, the task to select, and the keys that lead to the screen.
+pub const SCREENS: [(&str, &str, &str); 19] = [
+    ("list", "csv-export", ""),
+    ("running", "rate-limit", ""),
+    ("filtered", "csv-export", "/running\n*"),
+    ("rounds", "csv-export", "\nh"),
+    ("findings", "csv-export", "\t\n"),
+    ("criteria", "add-retry", "\t\t\n"),
+    ("diff", "add-retry", "d"),
+    ("diff_with_findings", "csv-export", "\t\n\n"),
+    ("log", "rate-limit", "L"),
+    ("prompt", "rate-limit", "Lp"),
+    ("plan", "saved-carts", "\n"),
+    ("help", "add-retry", "?"),
+    ("new_task", "add-retry", "nAdd a wish list"),
+    ("approve", "csv-export", "a"),
+    ("reject", "add-retry", "dvcMake it a setting\nr"),
+    ("rerun", "csv-export", "R"),
+    ("more_rounds", "csv-export", "+"),
+    ("kill", "rate-limit", "x"),
+    ("dismiss", "csv-export", "\t\nD"),
+];
+
+fn snapshots(name: &str, shop: &mut Shop) {
+    for size in [(80, 24), (160, 45)] {
+        shop.size = size;
+        insta::assert_snapshot!(format!("{name}_{}x{}", size.0, size.1), shop.screen());
+    }
+}
+
+#[test]
+fn every_screen() {
+    for (name, task, keys) in SCREENS {
+        snapshots(name, Shop::busy().select(task).keys(keys));
+    }
+}
+
+#[test]
+fn welcome() {
+    snapshots("welcome", &mut Shop::empty());
+}
+
+#[test]
+fn statistics() {
+    let mut shop = Shop::busy();
+    let mut stats = Stats::default();
+    shop.plays.iter().for_each(|play| stats.add(&play.task));
+    shop.send(Message::Stats(Ok(Box::new(stats))));
+    snapshots("statistics", &mut shop);
+}
+
+#[test]
+fn every_state() {
+    use Reason::*;
+    let stops = [
+        Cap,
+        BaseGate,
+        Discussion,
+        Gate,
+        Setup,
+        Agent,
+        UnreadableReview,
+        NoChange,
+        SingleRound,
+        Conflict,
+        MergeGate,
+        Dependency,
+        Error,
+    ];
+    let others = [
+        Status::Parked(Pause::Budget),
+        Status::Parked(Pause::RateLimit),
+        Status::Killed,
+        Status::Interrupted,
+        Status::Merging,
+        Status::PrOpen,
+        Status::Discarded,
+    ];
+    let mut shop = Shop::empty();
+    for status in stops.map(Status::Attention).into_iter().chain(others) {
+        let id = status.reason().unwrap_or(status.name());
+        shop.add(id, "A task", &[&[0]]).push([Event::Stopped {
+            status,
+            detail: None,
+        }]);
+    }
+    shop.load();
+    snapshots("states", &mut shop);
+    shop.keys("G");
+    snapshots("states_end", &mut shop);
+}
+
+#[test]
+fn ascii_only_loses_no_symbol() {
+    for (name, task, keys) in SCREENS {
+        let mut shop = Shop::busy();
+        shop.select(task).keys(keys);
+        let question_marks = shop.screen().matches(['?', '搜', '索']).count();
+        shop.app.settings.theme = Theme::standard(Depth::NoColour, true).into();
+        let screen = shop.screen();
+        assert!(screen.is_ascii(), "{name}:\n{screen}");
+        assert_eq!(
+            screen.matches('?').count(),
+            question_marks,
+            "{name}:\n{screen}"
+        );
+    }
+}
+
+#[test]
+fn every_screen_survives_any_size() {
+    for (_, task, keys) in SCREENS {
+        let mut shop = Shop::busy();
+        shop.select(task).keys(keys);
+        for width in [0, 1, 2, 3, 7, 20, 41, 151, 300] {
+            for height in [0, 1, 2, 3, 5, 9, 17] {
+                shop.size = (width, height);
+                assert!(!shop.screen().contains('\x1b'));
+            }
+        }
+    }
+}

@@ -1,0 +1,337 @@
+//! A repository with a task in each state, and a dashboard on it that is fed by hand.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use crossterm::event::{Event as Input, KeyCode, KeyEvent};
+use jiff::{SignedDuration, Timestamp};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use unicode_width::UnicodeWidthStr;
+
+use crate::deck::Activity;
+use crate::git::read::sample::Sample;
+use crate::review::{Finding, Severity};
+use crate::store::Store;
+use crate::task::testing::{Play, commit, policy};
+use crate::task::*;
+use crate::tui::app::{App, Effect, Message};
+use crate::tui::diff::LoadState;
+use crate::tui::orders::Order;
+use crate::tui::settings::{Choices, Settings};
+use crate::tui::view::Header;
+
+const BEFORE: &str = "/// Sends one request.
+pub fn send(client: &Client, request: Request) -> Result<Response> {
+    let timeout = Duration::from_secs(30);
+    client.execute(request, timeout)
+}
+";
+const AFTER: &str = "/// Sends one request, and tries again after a time-out.
+pub fn send(client: &Client, request: Request) -> Result<Response> {
+    let timeout = Duration::from_secs(10);
+    for attempt in 0..3 {
+        match client.execute(request.clone(), timeout) {
+            Err(error) if error.is_timeout() => sleep(pause(attempt)),
+            other => return other,
+        }
+    }
+    bail!(\"no answer after three tries\")
+}
+";
+const LOG: &str = "I will read the limiter first, and then the test that fails.
+▸ Read src/limit.rs
+▸ Bash cargo test limit
+test limit::refills ... \x1b[32mok\x1b[0m
+test limit::bursts ... \x1b[31mFAILED\x1b[0m
+The bucket refills before the burst is counted.
+▸ Edit src/limit.rs
+";
+const PLAN: &str = "# Steps\n1. Add a `Cart::save` that writes to the session.\n2. Restore it at login.\n\n- Guests keep their cart for a week.";
+
+const FINDINGS: [(&str, &str, u32); 6] = [
+    ("Quotes are not escaped", "src/lib.rs", 3),
+    ("Header is written twice", "src/export.rs", 18),
+    ("An empty list panics", "src/list.rs", 7),
+    ("BOM is added on append", "src/file.rs", 52),
+    ("Dates ignore the time zone", "src/date.rs", 9),
+    ("No test covers failure", "tests/api.rs", 1),
+];
+
+fn paid(play: &mut Play, outcome: Outcome) {
+    let usage = Some(Usage {
+        cost_usd: Some(0.11),
+        tokens: Some(9_000),
+    });
+    play.begin().push([Event::StepEnded { outcome, usage }]);
+}
+
+/// A round that makes `commit`, and whose review reports these of [`FINDINGS`].
+pub fn round(play: &mut Play, commit: Commit, found: &[usize]) {
+    let Action::Run(Step::Make(work)) = play.task.next() else {
+        panic!("no maker is due");
+    };
+    let lessons = vec!["Run the formatter before the tests".to_owned()];
+    paid(
+        play,
+        Outcome::Made {
+            work,
+            commit,
+            fixes: Vec::new(),
+            lessons,
+        },
+    );
+    play.step(Outcome::Gated(GateResult::Passed));
+    let findings = found.iter().map(|&at| Finding {
+        severity: Severity::BLOCKING_BY_DEFAULT[at.min(1)],
+        title: FINDINGS[at].0.to_owned(),
+        detail: (at == 0).then(|| "A name that holds a quote ends its field early.".to_owned()),
+        file: Some(FINDINGS[at].1.to_owned()),
+        line: Some(FINDINGS[at].2),
+        criterion: None,
+    });
+    let reviewed = play.reviewed(findings.collect());
+    paid(play, Outcome::Reviewed(Box::new(reviewed)));
+}
+
+pub struct Shop {
+    pub sample: Sample,
+    /// The real change that the last round of each task makes.
+    pub change: Commit,
+    pub plays: Vec<Play>,
+    pub app: App,
+    pub orders: Vec<Order>,
+    pub effects: Vec<Effect>,
+    pub size: (u16, u16),
+    woken: Receiver<()>,
+}
+
+impl Shop {
+    pub fn empty() -> Self {
+        let sample = Sample::new();
+        sample.write("src/lib.rs", BEFORE);
+        let fork = sample.commit();
+        sample.write("src/lib.rs", AFTER);
+        sample.write("README.md", "Requests are tried three times.\n");
+        let (id, tree) = (sample.commit(), "real".to_owned());
+        let (wake, woken) = channel();
+        let wake = Arc::new(move || wake.send(()).unwrap_or(()));
+        let mut shop = Self {
+            app: App::new(sample.common_dir(), None, wake, Self::now()),
+            sample,
+            change: Commit { id, tree, fork },
+            plays: Vec::new(),
+            orders: Vec::new(),
+            effects: Vec::new(),
+            size: (80, 24),
+            woken,
+        };
+        shop.send(Message::Settings(Box::new(Settings {
+            bell: true,
+            ..Settings::default()
+        })));
+        shop.send(Message::Header(Header {
+            repository: "shop".into(),
+            ..Header::default()
+        }));
+        shop.send(Message::Choices(Choices {
+            presets: ["default", "adversarial", "routed"]
+                .map(String::from)
+                .into(),
+            agents: ["claude", "codex"].map(String::from).into(),
+            branch: Some("main".into()),
+            setup: Ok(vec![
+                "Using the agent claude and the gate `cargo test`.".into(),
+            ]),
+            ..Choices::default()
+        }));
+        shop
+    }
+
+    fn now() -> Timestamp {
+        Timestamp::from_second(1_800_000_600).unwrap()
+    }
+
+    pub fn add(&mut self, id: &str, title: &str, rounds: &[&[usize]]) -> &mut Play {
+        let criteria = ["A time-out is tried again", "It gives up after three tries"];
+        let mut play = Play::new(id, &criteria, policy());
+        (play.task.spec.title, play.task.spec.text) = (title.to_owned(), title.to_owned());
+        for (at, found) in rounds.iter().enumerate() {
+            if at == 0 {
+                play.launch();
+            }
+            let last = at + 1 == rounds.len();
+            let made = if last {
+                self.change.clone()
+            } else {
+                commit(&format!("t{at}"))
+            };
+            round(&mut play, made, found);
+        }
+        self.plays.push(play);
+        self.plays.last_mut().unwrap()
+    }
+
+    pub fn busy() -> Self {
+        let mut shop = Self::empty();
+        let thrash: [&[usize]; 4] = [&[0, 1, 2], &[0, 2, 4, 5], &[0, 4, 5], &[0, 1, 3, 4, 5]];
+        shop.add("csv-export", "Export orders as CSV", &thrash)
+            .stop();
+        shop.add(
+            "add-retry",
+            "Retry requests that time out",
+            &[&[0, 1, 2, 3], &[0, 4], &[]],
+        )
+        .stop();
+        shop.add(
+            "rate-limit",
+            "Limit each client's requests",
+            &[&[0, 1, 2, 3, 4, 5], &[0, 2, 4]],
+        )
+        .begin();
+        shop.add(
+            "search",
+            "搜索 orders by \x1b[2Jname",
+            &[&[1, 2], &[3, 4], &[0, 5]],
+        )
+        .begin();
+        shop.add("dark-mode", "Add a dark mode", &[]);
+        let landing = Landing {
+            onto: "base".into(),
+            commit: "5eed5eed5eed".into(),
+        };
+        let merged = shop.add("fix-typo", "Mend the footer's spelling", &[&[]]);
+        merged.stop();
+        merged.push([
+            Event::Approved {
+                round: 1,
+                lessons: Vec::new(),
+            },
+            Event::Landing(landing),
+            Event::Merged,
+        ]);
+        let planned = shop.add("saved-carts", "Keep carts between visits", &[]);
+        planned.task.policy.rules.plan = PlanMode::Ask;
+        planned.launch().step(Outcome::Planned(PLAN.into())).stop();
+
+        let (store, task) = (
+            Store::new(&shop.sample.common_dir()),
+            &shop.play("rate-limit").task.clone(),
+        );
+        let step = task.steps.last().unwrap();
+        shop.sample.write(store.log_of(task.id(), step), LOG);
+        shop.sample.write(
+            store.prompt_of(task.id(), step),
+            "Mend these findings:\n\n- F1\n",
+        );
+        shop.load();
+        shop.send(Message::Spent(Some(3.18)));
+        shop.send(Message::Conflicts(
+            [("search".into(), vec!["main".into()])].into(),
+        ));
+        let (line, at) = (
+            "▸ Edit src/limit.rs".into(),
+            (Self::now() - SignedDuration::from_secs(45))
+                .try_into()
+                .unwrap(),
+        );
+        shop.send(Message::Activity(vec![(
+            "rate-limit".into(),
+            Activity { line, at },
+        )]));
+        shop
+    }
+
+    pub fn load(&mut self) {
+        self.send(Message::Rows(
+            self.plays.iter().map(|play| play.task.row()).collect(),
+        ));
+    }
+
+    pub fn play(&mut self, id: &str) -> &mut Play {
+        self.plays.iter_mut().find(|it| it.task.id() == id).unwrap()
+    }
+
+    /// Tells the dashboard that a task has changed.
+    pub fn publish(&mut self, id: &str) {
+        let task = self.play(id).task.clone();
+        let row = task.row();
+        self.send(Message::Task(id.into(), Ok(Box::new(task))));
+        self.send(Message::Changed(vec![(id.into(), Some(row))]));
+    }
+
+    pub fn select(&mut self, id: &str) -> &mut Self {
+        self.app.board.select(id);
+        self.send(Message::Beat);
+        self
+    }
+
+    /// Delivers a message, and does what the session would until nothing is left to load.
+    pub fn send(&mut self, message: Message) {
+        self.app.update(message, Self::now());
+        self.frame();
+        for effect in self.app.effects() {
+            match effect {
+                Effect::Watch(interest) => {
+                    if let Some(id) = interest.selected.filter(|_| self.app.is_loading()) {
+                        let task = Box::new(self.play(&id).task.clone());
+                        self.send(Message::Task(id, Ok(task)));
+                    }
+                }
+                Effect::Read(request) => {
+                    let page = request.read().unwrap();
+                    self.send(Message::Page(request, Ok(page)));
+                }
+                Effect::Order(order) => self.orders.push(order),
+                other => self.effects.push(other),
+            }
+        }
+        let diff = self.app.detail.as_ref().and_then(|it| it.diff.as_ref());
+        if diff.is_some_and(|diff| *diff.view.load_state() == LoadState::Loading) {
+            self.woken.recv_timeout(Duration::from_secs(120)).unwrap();
+            self.send(Message::DiffProgress);
+        }
+    }
+
+    /// Types text, in which `\n` is Enter, `\t` is Tab and `\x1b` is Esc.
+    pub fn keys(&mut self, text: &str) -> &mut Self {
+        for letter in text.chars() {
+            let code = match letter {
+                '\n' => KeyCode::Enter,
+                '\t' => KeyCode::Tab,
+                '\x1b' => KeyCode::Esc,
+                letter => KeyCode::Char(letter),
+            };
+            self.send(Message::Input(Input::Key(KeyEvent::from(code))));
+        }
+        self
+    }
+
+    pub fn frame(&mut self) -> Buffer {
+        let mut buf = Buffer::empty(Rect::new(0, 0, self.size.0, self.size.1));
+        self.app.draw(&mut buf);
+        buf
+    }
+
+    pub fn screen(&mut self) -> String {
+        self.send(Message::Beat);
+        let buf = self.frame();
+        let line = |y| {
+            let mut line = String::new();
+            while line.width() < buf.area.width.into() {
+                line += buf[(line.width() as u16, y)].symbol();
+            }
+            line.trim_end().to_owned() + "\n"
+        };
+        let screen: String = (0..buf.area.height).map(line).collect();
+        screen.replace(short(&self.change.id), "c0ffee99")
+    }
+
+    #[track_caller]
+    pub fn shows(&mut self, text: &str) -> &mut Self {
+        let screen = self.screen();
+        assert!(screen.contains(text), "no {text:?} in\n{screen}");
+        self
+    }
+}

@@ -1,0 +1,219 @@
+//! Every task's row, in the order shown. The selection is a task, never a position, so a re-sort
+//! cannot put another task under a key.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use crate::deck::Activity;
+use crate::task::{Row, Status};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sort {
+    #[default]
+    Need,
+    Newest,
+    Name,
+    Cost,
+}
+
+impl Sort {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Need => "need",
+            Self::Newest => "newest",
+            Self::Name => "name",
+            Self::Cost => "cost",
+        }
+    }
+
+    fn compare(self, a: &Row, b: &Row) -> Ordering {
+        let cost = |row: &Row| row.usage.cost_usd.unwrap_or(-1.0);
+        let first = match self {
+            Self::Need if a.status.has_ended() && b.status.has_ended() => {
+                b.updated_at.cmp(&a.updated_at)
+            }
+            Self::Need => (urgency(a), a.added_at).cmp(&(urgency(b), b.added_at)),
+            Self::Newest => b.added_at.cmp(&a.added_at),
+            Self::Name => Ordering::Equal,
+            Self::Cost => cost(b).total_cmp(&cost(a)),
+        };
+        first.then_with(|| a.id.cmp(&b.id))
+    }
+}
+
+fn urgency(row: &Row) -> u8 {
+    match row.status {
+        Status::Ready => 1,
+        _ if wants_person(row) => 0,
+        Status::Running | Status::Merging => 2,
+        status if status.is_busy() => 3,
+        status if status.has_ended() => 5,
+        _ => 4,
+    }
+}
+
+/// Still spending, and getting nowhere.
+pub fn is_thrashing(row: &Row) -> bool {
+    row.status == Status::Running && row.trend.kind.is_thrash()
+}
+
+pub fn wants_person(row: &Row) -> bool {
+    row.status.needs_person() || is_thrashing(row)
+}
+
+#[derive(Debug, Default)]
+pub struct Board {
+    rows: Vec<Row>,
+    /// The indices of the rows that pass the filter.
+    shown: Vec<usize>,
+    selected: Option<String>,
+    filter: String,
+    sort: Sort,
+    pub marked: BTreeSet<String>,
+    pub activity: HashMap<String, Activity>,
+    /// The branches and tasks that each task is forecast to conflict with.
+    pub conflicts: BTreeMap<String, Vec<String>>,
+    /// The first row on screen, and how many there is room for.
+    pub top: usize,
+    pub height: usize,
+}
+
+impl Board {
+    pub fn replace(&mut self, rows: Vec<Row>) {
+        self.rows = rows;
+        self.arrange();
+    }
+
+    /// Takes in changed tasks; `None` is one that has gone.
+    pub fn update(&mut self, changes: Vec<(String, Option<Row>)>) {
+        for (id, row) in changes {
+            let at = self.rows.iter().position(|row| row.id == id);
+            let old = at.map(|at| self.rows.remove(at));
+            if old.as_ref().map(|row| &row.log) != row.as_ref().map(|row| &row.log) {
+                self.activity.remove(&id);
+            }
+            self.rows.extend(row);
+        }
+        self.arrange();
+    }
+
+    fn arrange(&mut self) {
+        let sort = self.sort;
+        self.rows.sort_by(|a, b| sort.compare(a, b));
+        let filter = self.filter.to_lowercase();
+        let stays = |row: &Row| Some(&row.id) == self.selected.as_ref() || matches(row, &filter);
+        let shown = (0..self.rows.len()).filter(|&at| stays(&self.rows[at]));
+        self.shown = shown.collect();
+        if self.position().is_none() {
+            self.selected = None;
+            self.select_at(0);
+        }
+    }
+
+    pub fn all(&self) -> &[Row] {
+        &self.rows
+    }
+
+    pub fn get(&self, id: &str) -> Option<&Row> {
+        self.rows.iter().find(|row| row.id == id)
+    }
+
+    pub fn shown(&self) -> impl ExactSizeIterator<Item = &Row> + Clone {
+        self.shown.iter().map(|&at| &self.rows[at])
+    }
+
+    pub fn on_screen(&self) -> impl Iterator<Item = &Row> + Clone {
+        self.shown().skip(self.top).take(self.height)
+    }
+
+    pub fn selected(&self) -> Option<&Row> {
+        self.get(self.selected.as_ref()?)
+    }
+
+    pub fn position(&self) -> Option<usize> {
+        let id = self.selected.as_ref()?;
+        self.shown().position(|row| row.id == *id)
+    }
+
+    pub fn select(&mut self, id: &str) {
+        self.selected = Some(id.to_owned());
+        self.arrange();
+    }
+
+    pub fn select_at(&mut self, position: usize) {
+        let last = self.shown.last();
+        if let Some(&at) = self.shown.get(position).or(last) {
+            self.selected = Some(self.rows[at].id.clone());
+        }
+    }
+
+    pub fn step(&mut self, by: isize) {
+        self.select_at(self.position().unwrap_or(0).saturating_add_signed(by));
+    }
+
+    /// Selects the next task that needs a person, if there is another.
+    pub fn select_next_waiting(&mut self) -> bool {
+        let (here, count) = (self.position().unwrap_or(0), self.shown.len());
+        let mut others = (1..count).map(|step| (here + step) % count);
+        let next = others.find(|&at| wants_person(&self.rows[self.shown[at]]));
+        next.inspect(|&at| self.select_at(at)).is_some()
+    }
+
+    /// The marked tasks, or else the selected one.
+    pub fn targets(&self) -> Vec<&Row> {
+        match self.marked.is_empty() {
+            true => self.selected().into_iter().collect(),
+            false => (self.rows.iter().filter(|row| self.marked.contains(&row.id))).collect(),
+        }
+    }
+
+    pub fn mark_all(&mut self) {
+        let filter = self.filter.to_lowercase();
+        let live = self.rows.iter().filter(|row| !row.status.has_ended());
+        let shown = live.filter(|row| matches(row, &filter));
+        self.marked = shown.map(|row| row.id.clone()).collect();
+    }
+
+    pub fn filter(&self) -> &str {
+        &self.filter
+    }
+
+    pub fn set_filter(&mut self, filter: &str) {
+        filter.clone_into(&mut self.filter);
+        let filter = filter.to_lowercase();
+        if self.selected().is_some_and(|row| !matches(row, &filter)) {
+            self.selected = None;
+        }
+        self.arrange();
+    }
+
+    pub fn sort(&self) -> Sort {
+        self.sort
+    }
+
+    pub fn next_sort(&mut self) {
+        self.sort = match self.sort {
+            Sort::Need => Sort::Newest,
+            Sort::Newest => Sort::Name,
+            Sort::Name => Sort::Cost,
+            Sort::Cost => Sort::Need,
+        };
+        self.arrange();
+    }
+}
+
+/// Every word of the filter is in the row's id, title, state or trend; `-word` is in none.
+fn matches(row: &Row, filter: &str) -> bool {
+    if filter.is_empty() {
+        return true;
+    }
+    let (state, trend) = (super::view::state_word(row), row.trend.kind.name());
+    let (id, title, status) = (&row.id, &row.title, row.status.label());
+    let text = format!("{id} {title} {status} {state} {trend}").to_lowercase();
+    filter
+        .split_whitespace()
+        .all(|word| match word.strip_prefix('-') {
+            Some(unwanted) => unwanted.is_empty() || !text.contains(unwanted),
+            None => text.contains(word),
+        })
+}

@@ -1,0 +1,30 @@
+//! The user's own editor and shell.
+
+use std::env;
+use std::path::Path;
+use std::process::Command;
+
+use color_eyre::eyre::{Result, WrapErr, eyre};
+use rustix::process::{Signal, kill_current_process_group};
+
+use crate::{process, text};
+
+pub fn edit_text(draft: &str) -> Result<String> {
+    text::decode(&process::edit_text(draft)?).map_err(|why| eyre!("what the editor saved {why}"))
+}
+
+pub fn shell(folder: &Path) -> Result<()> {
+    let shell = env::var_os("SHELL").filter(|shell| !shell.is_empty());
+    let shell = shell.unwrap_or_else(|| "/bin/sh".into());
+    println!("You are in the task's worktree. Type `exit` to go back to loopdeck.");
+    Command::new(&shell)
+        .current_dir(folder)
+        .status()
+        .wrap_err_with(|| format!("cannot start {shell:?} in {}", folder.display()))?;
+    Ok(())
+}
+
+/// Ctrl-Z: returns when the user's shell brings the job back.
+pub fn suspend() -> Result<()> {
+    kill_current_process_group(Signal::TSTP).wrap_err("cannot suspend")
+}

@@ -1,0 +1,190 @@
+//! What the dashboard asks of the deck, and the words that come back.
+
+use color_eyre::eyre::{Result, bail, ensure};
+
+use crate::deck::{Approve, Deck, NewTasks, Origin, Rerun};
+use crate::task::{Row, Status, Task};
+use crate::text::count;
+
+/// The new-task form, as it was filled in.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NewTask {
+    pub text: Option<String>,
+    pub criteria: Vec<String>,
+    pub preset: Option<String>,
+    pub base: Option<String>,
+    pub after: Vec<String>,
+    pub issue: Option<String>,
+    pub file: Option<String>,
+    pub branch: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    Add(Box<NewTask>),
+    Approve {
+        id: String,
+        how: Approve,
+    },
+    ApprovePlan(String),
+    EditPlan {
+        id: String,
+        text: String,
+    },
+    Undo(String),
+    Reject {
+        id: String,
+        reasons: Vec<String>,
+    },
+    Discard {
+        id: String,
+        lessons: Vec<String>,
+    },
+    Kill(Vec<String>),
+    Resume {
+        ids: Vec<String>,
+        rounds: Option<u32>,
+        note: Option<String>,
+    },
+    Rerun {
+        id: String,
+        how: Rerun,
+    },
+    /// `subject` is a finding's or a criterion's id.
+    Dismiss {
+        id: String,
+        subject: String,
+        reason: String,
+    },
+    Restore {
+        id: String,
+        subject: String,
+    },
+}
+
+#[derive(Debug, Default)]
+pub struct Report {
+    pub text: String,
+    pub added: Option<Box<Row>>,
+    pub can_undo: bool,
+}
+
+pub type Done = Result<Report, String>;
+
+impl Order {
+    /// The tasks whose marks it uses up.
+    pub fn tasks(&self) -> &[String] {
+        match self {
+            Self::Approve { id, .. } => std::slice::from_ref(id),
+            Self::Kill(ids) | Self::Resume { ids, .. } => ids,
+            _ => &[],
+        }
+    }
+
+    /// Blocks. `holds_quit` is dropped once the rest would go on without the dashboard.
+    pub fn carry_out(&self, deck: &Deck, holds_quit: impl Sized) -> Result<Report> {
+        let stands = |task: Task| format!("{}: {}", task.id(), task.summary());
+        let text = match self {
+            Self::Add(task) => return add(deck, task),
+            Self::Approve { id, how } => {
+                let notices = deck.task(id)?.notices.len();
+                deck.queue_approval(id, how)?;
+                drop(holds_quit);
+                return landed(&deck.await_landing(id)?, notices);
+            }
+            Self::ApprovePlan(id) => {
+                deck.approve_plan(id)?;
+                format!("{id}: the plan is approved")
+            }
+            Self::EditPlan { id, text } => {
+                deck.edit_plan(id, text)?;
+                format!("{id}: the plan is changed, and waits for your approval")
+            }
+            Self::Undo(id) => format!("{id} is taken back off {}", deck.undo(id)?.spec.base),
+            Self::Reject { id, reasons } => {
+                deck.reject(id, reasons)?;
+                format!("{id} goes back with {}", count(reasons.len(), "reason"))
+            }
+            Self::Discard { id, lessons } => stands(deck.discard(id, lessons)?),
+            Self::Kill(ids) => match deck.kill(ids)?.as_slice() {
+                [] => "It had stopped already".to_owned(),
+                stopped => format!("Killed {}; the work is kept", stopped.join(", ")),
+            },
+            Self::Resume { ids, rounds, note } => {
+                // One task's refusal does not keep the others stopped.
+                let refusals = ids
+                    .iter()
+                    .filter_map(|id| deck.resume(id, *rounds, note.clone()).err());
+                let refusals: Vec<_> = refusals.map(|error| format!("{error:#}")).collect();
+                ensure!(refusals.is_empty(), refusals.join("\n"));
+                format!("Resumed {}", ids.join(", "))
+            }
+            Self::Rerun { id, how } => format!("{id}: round {} runs again", deck.rerun(id, how)?),
+            Self::Dismiss {
+                id,
+                subject,
+                reason,
+            } => {
+                format!(
+                    "Dismissed {subject}. {}",
+                    stands(deck.dismiss(id, subject, reason)?)
+                )
+            }
+            Self::Restore { id, subject } => {
+                format!("Restored {subject}. {}", stands(deck.restore(id, subject)?))
+            }
+        };
+        Ok(Report {
+            text,
+            ..Report::default()
+        })
+    }
+}
+
+fn add(deck: &Deck, task: &NewTask) -> Result<Report> {
+    let NewTask {
+        text,
+        issue,
+        file,
+        branch,
+        ..
+    } = task.clone();
+    let origin = match (text, issue, file, branch) {
+        (text, None, None, None) => Origin::Text(text.unwrap_or_default()),
+        (None, Some(issue), None, None) => Origin::Issue(issue),
+        (None, None, Some(file), None) => Origin::File(file.into()),
+        (text, None, None, Some(name)) => Origin::Branch { name, text },
+        _ => {
+            bail!("give one of a task's text, an issue and a file; only a branch goes with a text")
+        }
+    };
+    let added = deck.add(&NewTasks {
+        criteria: task.criteria.clone(),
+        base: task.base.clone(),
+        preset: task.preset.clone(),
+        after: task.after.clone(),
+        ..NewTasks::of(origin)
+    })?;
+    let said = [vec![format!("Added {}", added.ids.join(", "))], added.notes];
+    Ok(Report {
+        text: said.concat().join("; "),
+        added: added.ids.first().and_then(|id| deck.row(id)).map(Box::new),
+        can_undo: false,
+    })
+}
+
+/// Notices after the first `old` came of the landing.
+fn landed(task: &Task, old: usize) -> Result<Report> {
+    let (id, summary) = (task.id(), task.summary());
+    ensure!(task.status.has_ended(), "{id} did not land: {summary}");
+    let notices = task
+        .notices
+        .iter()
+        .skip(old)
+        .map(|it| format!("; {}", it.text));
+    Ok(Report {
+        text: format!("{id}: {summary}{}", notices.collect::<String>()),
+        added: None,
+        can_undo: task.status == Status::Merged,
+    })
+}

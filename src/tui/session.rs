@@ -1,0 +1,210 @@
+//! The event loop: takes messages to the app, carries out its effects, and draws when it changed.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+use std::{io, thread};
+
+use color_eyre::eyre::{Result, eyre};
+use crossterm::event::EventStream;
+use futures_util::StreamExt;
+use jiff::Timestamp;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::app::{App, Effect, Message};
+use super::external;
+use super::feed::{Feed, Hint};
+use super::terminal::Screen;
+use crate::deck::Deck;
+
+/// How long a frame waits for a newly selected task, rather than flash an empty pane.
+const LOAD_WAIT: Duration = Duration::from_millis(100);
+/// How long quitting waits for verbs that are under way.
+const VERB_WAIT: Duration = Duration::from_secs(5);
+
+pub type Post = UnboundedSender<Message>;
+
+struct Session {
+    deck: Deck,
+    app: App,
+    screen: Screen,
+    feed: Feed,
+    post: Post,
+    inbox: UnboundedReceiver<Message>,
+    /// Absent while another program has the terminal.
+    input: Option<EventStream>,
+    /// When the terminal last came back from one.
+    lent_at: Option<Instant>,
+    stops: [Signal; 3],
+    /// Each running verb holds a clone.
+    verb_running: mpsc::Sender<()>,
+}
+
+pub async fn run(deck: Deck, banner: Option<String>) -> Result<()> {
+    let (post, inbox) = unbounded_channel();
+    let waker = post.clone();
+    let wake = Arc::new(move || drop(waker.send(Message::DiffProgress)));
+    let mut app = App::new(deck.common_dir().into(), banner, wake, Timestamp::now());
+    let (feed, first) = Feed::start(deck.clone(), post.clone())?;
+    for message in first {
+        app.update(message, Timestamp::now());
+    }
+    let (verb_running, verbs_done) = mpsc::channel();
+    let stops = [
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::hangup())?,
+    ];
+    let session = Session {
+        screen: Screen::open()?,
+        deck,
+        app,
+        feed,
+        post,
+        inbox,
+        input: None,
+        lent_at: None,
+        stops,
+        verb_running,
+    };
+    let outcome = session.turn_until_quit().await;
+    let _ = verbs_done.recv_timeout(VERB_WAIT);
+    outcome
+}
+
+impl Session {
+    async fn turn_until_quit(mut self) -> Result<()> {
+        while self.act()? {
+            let deadline = Instant::now() + LOAD_WAIT;
+            while self.app.is_loading()
+                && let Ok(Some(message)) = timeout_at(deadline, self.inbox.recv()).await
+            {
+                self.update(message);
+            }
+            self.screen.draw(|buf| self.app.draw(buf))?;
+            self.screen.set_title(&self.app.window_title())?;
+            self.screen.set_mouse(self.app.wants_mouse())?;
+            if !self.act()? || !self.wait().await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn update(&mut self, message: Message) {
+        self.app.update(message, Timestamp::now());
+    }
+
+    /// Returns when the screen is out of date; false means quit.
+    async fn wait(&mut self) -> Result<bool> {
+        let beat = self.app.next_beat().map(|wait| Instant::now() + wait);
+        loop {
+            let [interrupt, terminate, hangup] = &mut self.stops;
+            let message = tokio::select! {
+                biased;
+                _ = interrupt.recv() => match self.lent_at {
+                    // That Ctrl-C was meant for the program that had the terminal.
+                    Some(at) if at.elapsed() < Duration::from_secs(1) => continue,
+                    _ => return Ok(false),
+                },
+                _ = terminate.recv() => return Ok(false),
+                _ = hangup.recv() => return Ok(false),
+                event = self.input.get_or_insert_default().next() => match event {
+                    Some(event) => Message::Input(event?),
+                    None => return Ok(false),
+                },
+                Some(message) = self.inbox.recv() => message,
+                () = sleep_until(beat.unwrap_or_else(Instant::now)), if beat.is_some() => Message::Beat,
+            };
+            // Activity comes only while there is a beat, which will draw it.
+            let urgent = !matches!(message, Message::Activity(_));
+            self.update(message);
+            if urgent {
+                break;
+            }
+        }
+        for _ in 0..self.inbox.len() {
+            if let Ok(message) = self.inbox.try_recv() {
+                self.update(message);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Carries out the app's effects; false means quit.
+    fn act(&mut self) -> io::Result<bool> {
+        for effect in self.app.effects() {
+            match effect {
+                Effect::Watch(interest) => self.feed.hint(Hint::Watch(interest)),
+                Effect::Theme(name) => self.feed.hint(Hint::Theme(name)),
+                Effect::Read(request) => self.spawn(move |_| {
+                    let page = guarded(|| Ok(request.read()?));
+                    Message::Page(request, page)
+                }),
+                Effect::Stats => {
+                    self.spawn(|deck| Message::Stats(guarded(|| Ok(Box::new(deck.stats()?)))));
+                }
+                Effect::Order(order) => {
+                    let running = self.verb_running.clone();
+                    self.spawn(move |deck| {
+                        let done = guarded(|| order.carry_out(deck, running));
+                        Message::Done(order, done)
+                    });
+                }
+                Effect::Alert(text) => self.screen.alert(&text)?,
+                Effect::EditText(draft, text) => self.lend(|| {
+                    let edited = external::edit_text(&text)?;
+                    let changed = edited.trim() != text.trim();
+                    Ok(if changed {
+                        Message::Edited(draft, edited)
+                    } else {
+                        Message::Beat
+                    })
+                })?,
+                Effect::Editor(worktree, file) => {
+                    self.lend(|| crate::process::edit(&worktree, &file).map(|()| Message::Beat))?;
+                }
+                Effect::Shell(worktree) => {
+                    self.lend(|| external::shell(&worktree).map(|()| Message::Beat))?;
+                }
+                Effect::Suspend => self.lend(|| external::suspend().map(|()| Message::Beat))?,
+                Effect::Repaint => self.screen.repaint()?,
+                Effect::Quit => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+
+    fn spawn(&self, work: impl FnOnce(&Deck) -> Message + Send + 'static) {
+        let (deck, post) = (self.deck.clone(), self.post.clone());
+        let started = thread::Builder::new().spawn(move || drop(post.send(work(&deck))));
+        if let Err(error) = started {
+            let _ = (self.post).send(Message::Problem(format!("cannot start a thread: {error}")));
+        }
+    }
+
+    /// Hands the terminal to another program.
+    fn lend(&mut self, work: impl FnOnce() -> Result<Message>) -> io::Result<()> {
+        self.input = None;
+        let outcome = self.screen.lend(work)?;
+        self.lent_at = Some(Instant::now());
+        let _ = (self.post)
+            .send(outcome.unwrap_or_else(|error| Message::Problem(format!("{error:#}"))));
+        Ok(())
+    }
+}
+
+/// Turns an error, or a panic, into words for the screen.
+pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T, String> {
+    let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied());
+        Err(eyre!(
+            "a fault in loopdeck itself: {}",
+            text.unwrap_or("no details")
+        ))
+    });
+    outcome.map_err(|error| format!("{error:#}"))
+}

@@ -1,0 +1,118 @@
+//! The Task tab: the plan, what was asked for, and the facts of the task.
+
+use ratatui::style::Style;
+use ratatui::text::Span;
+
+use super::{Look, Sheet, standing};
+use crate::task::{PlanState, Role, Source, Task};
+use crate::text::printable;
+use crate::tui::lines::{Text, hanging, safe};
+use crate::tui::theme::Theme;
+
+pub fn sheet(task: &Task, width: usize, look: &Look) -> Sheet {
+    let theme = look.theme;
+    let mut sheet = Sheet::default();
+    if let Some(plan) = &task.plan {
+        let heading = match plan.state {
+            PlanState::Proposed => "Plan, waiting for your approval",
+            PlanState::Approved => "Plan, approved",
+            PlanState::Rejected => "Plan, rejected",
+        };
+        sheet.heading(heading, theme);
+        sheet.rows.extend(markdown(&plan.text, width, theme));
+    }
+    sheet.heading("Task", theme);
+    sheet.rows.extend(markdown(&task.spec.text, width, theme));
+    let fact = |label: &str, text: &str| {
+        let label = Span::styled(format!(" {label:<11}"), theme.muted);
+        hanging(vec![label], safe(text, Style::new()).into(), width)
+    };
+    sheet.heading("Facts", theme);
+    for (label, text) in facts(task) {
+        sheet.rows.extend(fact(label, &text));
+    }
+    if !task.lessons.is_empty() {
+        sheet.heading("Lessons", theme);
+    }
+    for lesson in &task.lessons {
+        let state = if lesson.admitted {
+            "admitted"
+        } else {
+            "proposed"
+        };
+        let text = format!("{} (from {})", lesson.text, lesson.source);
+        sheet.rows.extend(fact(state, &text));
+    }
+    if !task.notices.is_empty() {
+        sheet.heading("Notices", theme);
+    }
+    for notice in &task.notices {
+        let label = if notice.caution { "caution" } else { "note" };
+        sheet.rows.extend(fact(label, &notice.text));
+    }
+    sheet
+}
+
+fn facts(task: &Task) -> Vec<(&'static str, String)> {
+    let mut facts = vec![
+        (
+            "branch",
+            format!("{} onto {}", task.branch(), task.spec.base),
+        ),
+        ("preset", task.policy.preset.clone()),
+    ];
+    match &task.spec.source {
+        Source::Text => {}
+        Source::Issue { url } => facts.push(("issue", url.clone())),
+        Source::Branch { name, .. } => facts.push(("reviews", name.clone())),
+        Source::Paths(paths) => facts.push(("reviews", paths.join(", "))),
+    }
+    for role in [Role::Implement, Role::Review, Role::Fix] {
+        let agent = &task.policy.roles.get(role).agent;
+        let words = [
+            Some(&agent.name),
+            agent.model.as_ref(),
+            agent.effort.as_ref(),
+        ];
+        let words: Vec<_> = words.into_iter().flatten().cloned().collect();
+        facts.push((role.name(), words.join(", ")));
+    }
+    facts.push(match task.policy.gate.commands.as_slice() {
+        [] => ("gate", "none".to_owned()),
+        commands => ("gate", commands.join("; ")),
+    });
+    facts.push(("spent", standing::cost(task)));
+    if let Some(tokens) = task.usage.tokens {
+        let limit = task.policy.budget.task_tokens.map(|it| format!(" of {it}"));
+        facts.push(("tokens", format!("{tokens}{}", limit.unwrap_or_default())));
+    }
+    let worktree = task.workspace.iter().filter(|_| !task.status.has_ended());
+    facts.extend(worktree.map(|it| ("worktree", it.path.display().to_string())));
+    facts
+}
+
+/// Colours Markdown and hides none of it: a person approves exactly what the agents will read.
+fn markdown(text: &str, width: usize, theme: &Theme) -> Vec<Text> {
+    let mut rows = Vec::new();
+    for line in printable(text).replace('\t', "    ").lines() {
+        let body = line.trim_start();
+        let marker = body.split_once(' ').map_or("", |(first, _)| first);
+        let number = marker.trim_end_matches(['.', ')']);
+        let is_item =
+            matches!(marker, "-" | "*" | "+") || number != marker && number.parse::<u32>().is_ok();
+        let lead = line.len() - body.len() + if is_item { marker.len() + 1 } else { 0 };
+        let (lead, body) = line.split_at(lead);
+        let plain = match body.starts_with('#') {
+            true => theme.strong,
+            false => Style::new(),
+        };
+        let pieces = body.split('`').enumerate().map(|(at, piece)| match at {
+            0 => Span::styled(piece.to_owned(), plain),
+            _ if at % 2 == 1 => Span::styled(format!("`{piece}"), theme.accent),
+            _ => Span::styled(format!("`{piece}"), plain),
+        });
+        let label = vec![Span::styled(format!(" {lead}"), theme.muted)];
+        rows.extend(hanging(label, pieces.collect(), width));
+    }
+    rows
+}

@@ -1,0 +1,120 @@
+//! State in, styled text out. Nothing here changes a task.
+
+pub mod brief;
+pub mod findings;
+mod header;
+pub mod pages;
+pub mod rounds;
+mod sheet;
+pub mod standing;
+pub mod table;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use ratatui::style::Style;
+use ratatui::text::Span;
+
+use super::board::is_thrashing;
+use super::keys::Keys;
+use super::lines::Text;
+use super::theme::{Theme, glyph};
+use crate::review::Severity;
+use crate::task::{GateResult, Pause, Reason, Row, Status, StepKind};
+pub use header::Header;
+pub use sheet::{Item, Pane, Sheet};
+
+/// How often the screen moves while a task runs.
+pub const BEAT: Duration = Duration::from_millis(200);
+
+/// What every view needs besides its subject.
+pub struct Look<'a> {
+    pub theme: &'a Theme,
+    pub keys: &'a Keys,
+    pub now: Timestamp,
+}
+
+impl Look<'_> {
+    pub fn since(&self, then: Timestamp) -> Duration {
+        self.now.duration_since(then).try_into().unwrap_or_default()
+    }
+
+    pub fn spinner(&self) -> &'static str {
+        let beats = self.since(Timestamp::UNIX_EPOCH).as_millis() / BEAT.as_millis();
+        glyph::SPINNER[beats as usize % glyph::SPINNER.len()]
+    }
+
+    /// "one · two · three".
+    pub fn joined(&self, parts: Vec<Span<'static>>) -> Text {
+        let dot = || Span::styled(format!(" {} ", glyph::SMALL_DOT), self.theme.muted);
+        let spans = parts.into_iter().flat_map(|part| [dot(), part]);
+        spans.skip(1).collect()
+    }
+}
+
+/// At most 11 columns.
+pub fn state_word(row: &Row) -> &'static str {
+    match row.status {
+        _ if is_thrashing(row) => "thrashing",
+        Status::Running => match row.step {
+            None | Some(StepKind::Setup) => "setting up",
+            Some(StepKind::Plan) => "planning",
+            Some(StepKind::Implement) => "writing",
+            Some(StepKind::Gate | StepKind::BaseGate) => "gating",
+            Some(StepKind::Review) => "reviewing",
+            Some(StepKind::Fix) => "fixing",
+            Some(StepKind::Resolve) => "resolving",
+            Some(StepKind::Land) => "merging",
+        },
+        Status::Attention(Reason::Cap) => "at its cap",
+        Status::Attention(Reason::Thrash) => "thrashed",
+        Status::Attention(Reason::Gate) => "gate red",
+        Status::Attention(Reason::BaseGate) => "base red",
+        Status::Attention(Reason::MergeGate) => "merge red",
+        Status::Attention(Reason::Setup) => "setup error",
+        Status::Attention(Reason::Agent) => "agent error",
+        Status::Attention(Reason::UnreadableReview) => "unreadable",
+        Status::Attention(Reason::Plan) => "plan ready",
+        Status::Attention(Reason::SingleRound) => "not clean",
+        Status::Attention(reason) => reason.name(),
+        Status::Parked(Pause::Budget) => "over budget",
+        Status::Parked(Pause::RateLimit) => "rate limit",
+        status => status.name(),
+    }
+}
+
+pub fn state_style(row: &Row, theme: &Theme) -> Style {
+    match is_thrashing(row) {
+        true => theme.bad.bold(),
+        false => status_style(row.status, theme),
+    }
+}
+
+fn status_style(status: Status, theme: &Theme) -> Style {
+    match status {
+        Status::Ready => theme.good.bold(),
+        Status::Attention(Reason::Thrash | Reason::Error | Reason::Damaged) => theme.bad.bold(),
+        Status::Running | Status::Merging => theme.busy,
+        status if status.needs_person() => theme.warning.bold(),
+        _ => theme.muted,
+    }
+}
+
+fn severity_style(severity: Severity, theme: &Theme) -> Style {
+    match severity {
+        Severity::Critical => theme.bad,
+        Severity::ShouldFix => theme.warning,
+        Severity::Nit => theme.muted,
+        Severity::Question => theme.accent,
+    }
+}
+
+fn gate_sign(gate: Option<GateResult>, theme: &Theme) -> Span<'static> {
+    match gate {
+        Some(GateResult::Passed) => Span::styled(glyph::TICK, theme.good),
+        Some(GateResult::PassedOnRetry) => Span::styled(glyph::RETURNED, theme.warning),
+        Some(GateResult::Failed) => Span::styled(glyph::CROSS, theme.bad),
+        Some(GateResult::None) => Span::styled("–", theme.warning),
+        None => Span::styled(glyph::SMALL_DOT, theme.muted),
+    }
+}

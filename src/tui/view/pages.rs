@@ -1,0 +1,139 @@
+//! Pages that only tell: the welcome, the help and the statistics.
+
+use std::time::Duration;
+
+use ratatui::text::Span;
+
+use super::{Look, Sheet};
+use crate::task::{LoopStats, Stats, Usage};
+use crate::text::{count, dollars, short_duration};
+use crate::tui::keys::{Action, Context};
+use crate::tui::lines::{Text, fit, hanging, paragraphs, safe};
+
+pub const HELP_COLUMN: usize = 62;
+
+/// `setup` is what a first task would run with, or why it cannot start.
+pub fn welcome(setup: &Result<Vec<String>, String>, width: usize, look: &Look) -> Vec<Text> {
+    let theme = look.theme;
+    let mut rows = vec![Text::styled("No tasks yet", theme.strong), Text::default()];
+    let about = "Each task gets a worktree and a loop of its own: one agent makes the change, \
+        your tests gate it, and another agent reviews it, until nothing blocks. \
+        Then you read the diff and land it.";
+    rows.extend(paragraphs(about, theme.muted, 0, width));
+    rows.push(Text::default());
+    let steps = [
+        (look.keys.name(Action::New), "add your first task"),
+        (look.keys.name(Action::Help), "see every key"),
+        (
+            "loopdeck demo".to_owned(),
+            "watch scripted loops, at no cost",
+        ),
+        (
+            "loopdeck init".to_owned(),
+            "write a config for this project",
+        ),
+        (
+            "loopdeck doctor".to_owned(),
+            "check git, the agents and the gate",
+        ),
+    ];
+    for (how, what) in steps {
+        let how = Span::styled(format!("{how:<17}"), theme.key);
+        rows.extend(hanging(vec![how], what.into(), width));
+    }
+    rows.push(Text::default());
+    match setup {
+        Ok(notes) => rows.extend(paragraphs(&notes.join("\n"), theme.muted, 0, width)),
+        Err(problem) => rows.extend(paragraphs(problem, theme.warning, 0, width)),
+    }
+    rows
+}
+
+/// In two columns where they fit.
+pub fn help(width: usize, look: &Look) -> Vec<Text> {
+    let theme = look.theme;
+    let mut sheet = Sheet::default();
+    let mut breaks = Vec::new();
+    for context in Context::ALL {
+        breaks.push(sheet.rows.len());
+        sheet.heading(context.title(), theme);
+        for (keys, about) in look.keys.described(context) {
+            let keys = Span::styled(format!(" {keys:<17} "), theme.key);
+            sheet
+                .rows
+                .extend(hanging(vec![keys], about.into(), width.min(HELP_COLUMN)));
+        }
+    }
+    if width < 2 * HELP_COLUMN {
+        return sheet.rows;
+    }
+    let half = sheet.rows.len() / 2;
+    let middle = breaks.into_iter().min_by_key(|at| at.abs_diff(half));
+    let (left, right) = sheet.rows.split_at(middle.unwrap_or(half));
+    let side =
+        |rows: &[Text], at| fit(Text::clone(rows.get(at).unwrap_or(&"".into())), HELP_COLUMN);
+    let row = |at| {
+        [side(left, at).spans, side(right, at + 1).spans]
+            .concat()
+            .into()
+    };
+    (0..left.len().max(right.len())).map(row).collect()
+}
+
+pub fn stats(stats: &Stats, look: &Look) -> Vec<Text> {
+    let theme = look.theme;
+    let unknown = || "–".to_owned();
+    let row = |name: &str, loops: &LoopStats, usage: Usage, seconds: f64| {
+        let rounds = loops.rounds_to_clean.map(|mean| format!("{mean:.1}"));
+        let thrash = loops
+            .thrash_rate
+            .map(|rate| format!("{:.0}%", rate * 100.0));
+        let time = Duration::try_from_secs_f64(seconds).unwrap_or_default();
+        let cells = [
+            loops.tasks.to_string(),
+            loops.clean.to_string(),
+            rounds.unwrap_or_else(unknown),
+            thrash.unwrap_or_else(unknown),
+            usage.cost_usd.map_or_else(unknown, dollars),
+            short_duration(time),
+        ];
+        let mut row = fit(vec![" ".into(), safe(name, theme.accent)], 16);
+        row.extend(cells.map(|cell| Span::raw(format!("{cell:>8}"))));
+        row
+    };
+    let headings = ["TASKS", "CLEAN", "ROUNDS", "THRASH", "COST", "TIME"];
+    let headings = headings.map(|heading| format!("{heading:>8}")).concat();
+    let total = &stats.total;
+    let mut sheet = Sheet::default();
+    sheet.rows = vec![
+        Text::styled(format!("{:16}{headings}", ""), theme.muted),
+        row("all tasks", total, total.usage, total.seconds),
+    ];
+    sheet.heading("By preset", theme);
+    let presets = stats.by_preset.iter();
+    (sheet.rows).extend(presets.map(|(name, it)| row(name, it, it.usage, it.seconds)));
+    for (heading, group) in [("By agent", &stats.by_agent), ("By role", &stats.by_role)] {
+        sheet.heading(heading, theme);
+        let rows = group
+            .iter()
+            .map(|(name, it)| row(name, &it.loops, it.usage, it.seconds));
+        sheet.rows.extend(rows);
+    }
+    let (ended, bounced) = (stats.repairs.ended_loop, stats.repairs.bounced);
+    if ended + bounced > 0 {
+        let (ended, bounced) = (
+            count(ended as usize, "loop"),
+            count(bounced as usize, "round"),
+        );
+        sheet.heading("Repairs", theme);
+        sheet
+            .rows
+            .push(format!(" A repair ended {ended}; {bounced} went back to the fixer.").into());
+    }
+    sheet.rows.push(Text::default());
+    sheet.note(
+        "ROUNDS is the mean number of rounds that a clean task took.",
+        theme,
+    );
+    sheet.rows
+}
