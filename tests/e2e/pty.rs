@@ -49,7 +49,7 @@ impl Terminal {
         for (name, value) in env {
             command.env(name, value);
         }
-        let output = Arc::new(Mutex::new((vt100::Parser::new(24, 80, 0), Vec::new())));
+        let output = Arc::new(Mutex::new((vt100::Parser::default(), Vec::new())));
         let (mut reader, shared) = (pair.master.try_clone_reader().unwrap(), output.clone());
         thread::spawn(move || {
             let mut bytes = [0; 1 << 16];
@@ -104,7 +104,7 @@ impl Terminal {
             .unwrap()
             .0
             .screen_mut()
-            .set_size(rows, cols);
+            .set_size(rows.try_into().unwrap(), cols.try_into().unwrap());
         self.master.resize(size(cols, rows)).unwrap();
         self
     }
