@@ -158,7 +158,13 @@ impl Runner {
 
     fn track(&self, report: Report) -> Result<review::Review> {
         let task = self.task();
-        let earlier: Vec<_> = task.rounds.iter().filter_map(Round::review).collect();
+        // Superseded attempts count, so that a dismissal outlives a re-run of the round it was made in.
+        let earlier: Vec<_> = task
+            .superseded
+            .iter()
+            .chain(&task.rounds)
+            .filter_map(Round::review)
+            .collect();
         let reviewed_last = task.last_reviewed().map(|round| {
             round
                 .repair()

@@ -216,6 +216,7 @@ impl Task {
         let id = id.trim().to_ascii_uppercase();
         let id = match id.parse::<FindingId>() {
             Ok(finding) if self.finding(finding).is_some() => finding.to_string(),
+            _ if reason.is_none() && self.dismissal_notes.contains_key(&id) => id,
             _ if self.criteria.iter().any(|criterion| criterion.id == id) => id,
             _ => {
                 return Err(format!(

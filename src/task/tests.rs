@@ -1,1 +1,410 @@
+use jiff::{SignedDuration, Timestamp};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
 
+use super::testing::{Play, commit, finding, policy};
+use super::*;
+use crate::review::{FixNote, FixOutcome, Severity, TrendKind, Verdict};
+
+const A: &str = "quotes unescaped";
+const B: &str = "header doubled";
+const C: &str = "timeout ignored";
+
+fn started(change: impl FnOnce(&mut LoopRules)) -> Play {
+    let mut policy = policy();
+    change(&mut policy.rules);
+    let mut play = Play::new("task", &[], policy);
+    play.launch();
+    play
+}
+
+fn attention(reason: Reason) -> Status {
+    Status::Attention(reason)
+}
+
+fn resume(play: &mut Play, rounds: Option<u32>) {
+    let events = play.task.decide_resume(rounds, None, false).unwrap();
+    play.push(events).launch();
+}
+
+fn dismiss(play: &mut Play, id: &str, reason: Option<&str>) -> Status {
+    let events = play.task.decide_dismiss(id, reason).unwrap();
+    play.push(events).task.status
+}
+
+fn rerun(round: u32, from: RerunFrom, keep_going: bool) -> [Event; 1] {
+    [Event::Rerun {
+        round,
+        from,
+        agent: None,
+        note: None,
+        keep_going,
+    }]
+}
+
+fn failure(reason: Reason) -> Outcome {
+    Outcome::Failed {
+        reason,
+        message: "no".to_owned(),
+        fatal: false,
+    }
+}
+
+#[test]
+fn thrash_wins_a_tie_with_the_cap() {
+    let mut play = started(|rules| rules.max_rounds = 4);
+    play.round(&[A]).round(&[A]).round(&[A]).round(&[A]);
+    assert_eq!(play.stop(), attention(Reason::Thrash));
+    assert_eq!(play.task.trend().kind, TrendKind::Stuck);
+}
+
+#[test]
+fn a_resumed_thrash_gets_its_patience_again() {
+    let mut play = started(|rules| (rules.patience, rules.max_rounds) = (2, 20));
+    play.round(&[A]).round(&[A]).round(&[A]).stop();
+    resume(&mut play, None);
+    assert_eq!(
+        play.round(&[A]).task.next(),
+        Action::Run(Step::Make(Work::Fix))
+    );
+    assert_eq!(play.round(&[A]).stop(), attention(Reason::Thrash));
+}
+
+#[test]
+fn resuming_at_the_cap_allows_one_round_or_as_many_as_asked() {
+    let mut play = started(|rules| (rules.patience, rules.max_rounds) = (0, 1));
+    play.round(&[A, B]).stop();
+    assert_eq!(play.task.summary(), "Stopped at 1 round, 2 issues remain");
+    resume(&mut play, None);
+    assert_eq!(play.round(&[A]).stop(), attention(Reason::Cap));
+    resume(&mut play, Some(2));
+    assert_eq!(play.round(&[A]).round(&[A]).stop(), attention(Reason::Cap));
+    assert_eq!(play.task.summary(), "Stopped at 4 rounds, 1 issue remains");
+}
+
+#[test]
+fn a_repeated_tree_stops_before_its_gate_and_is_reviewed_on_resume() {
+    let mut play = started(|_| {});
+    let first = play.round(&[A]).task.rounds[0].commit.tree.clone();
+    assert_eq!(
+        play.round(&[B]).make(&first, Vec::new()).stop(),
+        attention(Reason::Thrash)
+    );
+    assert_eq!(play.task.trend().kind, TrendKind::Oscillating);
+    assert_eq!(play.task.row().counts, [Some(1), Some(1), None]);
+    resume(&mut play, None);
+    assert_eq!(play.task.next(), Action::Run(Step::Gate));
+}
+
+#[test]
+fn a_rejection_starts_the_cap_and_the_trend_afresh() {
+    let mut play = started(|rules| rules.max_rounds = 2);
+    play.round(&[A]).round(&[]).stop();
+    let events = play
+        .task
+        .decide_reject(&["use the helper".to_owned()])
+        .unwrap();
+    play.push(events).launch();
+    assert!(!play.task.is_clean());
+    assert_eq!(play.task.next(), Action::Run(Step::Make(Work::Implement)));
+    assert_eq!(play.round(&[B]).task.trend().kind, TrendKind::Early);
+    assert_eq!(play.round(&[B]).stop(), attention(Reason::Cap));
+    assert_eq!(
+        (play.task.rounds.len(), play.task.criteria[0].id.as_str()),
+        (4, "AC1")
+    );
+}
+
+#[test]
+fn a_rejected_round_is_no_longer_clean_enough_to_land() {
+    let mut play = started(|_| {});
+    play.round(&[]).stop();
+    play.push([Event::Rejected {
+        reasons: vec!["no".to_owned()],
+    }]);
+    play.push([Event::Stopped {
+        status: Status::Killed,
+        detail: None,
+    }]);
+    assert!(
+        play.task
+            .approvable(None, None, false)
+            .unwrap_err()
+            .contains("you rejected it")
+    );
+}
+
+#[test]
+fn re_running_a_round_from_before_a_rejection_grades_the_new_criterion() {
+    let mut play = started(|_| {});
+    play.round(&[A]).round(&[]).stop();
+    play.push([Event::Rejected {
+        reasons: vec!["no".to_owned()],
+    }])
+    .launch()
+    .round(&[])
+    .stop();
+    play.push(rerun(2, RerunFrom::Review, false)).launch();
+    assert_eq!(play.review(&[]).stop(), Status::Ready);
+    assert!(play.task.approvable(None, None, false).is_ok());
+    assert_eq!((play.task.rounds.len(), play.task.superseded.len()), (2, 2));
+}
+
+#[test]
+fn a_rerun_restores_the_start_and_stops_after_one_round() {
+    let mut play = started(|_| {});
+    play.round(&[A, B]).round(&[A]).round(&[]).stop();
+    let start = play.task.rounds[0].commit.clone();
+    play.push(rerun(2, RerunFrom::Start, false));
+    assert_eq!(play.task.head, Some(start));
+    assert_eq!(
+        play.launch().round(&[C]).stop(),
+        attention(Reason::SingleRound)
+    );
+    assert_eq!(play.task.row().counts, [Some(2), Some(1)]);
+    resume(&mut play, None);
+    assert_eq!(play.round(&[]).stop(), Status::Ready);
+}
+
+#[test]
+fn failures_count_only_in_a_row() {
+    let mut play = started(|_| {});
+    play.step(failure(Reason::Agent))
+        .step(failure(Reason::Agent))
+        .make("one", Vec::new());
+    play.step(Outcome::Gated(GateResult::Passed));
+    for _ in 0..3 {
+        play.step(failure(Reason::UnreadableReview));
+    }
+    assert_eq!(play.stop(), attention(Reason::UnreadableReview));
+    assert_eq!(play.task.row().counts, [None]);
+}
+
+#[test]
+fn approve_with_blockers_is_not_clean_and_discussion_goes_to_the_human() {
+    for (verdict, titles, next) in [
+        (Verdict::Approve, &[A][..], None),
+        (Verdict::NeedsDiscussion, &[A], Some(Reason::Discussion)),
+        (Verdict::RequestChanges, &[], Some(Reason::Discussion)),
+    ] {
+        let mut play = started(|_| {});
+        play.make("one", Vec::new())
+            .step(Outcome::Gated(GateResult::Passed));
+        let mut reviewed = play.reviewed(titles.iter().map(|title| finding(title)).collect());
+        reviewed.review.verdict = verdict;
+        play.step(Outcome::Reviewed(Box::new(reviewed)));
+        match next {
+            Some(reason) => assert_eq!(play.stop(), attention(reason)),
+            None => assert_eq!(play.task.next(), Action::Run(Step::Make(Work::Fix))),
+        }
+    }
+}
+
+#[test]
+fn dismissing_the_last_blocker_makes_it_ready_and_restoring_takes_that_back() {
+    let mut play = started(|rules| rules.max_rounds = 1);
+    play.round(&[A, B]).stop();
+    assert_eq!(
+        dismiss(&mut play, "f1", Some("fine")),
+        attention(Reason::Cap)
+    );
+    assert_eq!(dismiss(&mut play, "F2", Some("fine")), Status::Ready);
+    assert_eq!(play.task.cautions(), [""; 0]);
+    assert_eq!(dismiss(&mut play, "F2", None), attention(Reason::Cap));
+    assert!(play.task.decide_dismiss("F9", Some("fine")).is_err());
+}
+
+#[test]
+fn a_dismissal_that_absorbs_a_finding_is_a_caution_and_blocks_auto_merge() {
+    let mut play = started(|rules| rules.auto_merge = true);
+    play.round(&[A, B]);
+    dismiss(&mut play, "F1", Some("fine"));
+    assert_eq!(play.round(&[A]).stop(), Status::Ready);
+    assert!(play.task.cautions()[0].contains("absorbed F1"));
+    assert!(!play.task.may_auto_merge());
+}
+
+#[test]
+fn disputing_every_blocker_counts_even_if_a_nit_was_fixed() {
+    let mut play = started(|_| {});
+    play.make("one", Vec::new())
+        .step(Outcome::Gated(GateResult::Passed));
+    let nit = crate::review::Finding {
+        severity: Severity::Nit,
+        ..finding(B)
+    };
+    let reviewed = play.reviewed(vec![finding(A), nit]);
+    play.step(Outcome::Reviewed(Box::new(reviewed)));
+    let note = |id: &str, outcome| FixNote {
+        id: id.to_owned(),
+        outcome,
+        reason: None,
+    };
+    play.make(
+        "two",
+        vec![
+            note("F1", FixOutcome::Rejected),
+            note("F2", FixOutcome::Fixed),
+        ],
+    );
+    assert_eq!(play.stop(), attention(Reason::Discussion));
+}
+
+#[test]
+fn a_large_repair_is_never_clean_even_at_the_cap() {
+    let mut play = started(|rules| rules.max_rounds = 1);
+    play.make("one", Vec::new())
+        .step(Outcome::Gated(GateResult::Passed));
+    let repair = Repair {
+        before: commit("one").id,
+        commit: commit("two"),
+        lines: Default::default(),
+        large: true,
+    };
+    let reviewed = Reviewed {
+        repair: Some(repair),
+        ..play.reviewed(Vec::new())
+    };
+    play.step(Outcome::Reviewed(Box::new(reviewed)))
+        .step(Outcome::Gated(GateResult::Passed));
+    assert_eq!(play.stop(), attention(Reason::Cap));
+    resume(&mut play, None);
+    assert_eq!(play.task.next(), Action::Recheck);
+}
+
+#[test]
+fn the_best_round_has_the_fewest_blockers() {
+    let mut play = started(|rules| rules.max_rounds = 3);
+    play.round(&[A, B]).round(&[A]).round(&[A, B, C]).stop();
+    assert_eq!(play.task.best_round().map(|round| round.number), Some(2));
+}
+
+fn row(id: &str, status: Status, second: i64) -> Row {
+    let queued_at = Timestamp::from_second(second).unwrap();
+    let runner = (status == Status::Running).then_some(RunnerId { pid: 1, started: 1 });
+    Row {
+        status,
+        queued_at,
+        runner,
+        max_parallel: 2,
+        ..Play::new(id, &[], policy()).task.row()
+    }
+}
+
+fn launch(id: &str) -> Move {
+    Move::Launch(id.to_owned())
+}
+
+#[test]
+fn free_slots_go_to_the_oldest_that_can_start() {
+    let blocked = Row {
+        waits_for: vec!["running".to_owned()],
+        ..row("blocked", Status::Queued, 1)
+    };
+    let rows = [
+        row("late", Status::Queued, 3),
+        row("running", Status::Running, 0),
+        blocked,
+        row("early", Status::Queued, 2),
+    ];
+    assert_eq!(
+        schedule(&rows, |_| Some(Status::Running), Timestamp::UNIX_EPOCH),
+        [launch("early")]
+    );
+}
+
+#[test]
+fn landings_go_one_at_a_time_and_take_no_slot() {
+    let mut rows = vec![
+        row("a", Status::Running, 0),
+        row("b", Status::Running, 0),
+        row("second", Status::Merging, 2),
+        row("first", Status::Merging, 1),
+    ];
+    assert_eq!(
+        schedule(&rows, |_| None, Timestamp::UNIX_EPOCH),
+        [launch("first")]
+    );
+    rows[2].runner = rows[0].runner;
+    assert_eq!(schedule(&rows, |_| None, Timestamp::UNIX_EPOCH), []);
+}
+
+#[test]
+fn a_rate_limit_is_waited_out() {
+    let at = Timestamp::UNIX_EPOCH + SignedDuration::from_mins(5);
+    let rows = [Row {
+        wake_at: Some(at),
+        ..row("a", Status::Parked(Pause::RateLimit), 0)
+    }];
+    assert_eq!(
+        schedule(&rows, |_| None, Timestamp::UNIX_EPOCH),
+        [Move::WakeAt(at)]
+    );
+    assert_eq!(schedule(&rows, |_| None, at), [launch("a")]);
+}
+
+/// Plays what the loop asks for, with `choice` standing for the agents and the person.
+fn play_one(play: &mut Play, choice: u8) {
+    let task = &play.task;
+    let titles = &[A, B, C][..usize::from(choice % 4)];
+    if task.status == Status::Queued {
+        play.launch();
+    } else if task.runner.is_none() {
+        let from = [RerunFrom::Start, RerunFrom::Gate, RerunFrom::Review][usize::from(choice % 3)];
+        let decision = match choice / 4 % 5 {
+            0 => task.decide_resume((choice > 127).then_some(2), None, false),
+            1 => task.decide_reject(&["again".to_owned()]),
+            2 => task
+                .rerun_target(Some(u32::from(choice % 4)), from)
+                .map(|(round, _)| rerun(round, from, choice > 127).into()),
+            3 => task.decide_dismiss(&format!("F{}", choice % 4), Some("fine")),
+            _ => task.decide_dismiss(&format!("F{}", choice % 4), None),
+        };
+        play.push(decision.unwrap_or_default());
+    } else {
+        match task.next() {
+            Action::Stop(..) => drop(play.stop()),
+            Action::Recheck => drop(play.push([Event::Rechecked])),
+            Action::Run(_) if choice > 245 => drop(play.begin().push([Event::Stopped {
+                status: Status::Interrupted,
+                detail: None,
+            }])),
+            Action::Run(Step::Make(_) | Step::Review) if choice > 220 => {
+                drop(play.step(failure(Reason::Agent)))
+            }
+            Action::Run(Step::Make(_)) => {
+                drop(play.make(&format!("tree{}", choice % 16), Vec::new()))
+            }
+            Action::Run(Step::Gate) if choice > 200 => {
+                drop(play.step(Outcome::Gated(GateResult::Failed)))
+            }
+            Action::Run(Step::Gate) => drop(play.step(Outcome::Gated(GateResult::Passed))),
+            Action::Run(Step::BaseGate) => {
+                drop(play.step(Outcome::BaseGated { green: choice > 60 }))
+            }
+            Action::Run(Step::Review) => drop(play.review(titles)),
+            other => panic!("{other:?} is never due here"),
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 96, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn ready_always_means_that_the_head_was_gated_and_reviewed_clean(choices in prop::collection::vec(any::<u8>(), 80)) {
+        let mut play = started(|_| {});
+        for choice in choices {
+            play_one(&mut play, choice);
+            let task = &play.task;
+            if task.status == Status::Ready {
+                let last = task.rounds.last().unwrap();
+                prop_assert_eq!(Some(&last.commit), task.head.as_ref());
+                prop_assert_eq!((last.gate_result(), last.blocking_count()), (Some(GateResult::Passed), Some(0)));
+                prop_assert_eq!(last.review().unwrap().criteria.len(), task.criteria.len());
+            }
+        }
+        let refolded = Task::from_records(play.records.clone()).unwrap();
+        prop_assert_eq!(format!("{refolded:?}"), format!("{:?}", play.task));
+    }
+}

@@ -2,5 +2,8 @@
 
 mod dashboard;
 mod harness;
+mod limits;
 mod looping;
+mod methods;
 mod pty;
+mod steering;
