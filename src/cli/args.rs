@@ -57,6 +57,18 @@ pub enum Command {
 /// The commands that need a repository.
 #[derive(Subcommand)]
 pub enum TaskCommand {
+    /// Write a short loopdeck.toml with the agent and the test command that are found
+    #[command(after_help = "Example:\n  loopdeck init && loopdeck doctor")]
+    Init,
+    /// Check git, the config, the agents and their logins, the gate and the triggers
+    #[command(
+        after_help = "Example:\n  loopdeck doctor --json | jq '.[] | select(.status != \"ok\")'"
+    )]
+    Doctor {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Add tasks, print their ids and return at once
     #[command(after_help = "\
 Examples:
@@ -176,6 +188,13 @@ Examples:
     /// Print the repository's lessons, and where to edit them
     #[command(after_help = "Example:\n  loopdeck memory")]
     Memory,
+    /// Run the triggers that are due and print their tasks' ids; for cron or a timer
+    #[command(after_help = "Examples:\n  loopdeck tick\n  loopdeck tick --now upkeep")]
+    Tick {
+        /// Run only this trigger, even if it is not due or has ended
+        #[arg(long, value_name = "NAME")]
+        now: Option<String>,
+    },
 }
 
 #[derive(Args)]

@@ -8,6 +8,7 @@ mod json;
 mod list;
 mod log;
 mod output;
+mod setup;
 mod show;
 mod stats;
 mod trend;
@@ -90,6 +91,9 @@ fn run_in(deck: &Deck, command: TaskCommand, out: &mut impl Write) -> Result<Exi
         TaskCommand::Undo { id } => output::state(&deck.undo(&id)?.row()),
         TaskCommand::Clean { dry_run } => return act::clean(deck, dry_run, out),
         TaskCommand::Stats { json } => stats::run(deck, json, out)?,
+        TaskCommand::Init => setup::init(deck)?,
+        TaskCommand::Doctor { json } => return setup::doctor(deck, json, out),
+        TaskCommand::Tick { now } => return setup::tick(deck, now.as_deref(), out),
         TaskCommand::Memory => show::memory(deck, out)?,
     }
     Ok(Exit::Done)

@@ -121,6 +121,7 @@ const TRIGGER: Shape = Table(&[
     ("preset", Text),
     ("red_base", Flag),
     ("trusted", Flag),
+    ("max_open", FROM_ONE),
     ("timeout", DURATION),
 ]);
 
@@ -194,8 +195,13 @@ fn git_name(text: &str) -> Result<(), String> {
 
 fn trigger_name(text: &str) -> Result<(), String> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
-    if !(1..=40).contains(&text.len()) || !text.chars().all(allowed) {
-        return Err("a name is 1 to 40 letters, digits, - and _".into());
+    if text.len() > 40
+        || !text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        || !text.chars().all(allowed)
+    {
+        return Err(
+            "a name is 1 to 40 letters, digits, - and _, and starts with a letter or digit".into(),
+        );
     }
     Ok(())
 }

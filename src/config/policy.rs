@@ -21,12 +21,15 @@ impl Config {
     pub fn policy(&self, common_dir: &Path) -> Result<(Policy, Vec<String>)> {
         let settings = &self.settings;
         let mut notes = Vec::new();
+        let roles = self.roles(&mut notes)?;
+        let (commands, gate_notes) = self.gate();
+        notes.extend(gate_notes);
         let policy = Policy {
             preset: self.preset.clone(),
             rules: self.rules(),
-            roles: self.roles(&mut notes)?,
+            roles,
             gate: GatePolicy {
-                commands: self.gate_commands(&mut notes),
+                commands,
                 retries: settings.gate.retries,
                 timeout: settings.gate.timeout,
                 max_parallel: settings.gate.max_parallel,
@@ -137,12 +140,14 @@ impl Config {
         }
     }
 
-    fn gate_commands(&self, notes: &mut Vec<String>) -> Vec<String> {
+    /// The gate's commands, and notes if they were not simply configured.
+    pub fn gate(&self) -> (Vec<String>, Vec<String>) {
+        let mut notes = Vec::new();
         if let Some(commands) = &self.settings.gate.commands {
             if commands.is_empty() {
                 notes.push("The gate is switched off, so no tests run before a review.".into());
             }
-            return commands.clone();
+            return (commands.clone(), notes);
         }
         let Some(project) = project::detect(&self.checkout) else {
             notes.push(
@@ -150,7 +155,7 @@ impl Config {
                  review. Set gate.commands in loopdeck.toml."
                     .into(),
             );
-            return Vec::new();
+            return (Vec::new(), notes);
         };
         let (test, sign) = (project.test, project.sign);
         notes.push(format!(
@@ -165,7 +170,7 @@ impl Config {
                  to `{setup}`."
             ));
         }
-        vec![test.to_owned()]
+        (vec![test.to_owned()], notes)
     }
 
     fn agent_notes(&self, roles: &Roles) -> BTreeSet<String> {

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use toml::Value;
 
+use super::Config;
 use super::agents::first_installed;
+use crate::text::one_line;
 
 pub struct Project {
     /// The file that gave the project's kind away.
@@ -96,9 +98,17 @@ fn javascript(checkout: &Path) -> Option<Project> {
 /// A short `loopdeck.toml` that holds only what was found, so that every default stays a default.
 pub fn starter(checkout: &Path) -> String {
     let list = |command: &str| Value::from(vec![command]);
-    let agent = match first_installed(std::env::var_os("PATH").as_deref(), checkout) {
-        Some(name) => format!("agent = \"{name}\""),
-        None => "# agent = \"claude\"".to_owned(),
+    // The user's own choice stays in force, and stays theirs to change.
+    let chosen = Config::load(checkout, None)
+        .ok()
+        .and_then(|config| config.settings.agent);
+    let agent = match (
+        chosen,
+        first_installed(std::env::var_os("PATH").as_deref(), checkout),
+    ) {
+        (Some(name), _) => format!("# agent = {}", Value::from(one_line(&name))),
+        (None, Some(name)) => format!("agent = \"{name}\""),
+        (None, None) => "# agent = \"claude\"".to_owned(),
     };
     let project = detect(checkout);
     let gate = match &project {

@@ -27,6 +27,9 @@ pub struct Trigger {
     /// What the command prints is the user's own text, not a stranger's.
     #[serde(default)]
     pub trusted: bool,
+    /// A cycle is skipped while this many of the trigger's tasks are neither merged nor discarded.
+    #[serde(default = "one")]
+    pub max_open: usize,
     /// For `command` and for `until`.
     #[serde(default = "default_timeout", deserialize_with = "duration")]
     pub timeout: Duration,
@@ -39,6 +42,10 @@ pub enum TriggerSource {
     Task(String),
     /// A shell command that prints tasks.
     Command(String),
+}
+
+fn one() -> usize {
+    1
 }
 
 fn default_timeout() -> Duration {

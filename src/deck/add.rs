@@ -11,7 +11,7 @@ use crate::intake::{self, Draft};
 use crate::runner::check_prompts;
 use crate::store::{Journal, Lock};
 use crate::task::{Event, Policy, Source, Spec, branch_for, check_id, slug};
-use crate::text::one_line;
+use crate::text::{one_line, truncate};
 use crate::{forge, git};
 
 const MAX_TASK_BYTES: usize = 1024 * 1024;
@@ -119,11 +119,31 @@ impl Deck {
         let (mut drafts, source, from_strangers) = self.drafts(&new.origin)?;
         new.apply_to(&mut drafts)?;
         let mut added = Added::default();
-        let check = |draft| self.check(draft, &source, from_strangers, &mut added.notes);
-        let mut tasks = drafts
-            .into_iter()
-            .map(check)
-            .collect::<Result<Vec<Checked>>>()?;
+        let is_batch = drafts.len() > 1;
+        let mut check = |draft: Draft| match draft.issue {
+            Some(number) => {
+                let (read, source) = self.read_issue(&number.to_string())?;
+                let criteria = [read.criteria, draft.criteria].concat();
+                let draft = Draft {
+                    title: read.title,
+                    text: read.text,
+                    criteria,
+                    ..draft
+                };
+                self.check(draft, &source, true, &mut added.notes)
+            }
+            None => self.check(draft, &source, from_strangers, &mut added.notes),
+        };
+        let mut tasks = Vec::new();
+        for (number, draft) in (1..).zip(drafts) {
+            let entry = match truncate(&draft.title, 40) {
+                title if title.is_empty() => format!("nothing was added: task {number}"),
+                title => format!("nothing was added: task {number} ({title})"),
+            };
+            tasks.push(
+                check(draft).map_err(|why| if is_batch { why.wrap_err(entry) } else { why })?,
+            );
+        }
 
         let alone = Lock::wait(&self.site.store.lock_path("add"))?;
         let fresh = self.name(&mut tasks)?;
@@ -171,12 +191,8 @@ impl Deck {
                 )
             }
             Origin::Issue(which) => {
-                let issue = forge::issue(self.checkout(), which)?;
-                (
-                    vec![Draft::from_markdown(Some(&issue.title), &issue.body)],
-                    Source::Issue { url: issue.url },
-                    true,
-                )
+                let (draft, source) = self.read_issue(which)?;
+                (vec![draft], source, true)
             }
             Origin::Branch { name, text } => {
                 let repo = &self.site.repo;
@@ -206,6 +222,12 @@ impl Deck {
                 )
             }
         })
+    }
+
+    fn read_issue(&self, which: &str) -> Result<(Draft, Source)> {
+        let issue = forge::issue(self.checkout(), which)?;
+        let draft = Draft::from_markdown(Some(&issue.title), &issue.body);
+        Ok((draft, Source::Issue { url: issue.url }))
     }
 
     /// The path from the repository's root.
@@ -272,6 +294,7 @@ impl Deck {
             preset: draft.preset,
             checkout: self.checkout().to_owned(),
             from_strangers,
+            history: draft.history,
         };
         Ok(Checked {
             spec,

@@ -7,7 +7,9 @@ mod clean;
 mod forecast;
 mod look;
 mod pulls;
+mod setup;
 mod steer;
+mod triggers;
 mod wait;
 
 use std::path::{Path, PathBuf};
@@ -19,6 +21,7 @@ pub use add::{Added, NewTasks, Origin};
 pub use approve::Approve;
 pub use forecast::Forecast;
 pub use look::{Activity, Span};
+pub use setup::Verdict;
 pub use steer::Rerun;
 
 use crate::config::Config;

@@ -11,7 +11,6 @@ use crate::text::one_line;
 /// Its title and body are a stranger's text.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Issue {
-    pub number: u64,
     pub url: String,
     pub title: String,
     #[serde(default)]
@@ -23,13 +22,7 @@ pub fn issue(checkout: &Path, number_or_url: &str) -> Result<Issue> {
     let shown = one_line(number_or_url);
     let reference = reference(number_or_url)
         .ok_or_else(|| eyre!("\"{shown}\" is neither an issue's number nor its URL"))?;
-    let args = [
-        "issue",
-        "view",
-        reference,
-        "--json",
-        "number,url,title,body",
-    ];
+    let args = ["issue", "view", reference, "--json", "url,title,body"];
     let issue: Issue =
         gh::json(checkout, &args).wrap_err_with(|| format!("cannot read issue {shown}"))?;
     if issue.url.rsplit('/').nth(1) == Some("pull") {

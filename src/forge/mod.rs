@@ -4,5 +4,7 @@ mod gh;
 mod issue;
 mod pull;
 
-pub use issue::{Issue, issue};
-pub use pull::{PullRequest, PullState, open_pull_request, pull_request_state};
+pub use issue::issue;
+pub use pull::{
+    PullRequest, PullState, fork_owner, open_pull_request, pull_request_state, repository,
+};

@@ -1,5 +1,6 @@
 //! Opening a pull request, and asking what became of it.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use color_eyre::eyre::{Result, WrapErr, bail, eyre};
@@ -16,6 +17,8 @@ const LONGEST_BODY: usize = 65_536;
 pub struct PullRequest {
     /// Already pushed.
     pub branch: String,
+    /// Whose fork holds the branch, if it is not in the repository that gets the pull request.
+    pub fork_owner: Option<String>,
     pub base: String,
     pub title: String,
     pub body: String,
@@ -26,6 +29,36 @@ pub enum PullState {
     Open,
     Merged { commit: Option<String> },
     Closed,
+}
+
+/// The repository that gh takes for the checkout's, such as "shop/cart". Needs a working login.
+pub fn repository(checkout: &Path) -> Result<String> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Viewed {
+        name_with_owner: String,
+    }
+    let viewed: Viewed = gh::json(checkout, &["repo", "view", "--json", "nameWithOwner"])?;
+    Ok(one_line(&viewed.name_with_owner))
+}
+
+/// The owner of the remote `pushed_to`, if another remote belongs to someone else. gh then picks
+/// which of them gets the pull request, and must be told where the branch is.
+pub fn fork_owner(remotes: &BTreeMap<String, String>, pushed_to: &str) -> Option<String> {
+    let ours = owner(remotes.get(pushed_to)?)?;
+    let mut owners = remotes.values().filter_map(|url| owner(url));
+    owners
+        .any(|other| !other.eq_ignore_ascii_case(ours))
+        .then(|| ours.to_owned())
+}
+
+/// From `https://host/OWNER/name` or `git@host:OWNER/name`.
+fn owner(url: &str) -> Option<&str> {
+    let path = match url.split_once("://") {
+        Some((_, rest)) => rest.split_once('/').filter(|(host, _)| !host.is_empty())?.1,
+        None => url.split_once(':')?.1,
+    };
+    Some(path.trim_start_matches('/').split_once('/')?.0)
 }
 
 /// The address of the branch's open pull request, which is made if there is none.
@@ -44,7 +77,11 @@ fn open(checkout: &Path, request: &PullRequest) -> Result<String> {
         LONGEST_BODY,
         "\n\n(Cut here: GitHub takes no more.)",
     );
-    let (head, base) = (request.branch.as_str(), request.base.as_str());
+    let head = match &request.fork_owner {
+        Some(owner) => &format!("{owner}:{}", request.branch),
+        None => &request.branch,
+    };
+    let base = &request.base;
     let args = [
         "pr",
         "create",
@@ -81,6 +118,11 @@ fn find_open(checkout: &Path, request: &PullRequest) -> Result<Option<String>> {
         url: String,
         #[serde(default)]
         is_cross_repository: bool,
+        head_repository_owner: Option<Owner>,
+    }
+    #[derive(Deserialize)]
+    struct Owner {
+        login: String,
     }
     let (head, base) = (request.branch.as_str(), request.base.as_str());
     let args = [
@@ -95,11 +137,18 @@ fn find_open(checkout: &Path, request: &PullRequest) -> Result<Option<String>> {
         "--limit",
         "1000",
         "--json",
-        "url,isCrossRepository",
+        "url,isCrossRepository,headRepositoryOwner",
     ];
     let listed: Vec<Listed> = gh::json(checkout, &args)?;
     // Anyone's fork can have a branch of the same name.
-    let ours = listed.into_iter().find(|pull| !pull.is_cross_repository);
+    let ours =
+        listed.into_iter().find(
+            |pull| match (&request.fork_owner, &pull.head_repository_owner) {
+                (Some(ours), Some(theirs)) => ours.eq_ignore_ascii_case(&theirs.login),
+                (Some(_), None) => false,
+                (None, _) => !pull.is_cross_repository,
+            },
+        );
     Ok(ours.map(|pull| one_line(&pull.url)))
 }
 
@@ -143,4 +192,39 @@ fn shortened(text: &str, longest: usize, mark: &str) -> String {
         .take(longest - mark.chars().count())
         .chain(mark.chars())
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_remote_of_another_owner_makes_ours_a_fork() {
+        for (upstream, expected) in [
+            ("https://github.com/shop/cart", Some("me")),
+            ("ssh://git@github.com:22/shop/cart.git", Some("me")),
+            ("https://github.com/Me/cart.git", None),
+            ("/backups/shop/cart.git", None),
+            ("file:///backups/cart.git", None),
+        ] {
+            let remotes = [
+                ("origin", "git@github.com:me/cart.git"),
+                ("upstream", upstream),
+            ];
+            let remotes = remotes
+                .map(|(name, url)| (name.to_owned(), url.to_owned()))
+                .into();
+            assert_eq!(
+                fork_owner(&remotes, "origin").as_deref(),
+                expected,
+                "{upstream}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_text_that_is_too_long_is_cut_by_characters_and_says_so() {
+        assert_eq!(shortened("字字字", 3, "…"), "字字字");
+        assert_eq!(shortened("字字字字", 3, "…"), "字字…");
+    }
 }

@@ -6,6 +6,7 @@ mod command;
 mod diff;
 mod objects;
 pub mod read;
+mod remotes;
 mod repo;
 #[cfg(test)]
 mod tests;

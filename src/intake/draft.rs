@@ -15,6 +15,10 @@ pub struct Draft {
     pub after: Vec<String>,
     pub key: Option<String>,
     pub red_base: bool,
+    /// The GitHub issue that gives the title, the text and the first criteria, once it is read.
+    pub issue: Option<u32>,
+    /// What a trigger's earlier cycles did.
+    pub history: String,
 }
 
 impl Draft {

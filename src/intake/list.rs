@@ -10,6 +10,13 @@ const TEXTS: Shape = Shape::OneOrMore(&Shape::Text);
 const BODY: Shape = Shape::Parsed(|_| Ok(()));
 const ENTRY: Shape = Shape::Table(&[
     ("id", Shape::Text),
+    (
+        "issue",
+        Shape::Whole {
+            min: 1,
+            max: i32::MAX as i64,
+        },
+    ),
     ("title", Shape::Text),
     ("text", BODY),
     ("body", BODY),
@@ -29,6 +36,7 @@ const LIST: Fields = &[
 #[serde(default)]
 struct Entry {
     id: Option<String>,
+    issue: Option<u32>,
     title: Option<String>,
     #[serde(alias = "body")]
     text: String,
@@ -105,11 +113,21 @@ fn read_entry(entry: &toml::Value, earlier: &[Draft]) -> Result<Draft, String> {
     if entry.get("text").is_some() && entry.get("body").is_some() {
         return Err("has both `text` and `body`; keep one".into());
     }
-    let entry = Entry::deserialize(entry.clone()).map_err(|error| format!("is wrong: {error}"))?;
+    let mut entry =
+        Entry::deserialize(entry.clone()).map_err(|error| format!("is wrong: {error}"))?;
     let mut draft = Draft::from_markdown(entry.title.as_deref(), &entry.text);
-    if draft.title.is_empty() {
-        return Err("has neither a `title` nor a `text`".into());
+    match (entry.issue, draft.title.is_empty()) {
+        (None, true) => return Err("has no `title`, `text` or `issue`".into()),
+        (Some(_), false) => {
+            return Err(
+                "takes its title and text from its `issue`, so it cannot have its own".into(),
+            );
+        }
+        _ => {}
     }
+    entry.key = entry
+        .key
+        .or(entry.issue.map(|number| format!("issue-{number}")));
     for (number, other) in (1..).zip(earlier) {
         for (field, mine, theirs) in [
             ("id", &entry.id, &other.id),
@@ -129,6 +147,7 @@ fn read_entry(entry: &toml::Value, earlier: &[Draft]) -> Result<Draft, String> {
     }
     Ok(Draft {
         id: entry.id,
+        issue: entry.issue,
         base: entry.base,
         preset: entry.preset,
         after: entry.after,

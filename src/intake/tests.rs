@@ -140,7 +140,7 @@ fn a_bad_entry_is_named() {
     for (second, expected) in [
         (
             "id = 'b'",
-            "b.toml:4: task 2 has neither a `title` nor a `text`",
+            "b.toml:4: task 2 has no `title`, `text` or `issue`",
         ),
         (
             "id = 'a'\ntext = 'B'",

@@ -32,7 +32,12 @@ impl Runner {
         let memory = task.policy.memory.max_bytes;
         Ok(Brief {
             round: self.round(),
-            task: task.spec.text.clone(),
+            task: match (role, task.spec.history.as_str()) {
+                (Role::Review | Role::Fix | Role::Resolve, _) | (_, "") => task.spec.text.clone(),
+                (Role::Plan | Role::Implement, history) => {
+                    format!("{}\n\n{history}", task.spec.text)
+                }
+            },
             // The reviewer grades a waived criterion too, so that restoring it needs no new review.
             criteria: criteria
                 .filter(|criterion| role == Role::Review || !criterion.waived)

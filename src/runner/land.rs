@@ -263,6 +263,7 @@ impl Runner {
     fn open_pull_request(&mut self, round: &Round, commit: &str, log: &mut Log) -> Result<()> {
         let task = self.task();
         let request = PullRequest {
+            fork_owner: forge::fork_owner(&self.site.repo.remotes()?, &task.policy.merge.remote),
             branch: task.branch(),
             base: task.spec.base.clone(),
             title: crate::text::one_line(&task.spec.title),

@@ -7,6 +7,7 @@ mod ledger;
 mod lock;
 mod memory;
 mod rows;
+mod triggers;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -18,6 +19,7 @@ pub use files::{make_parent, stable_hash, tail, write_atomically};
 pub use journal::Journal;
 pub use lock::Lock;
 pub use memory::Memory;
+pub use triggers::{Adding, TriggerState};
 
 use crate::task::{StepRecord, check_id};
 

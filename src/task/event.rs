@@ -131,6 +131,9 @@ pub struct Spec {
     pub checkout: PathBuf,
     /// The text was written by someone other than the user.
     pub from_strangers: bool,
+    /// What a trigger's earlier cycles did, for the planner and the implementer.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub history: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -111,6 +111,7 @@ impl Play {
             preset: None,
             checkout: "/shop".into(),
             from_strangers: false,
+            history: String::new(),
         };
         let criteria = criteria.iter().map(|text| text.to_string()).collect();
         let events = vec![Event::Added {

@@ -7,3 +7,8 @@ mod looping;
 mod methods;
 mod pty;
 mod steering;
+mod config;
+mod harness;
+mod intake;
+mod looping;
+mod triggers;

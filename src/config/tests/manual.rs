@@ -163,7 +163,7 @@ fn every_config_in_the_manual_loads() {
         .split("```toml\n")
         .skip(1)
         .filter_map(|rest| rest.split("```").next());
-    for block in blocks.filter(|block| !block.contains("[[tasks]]")) {
+    for block in blocks.filter(|block| !block.starts_with("[[tasks]]")) {
         Machine::new(block).load(None).unwrap();
     }
 }

@@ -1,0 +1,76 @@
+//! `init`, `doctor` and `tick`.
+
+use std::io::Write;
+
+use color_eyre::eyre::Result;
+
+use super::Exit;
+use super::output::{self, BAD, BOLD, GOOD, WARNING, plain, say};
+use crate::deck::{Deck, Verdict};
+use crate::text::count;
+
+pub fn init(deck: &Deck) -> Result<()> {
+    let path = deck.init()?;
+    say(format!("wrote {}", path.display()));
+    let config = deck.config()?;
+    match config.policy(deck.common_dir()) {
+        Ok((policy, _)) => say(format!("  agent: {}", policy.roles.implement.agent.name)),
+        Err(error) => output::warn(&format!("{error:#}")),
+    }
+    match config.gate() {
+        (commands, notes) if commands.is_empty() => {
+            notes.iter().for_each(|note| output::warn(note))
+        }
+        (commands, _) => say(format!("  gate: {}", commands.join(", "))),
+    }
+    say("  next: `loopdeck doctor` checks the setup, and `loopdeck` opens the dashboard");
+    Ok(())
+}
+
+pub fn doctor(deck: &Deck, json: bool, out: &mut impl Write) -> Result<Exit> {
+    let checks = deck.doctor();
+    if json {
+        output::json(out, &checks)?;
+    } else {
+        let rows = checks.iter().map(|check| {
+            let (style, word) = match check.status {
+                Verdict::Ok => (GOOD, "ok"),
+                Verdict::Warning => (WARNING, "warning"),
+                Verdict::Problem => (BAD, "problem"),
+            };
+            vec![
+                (style, word.to_owned()),
+                (BOLD, check.name.to_owned()),
+                plain(&check.detail),
+            ]
+        });
+        output::table(out, "", &[], rows.collect())?;
+    }
+    out.flush()?;
+    match checks
+        .iter()
+        .filter(|check| check.status == Verdict::Problem)
+        .count()
+    {
+        0 => Ok(Exit::Done),
+        problems => {
+            say(format!("{} to fix", count(problems, "problem")));
+            Ok(Exit::Failed)
+        }
+    }
+}
+
+/// Silent when there is nothing to do, because cron mails whatever is printed.
+pub fn tick(deck: &Deck, now: Option<&str>, out: &mut impl Write) -> Result<Exit> {
+    let ticked = deck.tick(now);
+    ticked.notes.iter().for_each(say);
+    ticked.failures.iter().for_each(output::error);
+    for id in &ticked.added {
+        writeln!(out, "{id}")?;
+    }
+    Ok(if ticked.failures.is_empty() {
+        Exit::Done
+    } else {
+        Exit::Failed
+    })
+}

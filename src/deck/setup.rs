@@ -1,0 +1,269 @@
+//! `init` and `doctor`: getting a repository ready, and saying what is in the way.
+
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::path::PathBuf;
+
+use color_eyre::eyre::{Result, WrapErr, bail};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::Serialize;
+
+use super::Deck;
+use super::triggers::{Next, next_run};
+use crate::agent::{self, Login};
+use crate::config::{self, Config, Trigger, Ui};
+use crate::runner::check_prompts;
+use crate::task::{AgentKind, AgentSpec, PlanMode, Policy, Role, Strategy};
+use crate::{forge, git};
+
+/// Words that a shell runs itself, so they need not be on the PATH.
+const SHELL_WORDS: &str = ". : ! [ { case cd command echo eval exec exit export false for if printf set source test time true ulimit umask unset until while";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Ok,
+    Warning,
+    /// Work cannot start or cannot land.
+    Problem,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Check {
+    pub name: &'static str,
+    pub status: Verdict,
+    pub detail: String,
+}
+
+impl Check {
+    fn new(name: &'static str, status: Verdict, detail: impl Into<String>) -> Self {
+        Self {
+            name,
+            status,
+            detail: detail.into(),
+        }
+    }
+
+    fn of(name: &'static str, found: Result<String>) -> Self {
+        match found {
+            Ok(detail) => Self::new(name, Verdict::Ok, detail),
+            Err(error) => Self::new(name, Verdict::Problem, format!("{error:#}")),
+        }
+    }
+}
+
+impl Deck {
+    /// Writes a first `loopdeck.toml`, never over one that exists.
+    pub fn init(&self) -> Result<PathBuf> {
+        let path = self.checkout().join(config::FILE_NAME);
+        let text = config::starter(self.checkout());
+        match File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                bail!(
+                    "{} exists and was left as it is; `loopdeck doctor` checks it",
+                    path.display()
+                )
+            }
+            written => written.wrap_err_with(|| format!("cannot write {}", path.display()))?,
+        }
+        Ok(path)
+    }
+
+    /// Asks git, gh and the four known agents about themselves. It calls no model, and runs no
+    /// gate, setup, trigger or command agent.
+    pub fn doctor(&self) -> Vec<Check> {
+        let mut checks = vec![
+            Check::of(
+                "git",
+                git::check_version().map(|version| format!("version {version}")),
+            ),
+            Check::of("identity", self.site.repo.identity()),
+        ];
+        let config = match self.config() {
+            Ok(config) => config,
+            Err(error) => {
+                let lines = format!("{error:#}");
+                checks.extend(
+                    lines
+                        .lines()
+                        .map(|line| Check::new("config", Verdict::Problem, line)),
+                );
+                return checks;
+            }
+        };
+        checks.push(Check::of("base", self.base_to_use(&config)));
+        let files: Vec<_> = config
+            .files()
+            .iter()
+            .map(|file| file.to_string_lossy())
+            .collect();
+        let files = if files.is_empty() {
+            "the defaults; `loopdeck init` writes a file".to_owned()
+        } else {
+            files.join(", then ")
+        };
+        checks.push(Check::new("config", Verdict::Ok, files));
+        let (_, problems) = Ui::load(self.checkout());
+        checks.extend(
+            problems
+                .into_iter()
+                .map(|problem| Check::new("config", Verdict::Warning, problem)),
+        );
+
+        let (commands, gate_notes) = config.gate();
+        match config.policy(self.common_dir()) {
+            Ok((policy, notes)) => {
+                checks.extend(
+                    check_prompts(&policy)
+                        .err()
+                        .map(|error| Check::of("prompt", Err(error))),
+                );
+                checks.extend(agent_checks(&policy));
+                let others = notes.into_iter().filter(|note| !gate_notes.contains(note));
+                checks.extend(others.map(|note| Check::new("agent", Verdict::Warning, note)));
+                if policy.merge.strategy == Strategy::Pr {
+                    checks.push(Check::of(
+                        "github",
+                        self.can_open_pull_requests(&policy.merge.remote),
+                    ));
+                }
+            }
+            Err(error) => checks.push(Check::of("agent", Err(error))),
+        }
+        checks.extend(commands.iter().map(|command| self.gate_check(command)));
+        checks.extend(
+            gate_notes
+                .into_iter()
+                .map(|note| Check::new("gate", Verdict::Warning, note)),
+        );
+        checks.extend(
+            config
+                .triggers()
+                .iter()
+                .map(|trigger| Check::of("trigger", self.trigger_outlook(trigger))),
+        );
+        checks
+    }
+
+    fn base_to_use(&self, config: &Config) -> Result<String> {
+        match config.base() {
+            None => self.default_base(),
+            Some(base) if self.site.repo.branch_tip(base)?.is_some() => Ok(base.to_owned()),
+            Some(base) => bail!("the base {base} is not a local branch; make it, or change `base`"),
+        }
+    }
+
+    /// Looks for the command's program. Setup may install it, so a missing one is only a warning.
+    fn gate_check(&self, command: &str) -> Check {
+        let program = command
+            .split_whitespace()
+            .find(|word| !word.contains('='))
+            .unwrap_or_default();
+        let is_plain = program
+            .chars()
+            .all(|c| c.is_alphanumeric() || "./-_+".contains(c));
+        let is_missing = is_plain
+            && !SHELL_WORDS.split(' ').any(|word| word == program)
+            && which::which_in(program, std::env::var_os("PATH"), self.checkout()).is_err();
+        match is_missing {
+            true => Check::new(
+                "gate",
+                Verdict::Warning,
+                format!("`{command}`, but {program} was not found"),
+            ),
+            false => Check::new("gate", Verdict::Ok, format!("`{command}`")),
+        }
+    }
+
+    fn can_open_pull_requests(&self, remote: &str) -> Result<String> {
+        if !remote.contains(['/', ':']) && !self.site.repo.remotes()?.contains_key(remote) {
+            bail!("there is no remote {remote} to push to; add it, or change `merge.remote`");
+        }
+        Ok(format!(
+            "pull requests go to {}",
+            forge::repository(self.checkout())?
+        ))
+    }
+
+    fn trigger_outlook(&self, trigger: &Trigger) -> Result<String> {
+        let name = &trigger.name;
+        let state = self.site.store.trigger_state(name)?;
+        Ok(match next_run(trigger, &state, Timestamp::now()) {
+            Next::Due => format!("{name} is due; `loopdeck tick` runs it"),
+            Next::At(at) => {
+                let local = at.to_zoned_datetime(TimeZone::system());
+                format!(
+                    "{name} is next due on {} at {:02}:{:02}",
+                    local.date(),
+                    local.hour(),
+                    local.minute()
+                )
+            }
+            Next::Ended => {
+                format!("{name} has met its goal; `loopdeck tick --now {name}` looks again")
+            }
+        })
+    }
+}
+
+/// One check for each agent that will be used. Some take seconds to answer, so all are asked at once.
+fn agent_checks(policy: &Policy) -> Vec<Check> {
+    let mut agents: Vec<(&AgentSpec, Vec<String>)> = Vec::new();
+    for role in Role::ALL
+        .into_iter()
+        .filter(|role| *role != Role::Plan || policy.rules.plan != PlanMode::Off)
+    {
+        let of_role = policy.roles.get(role);
+        let fallback = of_role
+            .fallback
+            .iter()
+            .map(|spec| (spec, format!("{} as fallback", role.name())));
+        for (spec, duty) in [(&of_role.agent, role.name().to_owned())]
+            .into_iter()
+            .chain(fallback)
+        {
+            match agents.iter_mut().find(|(known, _)| known.name == spec.name) {
+                Some((_, duties)) => duties.push(duty),
+                None => agents.push((spec, vec![duty])),
+            }
+        }
+    }
+    std::thread::scope(|scope| {
+        let asked: Vec<_> = agents
+            .iter()
+            .map(|(spec, duties)| scope.spawn(|| agent_check(spec, duties)))
+            .collect();
+        let answers = asked.into_iter().map(|thread| thread.join());
+        answers
+            .map(|answer| answer.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}
+
+fn agent_check(spec: &AgentSpec, duties: &[String]) -> Check {
+    let health = match agent::check(spec) {
+        Ok(health) => health,
+        Err(error) => return Check::of("agent", Err(error)),
+    };
+    let (status, login) = match health.login {
+        Login::Yes => (Verdict::Ok, "is logged in".to_owned()),
+        Login::No(advice) => (Verdict::Problem, format!("is not logged in: {advice}")),
+        Login::Unknown if spec.kind == AgentKind::Command => {
+            (Verdict::Ok, "is installed".to_owned())
+        }
+        Login::Unknown => (
+            Verdict::Warning,
+            "is installed, but does not say whether it is logged in".to_owned(),
+        ),
+    };
+    let version = health
+        .version
+        .map(|version| format!(" {version}"))
+        .unwrap_or_default();
+    Check::new(
+        "agent",
+        status,
+        format!("{}{version} ({}) {login}", spec.name, duties.join(", ")),
+    )
+}
