@@ -6,6 +6,7 @@ mod approve;
 mod clean;
 mod forecast;
 mod look;
+mod origin;
 mod pulls;
 mod setup;
 mod steer;
@@ -17,10 +18,10 @@ use std::sync::{Arc, Mutex};
 
 use color_eyre::eyre::{Result, eyre};
 
-pub use add::{Added, NewTasks, Origin};
 pub use approve::Approve;
 pub use forecast::Forecast;
 pub use look::{Activity, Span};
+pub use origin::{NewTasks, Origin};
 pub use setup::Verdict;
 pub use steer::Rerun;
 

@@ -8,6 +8,7 @@ mod fold;
 mod id;
 mod next;
 mod policy;
+mod progress;
 mod row;
 mod schedule;
 mod state;
@@ -21,7 +22,7 @@ pub mod testing;
 mod tests;
 
 pub use assess::Judgement;
-pub use decide::Decision;
+
 pub use event::*;
 pub use id::{branch_for, check_id, ref_for, slug};
 pub use next::{Action, Step};

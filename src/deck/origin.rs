@@ -1,0 +1,178 @@
+//! Where new tasks come from.
+
+use std::path::{Component, Path, PathBuf};
+
+use color_eyre::eyre::{Result, WrapErr, bail, eyre};
+
+use super::{Deck, allowed};
+use crate::forge;
+use crate::intake::{self, Draft};
+use crate::task::Source;
+use crate::text::one_line;
+
+#[derive(Clone, Debug)]
+pub enum Origin {
+    Text(String),
+    File(PathBuf),
+    /// The content of a task file.
+    Stdin(Vec<u8>),
+    /// A number or an address.
+    Issue(String),
+    /// Existing work, and what it is meant to do.
+    Branch {
+        name: String,
+        text: Option<String>,
+    },
+    Paths {
+        paths: Vec<PathBuf>,
+        text: Option<String>,
+    },
+    Drafts {
+        drafts: Vec<Draft>,
+        from_strangers: bool,
+    },
+}
+
+/// Where tasks come from, and what applies to each of them.
+#[derive(Clone, Debug)]
+pub struct NewTasks {
+    pub origin: Origin,
+    pub id: Option<String>,
+    pub criteria: Vec<String>,
+    pub base: Option<String>,
+    pub preset: Option<String>,
+    pub after: Vec<String>,
+    pub key: Option<String>,
+    pub red_base: bool,
+}
+
+impl NewTasks {
+    pub fn of(origin: Origin) -> Self {
+        Self {
+            origin,
+            id: None,
+            criteria: Vec::new(),
+            base: None,
+            preset: None,
+            after: Vec::new(),
+            key: None,
+            red_base: false,
+        }
+    }
+
+    pub(super) fn apply_to(&self, drafts: &mut [Draft]) -> Result<()> {
+        let several = drafts.len() > 1;
+        if several && self.id.is_some() {
+            bail!(
+                "--id names one task, and there are {}; give each its id in the file",
+                drafts.len()
+            );
+        }
+        for (index, draft) in drafts.iter_mut().enumerate() {
+            draft.id = self.id.clone().or(draft.id.take());
+            draft.criteria.extend(
+                self.criteria
+                    .iter()
+                    .map(|criterion| criterion.trim().to_owned()),
+            );
+            draft.base = self.base.clone().or(draft.base.take());
+            draft.preset = self.preset.clone().or(draft.preset.take());
+            draft.after.extend(self.after.iter().cloned());
+            draft.red_base |= self.red_base;
+            if let Some(key) = &self.key {
+                draft.key = Some(if several {
+                    format!("{key}#{}", index + 1)
+                } else {
+                    key.clone()
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Deck {
+    /// The tasks, their source, and whether strangers wrote them.
+    pub(super) fn drafts(&self, origin: &Origin) -> Result<(Vec<Draft>, Source, bool)> {
+        let described = |text: &Option<String>, otherwise: String| {
+            vec![Draft::from_text(text.as_ref().unwrap_or(&otherwise))]
+        };
+        Ok(match origin {
+            Origin::Text(text) => (vec![Draft::from_text(text)], Source::Text, false),
+            Origin::Drafts {
+                drafts,
+                from_strangers,
+            } => (drafts.clone(), Source::Text, *from_strangers),
+            Origin::Stdin(bytes) => (
+                allowed(intake::read_tasks("stdin", bytes))?,
+                Source::Text,
+                false,
+            ),
+            Origin::File(path) => {
+                let bytes = std::fs::read(self.cwd.join(path))
+                    .wrap_err_with(|| format!("cannot read {}", path.display()))?;
+                (
+                    allowed(intake::read_tasks(&path.to_string_lossy(), &bytes))?,
+                    Source::Text,
+                    false,
+                )
+            }
+            Origin::Issue(which) => {
+                let (draft, source) = self.read_issue(which)?;
+                (vec![draft], source, true)
+            }
+            Origin::Branch { name, text } => {
+                let repo = &self.site.repo;
+                let commit = repo
+                    .branch_tip(name)?
+                    .map_or_else(|| repo.resolve(name), |tip| Ok(Some(tip)))?;
+                let commit =
+                    commit.ok_or_else(|| eyre!("there is no branch {}", one_line(name)))?;
+                (
+                    described(text, format!("Review {name}")),
+                    Source::Branch {
+                        name: name.clone(),
+                        commit,
+                    },
+                    false,
+                )
+            }
+            Origin::Paths { paths, text } => {
+                let paths = paths
+                    .iter()
+                    .map(|path| self.in_repository(path))
+                    .collect::<Result<Vec<_>>>()?;
+                (
+                    described(text, format!("Review {}", paths.join(", "))),
+                    Source::Paths(paths),
+                    false,
+                )
+            }
+        })
+    }
+
+    fn read_issue(&self, which: &str) -> Result<(Draft, Source)> {
+        let issue = forge::issue(self.checkout(), which)?;
+        let draft = Draft::from_markdown(Some(&issue.title), &issue.body);
+        Ok((draft, Source::Issue { url: issue.url }))
+    }
+
+    /// The path from the repository's root.
+    fn in_repository(&self, path: &Path) -> Result<String> {
+        let mut whole = PathBuf::new();
+        for part in self.cwd.canonicalize()?.join(path).components() {
+            match part {
+                Component::ParentDir => drop(whole.pop()),
+                part => whole.push(part),
+            }
+        }
+        let inside = whole
+            .strip_prefix(self.checkout())
+            .map_err(|_| eyre!("{} is outside the repository", path.display()))?;
+        Ok(if inside.as_os_str().is_empty() {
+            ".".to_owned()
+        } else {
+            inside.to_string_lossy().into_owned()
+        })
+    }
+}

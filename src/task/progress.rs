@@ -1,0 +1,234 @@
+//! The part of the fold that follows a runner: steps start and end, and rounds come of them.
+
+use jiff::Timestamp;
+
+use super::fold::Inconsistent;
+use super::*;
+
+impl Task {
+    fn last_round_mut(&mut self) -> Result<&mut Round, Inconsistent> {
+        self.rounds.last_mut().ok_or("a step has no round")
+    }
+
+    pub(super) fn open_round(
+        &mut self,
+        work: Work,
+        commit: Commit,
+    ) -> Result<&mut Round, Inconsistent> {
+        let from = self
+            .head
+            .replace(commit.clone())
+            .ok_or("a round has no start")?;
+        self.course.owed = None;
+        self.course.red_gates = 0;
+        self.rounds.push(Round {
+            number: self.last_round_number() + 1,
+            work,
+            from,
+            commit,
+            fresh_after: self.course.fresh_after,
+            fixes: Vec::new(),
+            gate: None,
+            reviewed: None,
+            blocking: Vec::new(),
+            tally: None,
+        });
+        self.last_round_mut()
+    }
+
+    /// A new commit for the last round, which must be gated anew.
+    fn amend_round(&mut self, commit: Commit) -> Result<(), Inconsistent> {
+        self.head = Some(commit.clone());
+        let round = self.last_round_mut()?;
+        round.commit = commit;
+        round.gate = None;
+        Ok(())
+    }
+
+    pub(super) fn take_edit(&mut self, commit: Commit) -> Result<(), Inconsistent> {
+        self.set_files(Files::Current);
+        match self.rounds.last() {
+            _ if self.course.owed.is_some() => self.head = Some(commit),
+            Some(round) if round.reviewed.is_none() => self.amend_round(commit)?,
+            _ => {
+                if self.is_clean() {
+                    self.start_afresh();
+                }
+                self.open_round(Work::ByHand, commit)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn start_step(&mut self, kind: StepKind, agent: Option<String>, at: Timestamp) {
+        let last = self.last_round_number();
+        let opens_round = self.course.owed.is_some()
+            || kind.makes_changes()
+                && self
+                    .rounds
+                    .last()
+                    .is_none_or(|round| round.reviewed.is_some());
+        let round = match &self.approval {
+            Some(approval) => approval.round,
+            None => last + u32::from(opens_round),
+        };
+        match kind {
+            StepKind::BaseGate => {}
+            // A merge is drafted anew for each attempt, so what one leaves is no start for the next.
+            _ if matches!(self.course.owed, Some(Work::Resolve | Work::FixMerge)) => {
+                self.set_files(Files::Stale)
+            }
+            _ if kind.makes_changes() => self.set_files(Files::HalfDone),
+            _ => self.set_files(Files::Stale),
+        }
+        self.steps.push(StepRecord {
+            number: self.steps.len() as u32 + 1,
+            kind,
+            round,
+            agent,
+            started_at: at,
+            ended_at: None,
+            usage: None,
+            failure: None,
+        });
+    }
+
+    pub(super) fn end_step(
+        &mut self,
+        outcome: Outcome,
+        usage: Option<Usage>,
+        at: Timestamp,
+    ) -> Result<(), Inconsistent> {
+        let step = self
+            .steps
+            .last_mut()
+            .ok_or("a step ends before it starts")?;
+        step.ended_at = Some(at);
+        step.usage = usage;
+        step.failure = match &outcome {
+            Outcome::Failed { message, .. }
+            | Outcome::Limited { message, .. }
+            | Outcome::Refused(message) => Some(message.clone()),
+            _ => None,
+        };
+        let (number, kind) = (step.number, step.kind);
+        self.usage.add(usage.unwrap_or_default());
+        let broke_off = matches!(
+            outcome,
+            Outcome::Failed {
+                reason: Reason::Error,
+                ..
+            }
+        );
+        if !kind.makes_changes()
+            && !matches!(kind, StepKind::BaseGate | StepKind::Setup)
+            && !broke_off
+        {
+            // The runner tidies the worktree before it records the end of such a step.
+            self.set_files(Files::Current);
+        }
+        let course = &mut self.course;
+        match outcome {
+            Outcome::Failed {
+                reason,
+                message,
+                fatal,
+            } => {
+                course.failures += 1;
+                course.setback = Some(Setback::Failed {
+                    reason,
+                    message,
+                    fatal,
+                });
+            }
+            Outcome::Limited {
+                until,
+                message,
+                overloaded,
+            } => {
+                course.overloads += u32::from(overloaded);
+                course.setback = until.map(|_| Setback::Limited(message));
+                self.wake_at = until;
+            }
+            Outcome::OverBudget => course.setback = Some(Setback::OverBudget),
+            Outcome::Cancelled => {}
+            success => {
+                (course.failures, course.overloads, course.setback) = (0, 0, None);
+                self.take_result(success, number)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn take_result(&mut self, outcome: Outcome, step: u32) -> Result<(), Inconsistent> {
+        match outcome {
+            Outcome::SetUp { keep_out } => {
+                self.keep_out = keep_out;
+                (self.files, self.set_up) = (Files::Current, true);
+            }
+            Outcome::Planned(text) => {
+                let state = match self.policy.rules.plan {
+                    PlanMode::Ask => PlanState::Proposed,
+                    PlanMode::Auto | PlanMode::Off => PlanState::Approved,
+                };
+                self.plan = Some(Plan { text, state });
+            }
+            Outcome::Made {
+                work,
+                commit,
+                fixes,
+                lessons,
+            } => {
+                self.set_files(Files::Current);
+                if work == Work::FixGate {
+                    self.amend_round(commit)?;
+                } else {
+                    if work == Work::Fix && self.disputes_all(&fixes) {
+                        self.course.dispute = fixes.clone();
+                    }
+                    self.open_round(work, commit)?.fixes = fixes;
+                }
+                let maker = if work == Work::Implement {
+                    "implementer"
+                } else {
+                    "fixer"
+                };
+                let source = format!("the {maker} in round {}", self.last_round_number());
+                self.propose_lessons(lessons, &source);
+            }
+            Outcome::Disputed(fixes) => {
+                self.set_files(Files::Current);
+                self.course.dispute = fixes;
+            }
+            Outcome::Gated(result) => {
+                let commands = self.policy.gate.commands.clone();
+                self.last_round_mut()?.gate = Some(Gate {
+                    result,
+                    commands,
+                    step,
+                });
+                self.course.red_gates += u32::from(result == GateResult::Failed);
+            }
+            Outcome::BaseGated { green } => {
+                let fork = self.last_round_mut()?.commit.fork.clone();
+                self.course.base_gate = Some((fork, green));
+            }
+            Outcome::Reviewed(reviewed) => {
+                if let Some(repair) = &reviewed.repair {
+                    self.amend_round(repair.commit.clone())?;
+                }
+                let blocking = self.policy.rules.blocking.clone();
+                let round = self.last_round_mut()?;
+                round.reviewed = Some(*reviewed);
+                round.blocking = blocking;
+            }
+            Outcome::Finished
+            | Outcome::Refused(_)
+            | Outcome::Failed { .. }
+            | Outcome::Limited { .. }
+            | Outcome::OverBudget
+            | Outcome::Cancelled => {}
+        }
+        Ok(())
+    }
+}
