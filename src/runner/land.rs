@@ -202,6 +202,18 @@ impl Runner {
             Ok(commit)
         };
         let checked = check();
+        // Someone may have been editing here while the gate ran.
+        let scan = self.scan()?;
+        let landing_tree = checked
+            .as_ref()
+            .ok()
+            .and_then(|commit| self.site.repo.tree_of(commit).ok());
+        if scan.tree != landing_tree.as_deref().unwrap_or(tree) {
+            self.save(
+                &scan,
+                "files that changed during the landing were set aside",
+            )?;
+        }
         self.restore_head()?;
         checked
     }
