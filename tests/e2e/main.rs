@@ -1,14 +1,14 @@
 //! loopdeck as a user runs it: the built binary, real git, real processes and scripted agents.
 
+mod config;
 mod dashboard;
 mod harness;
+mod harness;
+mod intake;
 mod limits;
+mod looping;
 mod looping;
 mod methods;
 mod pty;
 mod steering;
-mod config;
-mod harness;
-mod intake;
-mod looping;
 mod triggers;
