@@ -39,9 +39,13 @@ impl Deck {
     /// only the trigger named by `now`, due or not.
     pub fn tick(&self, now: Option<&str>) -> Ticked {
         let mut ticked = Ticked::default();
-        ticked
-            .failures
-            .extend(self.refresh_pull_requests(Duration::ZERO).err());
+        // Each is asked about alone, so that one that cannot be read hides no other.
+        let rows = self.rows().unwrap_or_default();
+        for row in rows.iter().filter(|row| row.status == Status::PrOpen) {
+            ticked
+                .failures
+                .extend(self.refresh_pull_request(&row.id, Duration::ZERO).err());
+        }
         ticked.failures.extend(self.schedule().err());
         let triggers = self.chosen_triggers(now).unwrap_or_else(|error| {
             ticked.failures.push(error);
