@@ -143,7 +143,7 @@ impl Runner {
             .iter()
             .map(|criterion| criterion.id.clone())
             .collect();
-        let mut report = review::read(said, &criteria)
+        let mut report = review::read_under(said, &criteria, &self.task().policy.rules.blocking)
             .map_err(|why| failed(Reason::UnreadableReview, why.to_string()))?;
         if let Some(workspace) = &self.task().workspace {
             for root in [workspace.path.clone()]

@@ -69,9 +69,13 @@ struct Stated {
 
 impl Stated {
     fn blocks(&self) -> bool {
+        self.blocks_under(&Severity::BLOCKING_BY_DEFAULT)
+    }
+
+    fn blocks_under(&self, blocking: &[Severity]) -> bool {
         self.findings
             .iter()
-            .any(|finding| is_blocking(finding.severity))
+            .any(|finding| blocking.contains(&finding.severity))
             || self.criteria.iter().any(|grade| grade.status.is_unmet())
     }
 }
@@ -87,6 +91,15 @@ fn quoted(text: &str) -> String {
 
 /// Reads our JSON, SARIF or Markdown. `criteria` are the ids that the review must grade.
 pub fn read(bytes: &[u8], criteria: &[String]) -> Result<Report, Unreadable> {
+    read_under(bytes, criteria, &Severity::BLOCKING_BY_DEFAULT)
+}
+
+/// [`read`], where a verdict that is not stated follows from the `blocking` severities.
+pub fn read_under(
+    bytes: &[u8],
+    criteria: &[String],
+    blocking: &[Severity],
+) -> Result<Report, Unreadable> {
     if bytes.len() > MAX_REVIEW_BYTES {
         return Err(Unreadable::TooLarge);
     }
@@ -99,10 +112,12 @@ pub fn read(bytes: &[u8], criteria: &[String]) -> Result<Report, Unreadable> {
         false => structured(&text, criteria)?,
     };
     let stated = structured.map_or_else(|| markdown::read(&text), Ok)?;
-    let verdict = stated.verdict.unwrap_or(match stated.blocks() {
-        true => Verdict::RequestChanges,
-        false => Verdict::Approve,
-    });
+    let verdict = stated
+        .verdict
+        .unwrap_or(match stated.blocks_under(blocking) {
+            true => Verdict::RequestChanges,
+            false => Verdict::Approve,
+        });
     Ok(Report {
         verdict,
         criteria: graded_once(stated.criteria, criteria)?,

@@ -57,6 +57,9 @@ fn a_missing_verdict_follows_from_the_findings() {
         |severity| ok(&json!({"findings": [{"severity": severity, "title": "t"}]}).to_string());
     assert_eq!(with("major").verdict, Verdict::RequestChanges);
     assert_eq!(with("NIT").verdict, Verdict::Approve);
+    let warning = sarif(json!({"results": [{"level": "warning", "message": {"text": "t"}}]}));
+    let lenient = read_under(warning.as_bytes(), &[], &[Severity::Critical]).unwrap();
+    assert_eq!(lenient.verdict, Verdict::Approve);
 }
 
 #[test]
