@@ -26,7 +26,7 @@ use crate::process::{self, Cancel, Log, Owner};
 use crate::task::{AgentKind, AgentSpec, Role, Usage};
 
 pub use failure::Failure;
-pub use health::{Health, Login, check};
+pub use health::{Login, check};
 use launch::Launch;
 use stream::{Dialect, Reader};
 

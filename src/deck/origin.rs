@@ -151,7 +151,7 @@ impl Deck {
         })
     }
 
-    fn read_issue(&self, which: &str) -> Result<(Draft, Source)> {
+    pub(super) fn read_issue(&self, which: &str) -> Result<(Draft, Source)> {
         let issue = forge::issue(self.checkout(), which)?;
         let draft = Draft::from_markdown(Some(&issue.title), &issue.body);
         Ok((draft, Source::Issue { url: issue.url }))

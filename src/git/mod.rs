@@ -17,5 +17,5 @@ pub use base::Advance;
 pub use diff::{Diff, FileStat};
 pub use objects::{Author, Merged};
 pub use repo::Repo;
-pub use version::{MIN_VERSION, check_version};
+pub use version::check_version;
 pub use worktree::{Scan, Worktree};
