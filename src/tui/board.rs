@@ -6,6 +6,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::deck::Activity;
 use crate::task::{Row, Status};
+use crate::text::truncate;
+
+const LONGEST_TITLE: usize = 400;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Sort {
@@ -81,18 +84,23 @@ pub struct Board {
 impl Board {
     pub fn replace(&mut self, rows: Vec<Row>) {
         self.rows = rows;
+        self.rows.iter_mut().for_each(shorten);
         self.arrange();
     }
 
     /// Takes in changed tasks; `None` is one that has gone.
     pub fn update(&mut self, changes: Vec<(String, Option<Row>)>) {
-        for (id, row) in changes {
+        for (id, mut row) in changes {
+            row.iter_mut().for_each(shorten);
             let at = self.rows.iter().position(|row| row.id == id);
-            let old = at.map(|at| self.rows.remove(at));
-            if old.as_ref().map(|row| &row.log) != row.as_ref().map(|row| &row.log) {
+            if at.map(|at| &self.rows[at].log) != row.as_ref().map(|row| &row.log) {
                 self.activity.remove(&id);
             }
-            self.rows.extend(row);
+            match (at, row) {
+                (Some(at), Some(row)) => self.rows[at] = row,
+                (Some(at), None) => drop(self.rows.remove(at)),
+                (None, row) => self.rows.extend(row),
+            }
         }
         self.arrange();
     }
@@ -151,11 +159,21 @@ impl Board {
         self.select_at(self.position().unwrap_or(0).saturating_add_signed(by));
     }
 
-    /// Selects the next task that needs a person, if there is another.
+    /// Selects the next task that needs a person, if there is another. After a landing, that is
+    /// the next ready one.
     pub fn select_next_waiting(&mut self) -> bool {
         let (here, count) = (self.position().unwrap_or(0), self.shown.len());
-        let mut others = (1..count).map(|step| (here + step) % count);
-        let next = others.find(|&at| wants_person(&self.rows[self.shown[at]]));
+        let landed = |row: &Row| {
+            matches!(
+                row.status,
+                Status::Merging | Status::Merged | Status::PrOpen
+            )
+        };
+        let landed = self.selected().is_some_and(landed);
+        let row = |at: usize| &self.rows[self.shown[at]];
+        let others = (1..count).map(|step| (here + step) % count);
+        let waiting = others.filter(|&at| wants_person(row(at)));
+        let next = waiting.min_by_key(|&at| landed && row(at).status != Status::Ready);
         next.inspect(|&at| self.select_at(at)).is_some()
     }
 
@@ -199,6 +217,13 @@ impl Board {
             Sort::Cost => Sort::Need,
         };
         self.arrange();
+    }
+}
+
+/// A title can be a megabyte long, and no screen is that wide.
+fn shorten(row: &mut Row) {
+    if row.title.len() > LONGEST_TITLE {
+        row.title = truncate(&row.title, LONGEST_TITLE);
     }
 }
 

@@ -10,7 +10,7 @@ use std::{fs, thread};
 use color_eyre::eyre::Result;
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
-use super::app::{Interest, Message};
+use super::app::Message;
 use super::session::{Post, guarded};
 use super::settings::{Settings, themes_folder};
 use super::survey::{self, Survey};
@@ -23,7 +23,8 @@ const BUSY_POLL: Duration = Duration::from_secs(1);
 const IDLE_POLL: Duration = Duration::from_secs(3);
 
 pub enum Hint {
-    Watch(Interest),
+    /// The running tasks whose activity is wanted.
+    Watch(Vec<String>),
     Theme(String),
     Task(String),
     Settings,
@@ -48,7 +49,7 @@ impl Feed {
                 .collect(),
             rows_dir,
             rows_changed,
-            interest: Interest::default(),
+            watched: Vec::new(),
             activity: HashMap::new(),
             trial_theme: None,
             theme_name: String::new(),
@@ -114,7 +115,7 @@ struct Reader {
     deck: Deck,
     post: Post,
     known: HashMap<String, Row>,
-    interest: Interest,
+    watched: Vec<String>,
     activity: HashMap<String, Activity>,
     trial_theme: Option<String>,
     theme_name: String,
@@ -133,30 +134,25 @@ impl Reader {
         loop {
             let busy = watcher.is_none() || self.known.values().any(Row::is_active);
             let next_poll = polled + if busy { BUSY_POLL } else { IDLE_POLL };
-            let next_beat = (!self.interest.running.is_empty()).then(|| beaten + BEAT);
+            let next_beat = (!self.watched.is_empty()).then(|| beaten + BEAT);
             let due = next_beat.map_or(next_poll, |beat| beat.min(next_poll));
             let first = match inbox.recv_timeout(due.saturating_duration_since(Instant::now())) {
                 Err(RecvTimeoutError::Disconnected) => return,
                 hint => hint.ok(),
             };
-            let mut reselected = false;
+
             let mut ids = BTreeSet::new();
             let mut restyle = false;
             for hint in first.into_iter().chain(inbox.try_iter()) {
                 match hint {
-                    Hint::Watch(interest) => {
-                        reselected |= interest.selected != self.interest.selected;
-                        self.interest = interest;
-                    }
+                    Hint::Watch(running) => self.watched = running,
                     Hint::Task(id) => drop(ids.insert(id)),
                     Hint::Theme(name) => (self.trial_theme, restyle) = (Some(name), true),
                     Hint::Settings => restyle = true,
                     Hint::Stop => return,
                 }
             }
-            if reselected {
-                self.send_selected();
-            }
+
             if Instant::now() >= next_poll {
                 polled = Instant::now();
                 ids.extend(self.worth_polling());
@@ -187,13 +183,6 @@ impl Reader {
 
     fn send(&self, message: Message) {
         let _ = self.post.send(message);
-    }
-
-    fn send_selected(&self) {
-        if let Some(id) = &self.interest.selected {
-            let task = guarded(|| self.deck.task(id).map(Box::new));
-            self.send(Message::Task(id.clone(), task));
-        }
     }
 
     /// The active tasks, and any whose row was written, added or removed since the last poll.
@@ -236,10 +225,6 @@ impl Reader {
                 changes.push((id, new));
             }
         }
-        let selected = self.interest.selected.as_ref();
-        if changes.iter().any(|(id, _)| Some(id) == selected) {
-            self.send_selected();
-        }
         if !changes.is_empty() {
             self.send(Message::Changed(changes));
             self.check_spend();
@@ -272,11 +257,7 @@ impl Reader {
     }
 
     fn send_activity(&mut self) {
-        let rows = self
-            .interest
-            .running
-            .iter()
-            .filter_map(|id| self.known.get(id));
+        let rows = self.watched.iter().filter_map(|id| self.known.get(id));
         let mut news = Vec::new();
         for row in rows {
             let activity = self.deck.activity(row).unwrap_or_else(|| Activity {

@@ -15,6 +15,7 @@ use crate::text::{one_line, printable};
 
 const COLUMNS: u16 = 76;
 const LABEL: u16 = 12;
+const PAGE: isize = 8;
 
 /// A text box of one or more rows.
 #[derive(Debug)]
@@ -99,6 +100,8 @@ pub struct Form {
     fields: Vec<Field>,
     focus: usize,
     top: usize,
+    /// Keeps the focused field in view. A question opens at its words instead.
+    follows_focus: bool,
     /// It was sent, and stays up so that a refusal loses nothing that was typed.
     pub waiting: bool,
     pub error: Option<String>,
@@ -113,6 +116,7 @@ impl Form {
             fields: Vec::new(),
             focus: 0,
             top: 0,
+            follows_focus: false,
             waiting: false,
             error: None,
         }
@@ -129,7 +133,11 @@ impl Form {
     }
 
     pub fn input(self, label: &'static str, rows: u16, placeholder: &str) -> Self {
-        self.field(label, Value::Text(Input::new(rows, placeholder)))
+        let form = self.field(label, Value::Text(Input::new(rows, placeholder)));
+        Self {
+            follows_focus: true,
+            ..form
+        }
     }
 
     pub fn choice(self, label: &'static str, options: Vec<String>, chosen: usize) -> Self {
@@ -184,6 +192,7 @@ impl Form {
     }
 
     pub fn move_focus(&mut self, by: isize) {
+        self.follows_focus = true;
         let count = self.fields.len().max(1) as isize;
         self.focus = (self.focus as isize + by).rem_euclid(count) as usize;
     }
@@ -197,7 +206,16 @@ impl Form {
     /// A key that is not in the key table goes to the field.
     pub fn key(&mut self, key: KeyEvent) {
         self.error = None;
-        let Some(field) = self.fields.get_mut(self.focus) else {
+        let scroll = match (key.code, self.fields.is_empty()) {
+            (KeyCode::Down | KeyCode::Char('j'), true) => 1,
+            (KeyCode::Up | KeyCode::Char('k'), true) => -1,
+            (KeyCode::PageDown, _) => PAGE,
+            (KeyCode::PageUp, _) => -PAGE,
+            _ => 0,
+        };
+        self.top = self.top.saturating_add_signed(scroll);
+        self.follows_focus = scroll == 0;
+        let Some(field) = self.fields.get_mut(self.focus).filter(|_| scroll == 0) else {
             return;
         };
         match (&mut field.value, key.code) {
@@ -277,8 +295,14 @@ impl Form {
         area.height -= error_rows;
         let below = Rect::new(area.x, area.bottom(), area.width, error_rows);
         lines::draw(&error, below, buf);
-        let focused = places.get(self.focus).cloned().unwrap_or_default();
-        self.top = lines::reveal(self.top, focused, area.height.into(), rows.len());
+        let focused = places.get(self.focus).filter(|_| self.follows_focus);
+        let wanted = focused.cloned().unwrap_or(self.top..self.top);
+        self.top = lines::reveal(self.top, wanted, area.height.into(), rows.len());
+        if self.top + usize::from(area.height) < rows.len() - 1 && area.height > 2 {
+            area.height -= 1;
+            let more = Text::styled("more below: pagedown", theme.warning).right_aligned();
+            more.render(Rect::new(area.x, area.bottom(), area.width, 1), buf);
+        }
         lines::draw(&rows[self.top..], area, buf);
         for (index, (field, place)) in self.fields.iter_mut().zip(places).enumerate() {
             let y = place.start.checked_sub(self.top).map(u16::try_from);

@@ -82,6 +82,9 @@ impl Session {
                 && let Ok(Some(message)) = timeout_at(deadline, self.inbox.recv()).await
             {
                 self.update(message);
+                if !self.act()? {
+                    return Ok(());
+                }
             }
             self.screen.draw(|buf| self.app.draw(buf))?;
             self.screen.set_title(&self.app.window_title())?;
@@ -137,7 +140,10 @@ impl Session {
     fn act(&mut self) -> io::Result<bool> {
         for effect in self.app.effects() {
             match effect {
-                Effect::Watch(interest) => self.feed.hint(Hint::Watch(interest)),
+                Effect::Watch(running) => self.feed.hint(Hint::Watch(running)),
+                Effect::Load(load, id) => self.spawn(move |deck| {
+                    Message::Task(load, guarded(|| deck.task(&id).map(Box::new)))
+                }),
                 Effect::Theme(name) => self.feed.hint(Hint::Theme(name)),
                 Effect::Read(request) => self.spawn(move |_| {
                     let page = guarded(|| Ok(request.read()?));

@@ -145,3 +145,42 @@ fn release() {
         let _ = terminal::disable_raw_mode();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use portable_pty::{CommandBuilder, PtySize, native_pty_system};
+
+    use super::*;
+
+    const INSIDE: &str = "LOOPDECK_TEST_PANIC";
+
+    /// Runs itself again on a pseudo-terminal, where it panics.
+    #[test]
+    fn a_panic_is_reported_on_a_restored_terminal() {
+        if env::var_os(INSIDE).is_some() {
+            let mut screen = Screen::open().unwrap();
+            screen.draw(|_| panic!("the reason")).unwrap();
+        }
+        let pair = native_pty_system().openpty(PtySize::default()).unwrap();
+        let mut command = CommandBuilder::new(env::current_exe().unwrap());
+        command.args(["--nocapture", "a_panic_is_reported_on_a_restored_terminal"]);
+        command.env(INSIDE, "1");
+        command.env("RUST_BACKTRACE", "0");
+        let mut child = pair.slave.spawn_command(command).unwrap();
+        drop(pair.slave);
+        let mut written = Vec::new();
+        // Linux ends the stream with an error.
+        let _ = pair
+            .master
+            .try_clone_reader()
+            .unwrap()
+            .read_to_end(&mut written);
+        assert!(!child.wait().unwrap().success());
+        let mut terminal = vt100::Parser::default();
+        terminal.process(&written);
+        assert!(!terminal.screen().alternate_screen());
+        assert!(terminal.screen().contents().contains("\nthe reason"));
+    }
+}

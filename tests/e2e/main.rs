@@ -3,8 +3,10 @@
 mod config;
 mod dashboard;
 mod harness;
+mod harness;
 mod intake;
 mod limits;
+mod looping;
 mod looping;
 mod methods;
 mod pty;

@@ -101,9 +101,15 @@ impl Detail {
             self.attempt = None;
         }
         self.task = task;
+        self.forget_sheets();
         if let Some(log) = &mut self.log {
             log.refresh();
         }
+    }
+
+    /// What the tabs say has changed, so they must be laid out again.
+    pub fn forget_sheets(&mut self) {
+        self.panes.iter_mut().for_each(Pane::forget);
     }
 
     pub fn round(&self) -> Option<&Round> {
@@ -142,6 +148,7 @@ impl Detail {
         self.attempt = *next
             .and_then(|at| all.get(at))
             .ok_or_else(|| no_more("round", by))?;
+        self.forget_sheets();
         self.diff = None;
         Ok(())
     }
@@ -154,6 +161,7 @@ impl Detail {
         }
         self.scope = Scope::Whole;
         self.diff = None;
+        self.forget_sheets();
     }
 
     pub fn step(&self) -> Option<&StepRecord> {
@@ -196,7 +204,7 @@ impl Detail {
         let wanted = self.round().map(|round| Source {
             common_dir: common_dir.to_owned(),
             from: match (self.scope, &self.task.rejected_at) {
-                (Scope::Round, _) => round.from.id.clone(),
+                (Scope::Round, _) if round.number > 1 => round.from.id.clone(),
                 (Scope::SinceRejection, Some(rejected)) => rejected.id.clone(),
                 _ => round.commit.fork.clone(),
             },

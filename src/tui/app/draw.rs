@@ -136,5 +136,7 @@ fn draw_page(
     }
     let hints = hint_line(&hints, look.theme);
     let area = lines::popup(title, hints, (columns, rows.len()), buf, look.theme);
-    pane.draw(Sheet::new(rows), false, area, buf, look.theme);
+    pane.forget();
+    pane.lay_out(area, || Sheet::new(rows));
+    pane.draw(false, buf, look.theme);
 }

@@ -7,11 +7,11 @@ use ratatui::widgets::{Block, Borders, Widget};
 
 use super::App;
 use super::detail::{Detail, Scope, Tab};
-use crate::task::{Row, Status, short};
+use crate::task::{Reason, Row, Status, short};
 use crate::text::{dollars, one_line, short_duration};
 use crate::tui::keys::Action;
 use crate::tui::lines::{self, Text, safe, spread};
-use crate::tui::view::{self, Look, Sheet, brief, findings, rounds, standing};
+use crate::tui::view::{self, Look, brief, findings, rounds, standing};
 
 /// From this width on, a panel stands beside the rounds and the diff.
 const WIDE: u16 = 150;
@@ -111,10 +111,17 @@ impl App {
 
     fn draw_tab(&mut self, detail: &mut Detail, mut area: Rect, buf: &mut Buffer, look: &Look) {
         let wide = area.width >= WIDE;
-        let running = detail.task.status == Status::Running;
+        let log_explains = match detail.task.status {
+            Status::Attention(Reason::Plan) => false,
+            Status::Attention(reason) => !reason.follows_from_review(),
+            status => matches!(
+                status,
+                Status::Running | Status::Merging | Status::Killed | Status::Interrupted
+            ),
+        };
         match self.tab {
             Tab::Log => detail.show_log(&self.store),
-            Tab::Rounds if wide && running => {
+            Tab::Rounds if wide && log_explains => {
                 detail.follow_steps();
                 detail.show_log(&self.store);
                 draw_log(detail, split_off(&mut area, 40, buf, look), buf, look);
@@ -122,25 +129,45 @@ impl App {
             Tab::Rounds if wide && detail.round().is_some() => {
                 detail.log = None;
                 let side = split_off(&mut area, 30, buf, look);
-                lines::draw(&panel(detail, side, look).rows, side, buf);
+                draw_sheet(detail, Tab::Diff, false, side, buf, look);
             }
             _ => detail.log = None,
         }
-        let (task, width) = (&detail.task, usize::from(area.width).saturating_sub(1));
-        let (reviewed, measure) = (detail.reviewed_round(), width.min(MEASURE));
-        let sheet = match self.tab {
-            Tab::Rounds => rounds::sheet(task, detail.round(), (width, area.height.into()), look),
-            Tab::Findings => findings::findings(task, reviewed, measure, look),
-            Tab::Criteria => findings::criteria(task, reviewed, measure, look),
-            Tab::Task => brief::sheet(task, measure, look),
-            Tab::Log => return draw_log(detail, area, buf, look),
+        match self.tab {
+            Tab::Log => draw_log(detail, area, buf, look),
             Tab::Diff => {
                 self.shows_panel = self.panel.unwrap_or(wide);
-                return draw_diff(detail, self.shows_panel, area, buf, look);
+                draw_diff(detail, self.shows_panel, area, buf, look);
             }
-        };
-        detail.panes[self.tab as usize].draw(sheet, self.opened, area, buf, look.theme);
+            tab => draw_sheet(detail, tab, self.opened, area, buf, look),
+        }
     }
+}
+
+/// For the diff, the sheet is the panel beside it.
+fn draw_sheet(
+    detail: &mut Detail,
+    tab: Tab,
+    cursor: bool,
+    area: Rect,
+    buf: &mut Buffer,
+    look: &Look,
+) {
+    let mut pane = std::mem::take(&mut detail.panes[tab as usize]);
+    let (task, width) = (&detail.task, usize::from(area.width).saturating_sub(1));
+    let (reviewed, measure) = (detail.reviewed_round(), width.min(MEASURE));
+    pane.lay_out(area, || match tab {
+        Tab::Rounds => rounds::sheet(task, detail.round(), (width, area.height.into()), look),
+        Tab::Findings => findings::findings(task, reviewed, measure, look),
+        Tab::Criteria => findings::criteria(task, reviewed, measure, look),
+        Tab::Task => brief::sheet(task, measure, look),
+        Tab::Diff | Tab::Log => {
+            let panel = |round| standing::panel(task, round, width, look);
+            detail.round().map(panel).unwrap_or_default()
+        }
+    });
+    pane.draw(cursor, buf, look.theme);
+    detail.panes[tab as usize] = pane;
 }
 
 fn title(row: &Row, width: usize, look: &Look) -> Text {
@@ -189,12 +216,6 @@ fn split_off(area: &mut Rect, percent: u16, buf: &mut Buffer, look: &Look) -> Re
     inside
 }
 
-fn panel(detail: &Detail, area: Rect, look: &Look) -> Sheet {
-    let width = usize::from(area.width).saturating_sub(1);
-    let sheet = |round| standing::panel(&detail.task, round, width, look);
-    detail.round().map(sheet).unwrap_or_default()
-}
-
 fn draw_diff(detail: &mut Detail, with_panel: bool, mut area: Rect, buf: &mut Buffer, look: &Look) {
     let theme = look.theme;
     let width = usize::from(area.width);
@@ -206,8 +227,7 @@ fn draw_diff(detail: &mut Detail, with_panel: bool, mut area: Rect, buf: &mut Bu
         }
         (Some(_), Some(_)) if with_panel => {
             let side = split_off(&mut area, 24, buf, look);
-            let sheet = panel(detail, side, look);
-            detail.panes[Tab::Diff as usize].draw(sheet, false, side, buf, theme);
+            draw_sheet(detail, Tab::Diff, false, side, buf, look);
             Vec::new()
         }
         (Some(_), Some(round)) => standing::strip(&detail.task, round, width, look),

@@ -118,6 +118,7 @@ impl App {
             ],
             (_, Tab::Diff) => vec![
                 (Comment, "comment"),
+                (Panel, "details"),
                 (NextHunk, "hunk"),
                 (NextFile, "file"),
                 (Evidence, "evidence"),

@@ -40,7 +40,8 @@ pub enum Message {
     Rows(Vec<Row>),
     /// `None` is a task that has gone.
     Changed(Vec<(String, Option<Row>)>),
-    Task(String, Result<Box<Task>, String>),
+    /// The answer to the [`Effect::Load`] with this number.
+    Task(u64, Result<Box<Task>, String>),
     Activity(Vec<(String, Activity)>),
     Conflicts(BTreeMap<String, Vec<String>>),
     Header(Header),
@@ -59,7 +60,9 @@ pub enum Message {
 
 #[derive(Debug, PartialEq)]
 pub enum Effect {
-    Watch(Interest),
+    /// The running tasks that are on screen.
+    Watch(Vec<String>),
+    Load(u64, String),
     Read(Request),
     Order(Order),
     Stats,
@@ -79,13 +82,6 @@ pub enum Effect {
 pub enum Draft {
     Field,
     Plan(String),
-}
-
-/// What is on screen, and so worth loading.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Interest {
-    pub selected: Option<String>,
-    pub running: Vec<String>,
 }
 
 enum Overlay {
@@ -141,7 +137,11 @@ pub struct App {
     last_landed: Option<String>,
     notice: Option<Notice>,
     areas: Areas,
-    interest: Interest,
+    /// The task that `detail` is for, the number of its latest load, and whether that is due.
+    selected: Option<String>,
+    load: u64,
+    loading: bool,
+    watched: Vec<String>,
     effects: Vec<Effect>,
 }
 
@@ -170,7 +170,10 @@ impl App {
             last_landed: None,
             notice: None,
             areas: Areas::default(),
-            interest: Interest::default(),
+            selected: None,
+            load: 0,
+            loading: false,
+            watched: Vec::new(),
             effects: Vec::new(),
         }
     }
@@ -191,14 +194,23 @@ impl App {
             Message::Rows(rows) => self.board.replace(rows),
             Message::Changed(changes) => {
                 self.alert(changes.iter().filter_map(|(_, row)| row.as_ref()));
+                if changes
+                    .iter()
+                    .any(|(id, _)| Some(id) == self.selected.as_ref())
+                {
+                    self.load_selected();
+                }
                 self.board.update(changes);
             }
-            Message::Task(id, _) if self.board.selected().is_none_or(|row| row.id != id) => {}
-            Message::Task(_, Ok(task)) => match &mut self.detail {
-                Some(detail) => detail.update(*task),
-                None => self.detail = Some(Detail::new(*task)),
-            },
-            Message::Task(_, Err(why)) => (self.detail, self.unreadable) = (None, Some(why)),
+            Message::Task(load, _) if load != self.load => {}
+            Message::Task(_, task) => {
+                self.loading = false;
+                match (task, &mut self.detail) {
+                    (Ok(task), Some(detail)) => detail.update(*task),
+                    (Ok(task), None) => self.detail = Some(Detail::new(*task)),
+                    (Err(why), _) => (self.detail, self.unreadable) = (None, Some(why)),
+                }
+            }
             Message::Activity(lines) => self.board.activity.extend(lines),
             Message::Conflicts(conflicts) => self.board.conflicts = conflicts,
             Message::Header(header) => self.header = header,
@@ -211,6 +223,9 @@ impl App {
             Message::Settings(settings) => {
                 let mended = !self.settings.problems.is_empty();
                 self.settings = *settings;
+                if let Some(detail) = &mut self.detail {
+                    detail.forget_sheets();
+                }
                 self.notice.take_if(|_| mended);
                 if !self.settings.problems.is_empty() {
                     return Err(self.settings.problems.join("\n"));
@@ -244,17 +259,25 @@ impl App {
     fn follow_selection(&mut self) {
         let selected = self.board.selected().map(|row| row.id.clone());
         self.opened &= selected.is_some();
-        if selected != self.interest.selected {
+        if selected != self.selected {
             (self.detail, self.unreadable) = (None, None);
             self.approve_when_loaded = false;
-            self.interest.selected = selected;
-            self.effects.push(Effect::Watch(self.interest.clone()));
+            self.selected = selected;
+            self.load_selected();
         }
         if self.tab == Tab::Diff {
             self.open_diff();
         } else if let Some(diff) = self.detail.as_mut().and_then(|it| it.diff.as_mut()) {
             diff.seen = false;
         }
+    }
+
+    fn load_selected(&mut self) {
+        self.load += 1;
+        self.loading = self.selected.is_some();
+        self.effects
+            .retain(|effect| !matches!(effect, Effect::Load(..)));
+        (self.effects).extend(self.selected.clone().map(|id| Effect::Load(self.load, id)));
     }
 
     fn open_diff(&mut self) {
@@ -303,16 +326,16 @@ impl App {
 
     /// The selected task is on its way, and keys should wait for it.
     pub fn is_loading(&self) -> bool {
-        self.interest.selected.is_some() && self.detail.is_none() && self.unreadable.is_none()
+        self.loading
     }
 
     /// What must be done now. Call it after drawing too: the layout decides what to load.
     pub fn effects(&mut self) -> Vec<Effect> {
         let running = self.board.on_screen().filter(|row| is_moving(row));
         let running: Vec<_> = running.map(|row| row.id.clone()).collect();
-        if running != self.interest.running {
-            self.interest.running = running;
-            self.effects.push(Effect::Watch(self.interest.clone()));
+        if running != self.watched {
+            self.watched.clone_from(&running);
+            self.effects.push(Effect::Watch(running));
         }
         let log = self.detail.as_mut().and_then(|detail| detail.log.as_mut());
         (self.effects).extend(log.and_then(|log| log.request()).map(Effect::Read));

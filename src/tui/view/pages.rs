@@ -104,11 +104,10 @@ pub fn stats(stats: &Stats, look: &Look) -> Vec<Text> {
     let headings = ["TASKS", "CLEAN", "ROUNDS", "THRASH", "COST", "TIME"];
     let headings = headings.map(|heading| format!("{heading:>8}")).concat();
     let total = &stats.total;
-    let mut sheet = Sheet::default();
-    sheet.rows = vec![
+    let mut sheet = Sheet::new(vec![
         Text::styled(format!("{:16}{headings}", ""), theme.muted),
         row("all tasks", total, total.usage, total.seconds),
-    ];
+    ]);
     sheet.heading("By preset", theme);
     let presets = stats.by_preset.iter();
     (sheet.rows).extend(presets.map(|(name, it)| row(name, it, it.usage, it.seconds)));

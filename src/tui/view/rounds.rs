@@ -8,14 +8,13 @@ use ratatui::text::Span;
 use super::{Look, Sheet, gate_sign, severity_style};
 use crate::review::{FindingId, Standing, Tally, Tracked};
 use crate::task::{Round, Task, Work, short};
-use crate::text::count;
+use crate::text::{count, dollars, short_duration};
 use crate::tui::lines::{self, Text, fit, safe};
 use crate::tui::theme::{Theme, glyph};
 
 pub fn sheet(task: &Task, viewed: Option<&Round>, size: (usize, usize), look: &Look) -> Sheet {
     let (width, height) = size;
-    let mut sheet = Sheet::default();
-    sheet.rows = super::standing::headline(task, width, look);
+    let mut sheet = Sheet::new(super::standing::headline(task, width, look));
     if task.last_reviewed().is_none() {
         sheet.rows.push(Text::default());
         let text = lines::paragraphs(&task.spec.text, look.theme.muted, 1, width);
@@ -42,6 +41,7 @@ pub fn sheet(task: &Task, viewed: Option<&Round>, size: (usize, usize), look: &L
         sheet.rows.extend([Text::default(), legend(look.theme)]);
     }
     history(task, viewed, &mut sheet, look);
+    steps(task, &mut sheet, look.theme);
     sheet
 }
 
@@ -215,6 +215,33 @@ fn history(task: &Task, viewed: Option<&Round>, sheet: &mut Sheet, look: &Look) 
             row.extend(look.joined(notes).spans);
             sheet.rows.push(row);
         }
+    }
+}
+
+/// Where the time and the money went.
+fn steps(task: &Task, sheet: &mut Sheet, theme: &Theme) {
+    if !task.steps.is_empty() {
+        sheet.heading("Steps", theme);
+    }
+    for step in &task.steps {
+        let took = step
+            .ended_at
+            .map(|end| end.duration_since(step.started_at).unsigned_abs());
+        let took = took.map_or("…".to_owned(), short_duration);
+        let cost = step.usage.and_then(|usage| usage.cost_usd).map(dollars);
+        let mut row = Text::from(vec![
+            Span::styled(format!(" r{:<3}", step.round.max(1)), theme.muted),
+            format!("{:<10}", step.kind.name()).into(),
+            Span::styled(
+                format!("{took:>4}{:>8}  ", cost.unwrap_or_default()),
+                theme.muted,
+            ),
+        ]);
+        row.extend(step.agent.as_deref().map(|agent| safe(agent, theme.muted)));
+        if let Some(failure) = &step.failure {
+            row.extend(["  ".into(), safe(failure, theme.bad)]);
+        }
+        sheet.rows.push(row);
     }
 }
 

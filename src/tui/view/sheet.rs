@@ -75,6 +75,8 @@ impl Sheet {
 pub struct Pane {
     sheet: Sheet,
     area: Rect,
+    /// The sheet is still right for `area`. A long one is slow to lay out.
+    fresh: bool,
     top: usize,
     cursor: usize,
 }
@@ -135,15 +137,20 @@ impl Pane {
         self.top + self.height() < self.sheet.rows.len()
     }
 
-    pub fn draw(
-        &mut self,
-        sheet: Sheet,
-        cursor: bool,
-        area: Rect,
-        buf: &mut Buffer,
-        theme: &Theme,
-    ) {
-        (self.sheet, self.area) = (sheet, area);
+    pub fn forget(&mut self) {
+        self.fresh = false;
+    }
+
+    /// Calls `sheet` only if the last one will not do.
+    pub fn lay_out(&mut self, area: Rect, sheet: impl FnOnce() -> Sheet) {
+        if !self.fresh || area.as_size() != self.area.as_size() {
+            self.sheet = sheet();
+        }
+        (self.area, self.fresh) = (area, true);
+    }
+
+    pub fn draw(&mut self, cursor: bool, buf: &mut Buffer, theme: &Theme) {
+        let area = self.area;
         let Sheet { rows, items } = &self.sheet;
         self.top = self.top.min(rows.len().saturating_sub(self.height()));
         self.cursor = self.cursor.min(items.len().saturating_sub(1));

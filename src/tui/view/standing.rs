@@ -181,7 +181,7 @@ pub fn panel(task: &Task, round: &Round, width: usize, look: &Look) -> Sheet {
     let open = round.tally.iter().flat_map(|tally| &tally.open);
     let repairs = round.review().into_iter().flat_map(|it| &it.repairs);
     let lessons = proposed_lessons(task).into_iter();
-    let sections: [(&str, Style, Vec<(String, String)>); 5] = [
+    let sections: [(&str, Style, Vec<_>); 5] = [
         (
             "Blocking",
             theme.bad,

@@ -66,7 +66,7 @@ fn columns(board: &Board, width: usize) -> (Vec<(Column, usize)>, usize) {
             widest(|row| row.id.len()).min(width / 4).max(4),
         ),
         (Column::State, 11),
-        (Column::Blocking, counts.clamp(9, 18) - 1),
+        (Column::Blocking, (counts + 1).clamp(8, 17)),
     ];
     let optional = [
         (Column::Trend, 11, 0),
@@ -194,8 +194,11 @@ fn cell(column: Column, width: usize, row: &Row, board: &Board, look: &Look) -> 
 /// The latest counts that fit, the last of them standing out.
 fn counts(row: &Row, width: usize, trend: Style, look: &Look) -> Text {
     let latest = row.counts.iter().rposition(Option::is_some);
+    let under_way =
+        (row.round as usize > row.counts.len() && !row.status.has_ended()).then_some(None);
+    let counts = [&row.counts, under_way.as_slice()].concat();
     let mut line = Text::default();
-    for (at, count) in row.counts.iter().enumerate().rev().take(ROUNDS_SHOWN) {
+    for (at, count) in counts.iter().enumerate().rev().take(ROUNDS_SHOWN) {
         let text = count.map_or(glyph::SMALL_DOT.to_owned(), |count| count.to_string());
         let span = match Some(at) == latest {
             true => Span::styled(text, trend.not_dim().bold()),

@@ -245,3 +245,27 @@ fn the_mouse_selects_and_scrolls() {
     assert_eq!(mouse(MouseEventKind::Down(MouseButton::Left), 5), Some(2));
     assert_eq!(mouse(MouseEventKind::ScrollDown, 5), Some(3));
 }
+
+#[test]
+fn cautions_that_do_not_fit_are_not_hidden() {
+    let mut shop = Shop::busy();
+    let caution = |n| Event::Noticed {
+        text: format!("caution {n}"),
+        caution: true,
+    };
+    shop.play("add-retry").push((1..=25).map(caution));
+    shop.select("add-retry")
+        .keys("a")
+        .shows("Round 3, commit")
+        .shows("more below");
+    shop.keys("j").shows("caution 25");
+}
+
+#[test]
+fn after_a_landing_the_next_ready_task_comes_first() {
+    let mut shop = Shop::busy();
+    shop.select("fix-typo").keys(".");
+    assert_eq!(shop.app.selected.as_deref(), Some("add-retry"));
+    shop.keys(".");
+    assert_eq!(shop.app.selected.as_deref(), Some("csv-export"));
+}

@@ -255,9 +255,7 @@ impl Shop {
 
     /// Tells the dashboard that a task has changed.
     pub fn publish(&mut self, id: &str) {
-        let task = self.play(id).task.clone();
-        let row = task.row();
-        self.send(Message::Task(id.into(), Ok(Box::new(task))));
+        let row = self.play(id).task.row();
         self.send(Message::Changed(vec![(id.into(), Some(row))]));
     }
 
@@ -273,11 +271,10 @@ impl Shop {
         self.frame();
         for effect in self.app.effects() {
             match effect {
-                Effect::Watch(interest) => {
-                    if let Some(id) = interest.selected.filter(|_| self.app.is_loading()) {
-                        let task = Box::new(self.play(&id).task.clone());
-                        self.send(Message::Task(id, Ok(task)));
-                    }
+                Effect::Watch(_) => {}
+                Effect::Load(load, id) => {
+                    let task = Box::new(self.play(&id).task.clone());
+                    self.send(Message::Task(load, Ok(task)));
                 }
                 Effect::Read(request) => {
                     let page = request.read().unwrap();
