@@ -3,10 +3,8 @@
 mod config;
 mod dashboard;
 mod harness;
-mod harness;
 mod intake;
 mod limits;
-mod looping;
 mod looping;
 mod methods;
 mod pty;
