@@ -273,3 +273,14 @@ fn without_a_terminal_it_says_what_to_use() {
         .saying("needs a terminal");
     assert_eq!(ran.out, "");
 }
+
+#[test]
+fn a_long_burst_of_typing_loses_no_key() {
+    let project = Project::new();
+    let keys = format!("nLong\n{}end\r", "word ".repeat(300));
+    Terminal::dashboard(&project)
+        .types(&keys)
+        .sees("Added long");
+    project.settles("long", "ready");
+    assert!(project.prompt("long", "implement", 1).contains("word end"));
+}
