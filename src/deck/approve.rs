@@ -131,7 +131,7 @@ impl Deck {
         let running = Lock::wait(&store.run_lock(id))?;
         journal.transact(|task| allowed(task.undoable()).map(|_| vec![Event::Undoing]))?;
         let moved = Lock::wait(&self.site.base_lock())
-            .and_then(|_alone| repo.retreat(&base, &landing.commit, &landing.onto));
+            .and_then(|moving| repo.retreat(&base, &landing.commit, &landing.onto, moving.file()));
         let refusal = match moved {
             Ok(Advance::Done) => None,
             Ok(Advance::Moved) => Some(moved_on()),

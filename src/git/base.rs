@@ -25,7 +25,7 @@ struct Move<'a> {
     from: &'a str,
     to: &'a str,
     forward: bool,
-    hold: Option<&'a File>,
+    hold: &'a File,
 }
 
 impl Repo {
@@ -41,20 +41,20 @@ impl Repo {
             from,
             to,
             forward: true,
-            hold: Some(hold),
+            hold,
         };
         step.run()
     }
 
-    /// Takes `base` back from the commit `from` to the earlier `to`.
-    pub fn retreat(&self, base: &str, from: &str, to: &str) -> Result<Advance> {
+    /// Takes `base` back from the commit `from` to the earlier `to`, with `hold` as in `advance`.
+    pub fn retreat(&self, base: &str, from: &str, to: &str, hold: &File) -> Result<Advance> {
         let step = Move {
             repo: self,
             base,
             from,
             to,
             forward: false,
-            hold: None,
+            hold,
         };
         step.run()
     }
@@ -129,7 +129,7 @@ impl Move<'_> {
         (self.repo.git().with_hooks())
             .args(["update-ref", "-m", self.action()])
             .operands([&branch, self.to, self.from])
-            .detached(self.hold)
+            .detached(Some(self.hold))
     }
 
     /// Both commands keep unrelated edits, staged or not, and refuse to overwrite anything else.
@@ -145,7 +145,7 @@ impl Move<'_> {
                 git.args(["checkout", "--no-track", "-B", self.base])
             };
             git.args(["--quiet", "--no-overwrite-ignore", self.to])
-                .detached(self.hold)
+                .detached(Some(self.hold))
         };
         let mut output = attempt()?;
         // An editor's `git status` takes the index for a moment.
@@ -160,7 +160,7 @@ impl Move<'_> {
             Git::at(root)
                 .args(["read-tree", "-m", "-u", "--no-recurse-submodules"])
                 .args([self.to, self.from])
-                .detached(self.hold)?
+                .detached(Some(self.hold))?
                 .checked()?;
         }
         Ok(output)

@@ -27,11 +27,17 @@ impl Site {
         let Some(landing) = &task.landing else {
             return Ok(false);
         };
-        let _at_rest = Lock::wait(&self.base_lock())?;
-        match self.repo.branch_tip(&task.spec.base)? {
+        let holds = || match self.repo.branch_tip(&task.spec.base)? {
             Some(tip) => Ok(tip == landing.commit || self.repo.is_ancestor(&landing.commit, &tip)?),
             None => Ok(false),
+        };
+        // A move that has happened is final, however long the user's hooks go on after it.
+        let once_moved = !task.undoing;
+        if holds()? == once_moved {
+            return Ok(once_moved);
         }
+        let _at_rest = Lock::wait(&self.base_lock())?;
+        holds()
     }
 
     pub(super) fn finish_landing(&self, journal: &mut Journal) -> Result<()> {

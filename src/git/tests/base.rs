@@ -25,7 +25,10 @@ fn lands_and_retreats_round_unrelated_edits() {
     assert_eq!(p.advance(&to), Advance::Done);
     assert_eq!(p.user.sh("git status -s"), "MM dir/b.txt\n?? note");
     assert_eq!(p.user.sh("cat new.txt"), "new");
-    let undone = p.repo.retreat("main", &to, &p.first).unwrap();
+    let undone = p
+        .repo
+        .retreat("main", &to, &p.first, &tempfile::tempfile().unwrap())
+        .unwrap();
     assert_eq!(undone, Advance::Done);
     assert_eq!(p.user.sh(STATE), before);
     assert_eq!(p.repo.current_branch().unwrap().unwrap(), "main");
@@ -79,7 +82,10 @@ fn moves_a_base_that_is_elsewhere() {
     let before = p.user.sh(STATE);
     assert_eq!(p.advance(&to), Advance::Done);
     p.user.sh("git worktree add -q ../other main");
-    let undone = p.repo.retreat("main", &to, &p.first).unwrap();
+    let undone = p
+        .repo
+        .retreat("main", &to, &p.first, &tempfile::tempfile().unwrap())
+        .unwrap();
     assert_eq!(undone, Advance::Done);
     assert_eq!(p.user.sh("cd ../other; git status -s; ls"), "a.txt\ndir");
     assert_eq!(p.user.sh(STATE), before);
@@ -95,7 +101,9 @@ fn notices_that_the_base_moved() {
     assert_eq!(outcome, Advance::Moved);
     assert_fails(p.repo.advance("main", &moved, &to, &hold), "does not build");
     assert_eq!(
-        p.repo.retreat("main", &to, &p.first).unwrap(),
+        p.repo
+            .retreat("main", &to, &p.first, &tempfile::tempfile().unwrap())
+            .unwrap(),
         Advance::Moved
     );
     assert_eq!(p.tip(), moved);
@@ -106,7 +114,11 @@ fn a_retreat_overwrites_nothing() {
     let p = Project::new();
     let to = p.work("echo b.txt >> .gitignore; rm dir/b.txt; echo 10 >> a.txt");
     assert_eq!(p.advance(&to), Advance::Done);
-    let retreat = || p.repo.retreat("main", &to, &p.first).unwrap();
+    let retreat = || {
+        p.repo
+            .retreat("main", &to, &p.first, &tempfile::tempfile().unwrap())
+            .unwrap()
+    };
     p.user.sh("echo mine >> a.txt");
     assert_refused(retreat(), "a.txt");
     p.user
