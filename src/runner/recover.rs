@@ -69,7 +69,12 @@ impl Site {
     /// The row as it is once a dead runner has been accounted for. Starts nothing.
     pub fn checked(&self, row: Row) -> Row {
         let is_held = row.runner.is_some() || row.undoing;
-        if !is_held || self.store.has_live_runner(&row.id).unwrap_or(true) {
+        if !is_held {
+            return row;
+        }
+        // Whoever is recovering holds the run lock, and must not be taken for the runner.
+        let _turn = Lock::wait(&self.store.recovery_lock(&row.id));
+        if self.store.has_live_runner(&row.id).unwrap_or(true) {
             return row;
         }
         match self.recover(&row.id) {
@@ -109,6 +114,8 @@ impl Site {
             self.finish_landing(&mut journal)?;
         }
         journal.transact(|task| {
+            // Free before the stop can be seen, or a prompt `resume` could launch no runner.
+            drop(held);
             let stopped = if task.kill_requested {
                 Status::Killed
             } else {

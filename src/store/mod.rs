@@ -94,6 +94,11 @@ impl Store {
         self.task_dir(id).join("run.lock")
     }
 
+    /// Held while asking whether a task's runner has died, and while accounting for that.
+    pub fn recovery_lock(&self, id: &str) -> PathBuf {
+        self.task_dir(id).join("recover.lock")
+    }
+
     /// Held until every process of a task's step is gone.
     pub fn step_lock(&self, id: &str) -> PathBuf {
         self.task_dir(id).join("step.lock")
