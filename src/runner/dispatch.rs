@@ -49,7 +49,8 @@ impl Site {
 
     /// The run lock passes from here to the runner, so the task is never running without it.
     fn launch(&self, id: &str) -> Result<()> {
-        Journal::open(&self.store, id)?.transact(|task| {
+        let mut started = None;
+        let recorded = Journal::open(&self.store, id)?.transact(|task| {
             if !task.status.is_busy() || task.runner.is_some() {
                 return Ok(Vec::new());
             }
@@ -65,16 +66,24 @@ impl Site {
                 lock.into_file(),
                 log,
             ) {
-                Ok(runner) => Event::Launched(RunnerId {
-                    pid: runner.pid,
-                    started: runner.started,
-                }),
+                Ok(runner) => {
+                    started = Some(runner);
+                    Event::Launched(RunnerId {
+                        pid: runner.pid,
+                        started: runner.started,
+                    })
+                }
                 Err(error) => Event::Stopped {
                     status: Status::Attention(Reason::Error),
                     detail: Some(format!("{error:#}")),
                 },
             }])
-        })
+        });
+        // Left alone it would dispatch as it leaves, and so start its like for as long as the disk is full.
+        if let (Err(_), Some(runner)) = (&recorded, started) {
+            runner.kill_group();
+        }
+        recorded
     }
 
     fn strand(&self, id: &str, why: String) -> Result<()> {
