@@ -21,7 +21,7 @@ pub fn run(deck: &Deck, id: &str, as_json: bool, out: &mut impl Write) -> Result
         output::warn(&format!("{error:#}"));
     }
     let task = deck.task(id)?;
-    // A runner's death that a full disk kept from the journal shows only in the row.
+    // Only the row says why a runner's death could not be recorded.
     let row = row
         .filter(|row| row.updated_at == task.updated_at)
         .unwrap_or_else(|| task.row());

@@ -4,11 +4,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use color_eyre::eyre::{Result, WrapErr, bail};
+use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 
 use super::{Deck, allowed};
 use crate::store::{self, Journal, Memory};
-use crate::task::{Row, Stats, StepRecord, Task};
+use crate::task::{Event, Row, Stats, StepRecord, Task};
 use crate::text::{one_line, truncate};
 
 /// The last thing that a step printed.
@@ -67,7 +67,17 @@ impl Deck {
     }
 
     pub fn task(&self, id: &str) -> Result<Task> {
-        self.journal(id).map(Journal::into_task)
+        let row = self.row(id).ok_or_else(|| self.unknown(id))?;
+        let mut task = Journal::open(&self.site.store, id)?.into_task();
+        // A runner's death that a full disk kept from the journal shows only in the row.
+        if task.runner.is_some() && row.runner.is_none() && row.updated_at == task.updated_at {
+            let stop = Event::Stopped {
+                status: row.status,
+                detail: None,
+            };
+            task.suppose(stop).map_err(|why| eyre!(why))?;
+        }
+        Ok(task)
     }
 
     pub fn ids(&self) -> Result<Vec<String>> {

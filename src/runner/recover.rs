@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use color_eyre::eyre::Result;
+use color_eyre::eyre::{Report, Result};
 
 use super::Site;
 use crate::process;
@@ -80,14 +80,29 @@ impl Site {
         match self.recover(&row.id) {
             Ok(()) => self.store.row(&row.id).unwrap_or(row),
             // On a full disk the truth cannot be recorded, but it can still be told.
-            Err(error) => Row {
-                status: Status::Interrupted,
-                step: None,
-                runner: None,
-                summary: format!("Interrupted: {error:#}"),
-                ..row
-            },
+            Err(error) => self
+                .as_if_recovered(&row.id, &error)
+                .map_or(row, |task| task.row()),
         }
+    }
+
+    /// The task that a recovery which failed with `error` would have left.
+    fn as_if_recovered(&self, id: &str, error: &Report) -> Option<Task> {
+        let mut task = Journal::open(&self.store, id).ok()?.into_task();
+        let event = match self.base_holds(&task) {
+            Ok(false) if task.undoing => Event::Undone {
+                keep_out: task.keep_out.clone(),
+            },
+            _ => Event::Stopped {
+                status: self
+                    .ended_as(&task)
+                    .ok()
+                    .flatten()
+                    .unwrap_or(Status::Interrupted),
+                detail: Some(format!("{error:#}")),
+            },
+        };
+        task.suppose(event).ok().map(|()| task)
     }
 
     fn recover(&self, id: &str) -> Result<()> {

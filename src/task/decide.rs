@@ -236,11 +236,7 @@ impl Task {
             None => return Err(format!("{id} is not dismissed")),
         };
         let mut after = self.clone();
-        after.absorb([Record {
-            format: FORMAT,
-            at: self.updated_at,
-            events: vec![change.clone()],
-        }])?;
+        after.suppose(change.clone())?;
         Ok([change].into_iter().chain(after.restate()).collect())
     }
 

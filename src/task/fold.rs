@@ -55,6 +55,15 @@ impl Task {
         Ok(())
     }
 
+    /// Folds an event that the journal does not hold.
+    pub fn suppose(&mut self, event: Event) -> Result<(), Inconsistent> {
+        self.absorb([Record {
+            format: FORMAT,
+            at: self.updated_at,
+            events: vec![event],
+        }])
+    }
+
     fn new(spec: Spec, policy: Policy, at: Timestamp) -> Self {
         let owed = match spec.source {
             Source::Text | Source::Issue { .. } => Some(Work::Implement),
