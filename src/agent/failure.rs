@@ -42,7 +42,7 @@ impl Failure {
             Exit::TimedOut => Some(Self::TimedOut),
             Exit::Cancelled => Some(Self::Cancelled),
             Exit::NotStarted(why) => Some(Self::Missing(why.clone())),
-            Exit::Code(_) | Exit::Signal(_) | Exit::Stopped => None,
+            Exit::Code(_) | Exit::Signal(_) | Exit::Stopped | Exit::Unguarded => None,
         }
     }
 

@@ -144,7 +144,7 @@ fn supervise(
         // The leader has not been reaped, so its id is still this group's.
         let _ = kill_process_group(leader, Signal::INT);
         tree.wait_until([None; 3], INTERRUPT_GRACE, |tree| tree.exit.is_some());
-        report(control, &Exit::Signal(Signal::INT.as_raw()))?;
+        report(control, &Exit::Unguarded)?;
     }
     if !table::ADOPTS_ORPHANS {
         // An id is not reused while its group has members.

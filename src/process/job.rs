@@ -69,6 +69,8 @@ pub enum Exit {
     Cancelled,
     /// The output callback asked for it.
     Stopped,
+    /// Its guard was killed or told to stop, and the job went with it.
+    Unguarded,
     NotStarted(String),
 }
 
@@ -90,6 +92,7 @@ impl fmt::Display for Exit {
             Self::TimedOut => f.write_str("timed out"),
             Self::Cancelled => f.write_str("was cancelled"),
             Self::Stopped => f.write_str("was stopped"),
+            Self::Unguarded => f.write_str("was ended because its guard process was killed"),
             Self::NotStarted(why) => write!(f, "could not start: {why}"),
         }
     }

@@ -9,7 +9,6 @@ use std::process::Child;
 use std::time::{Duration, Instant};
 
 use color_eyre::eyre::{Result, WrapErr, bail};
-use signal_hook::consts::SIGKILL;
 
 use super::cancel::readable;
 use super::owner::{MARKER, kill_marked, step_marker};
@@ -117,7 +116,7 @@ pub fn run(
     }
     let reported = || serde_json::from_slice(&report).ok();
     // With no report, the guard was killed, and the job with it.
-    Ok(stop.or_else(reported).unwrap_or(Exit::Signal(SIGKILL)))
+    Ok(stop.or_else(reported).unwrap_or(Exit::Unguarded))
 }
 
 #[derive(Debug)]

@@ -142,7 +142,7 @@ fn nothing_survives_the_death_of_either_guard() {
             table::entry(victim).unwrap().id.signal(Signal::KILL);
             ControlFlow::Continue(())
         });
-        assert!(matches!(exit, Exit::Signal(_)), "{exit}");
+        assert_eq!(exit, Exit::Unguarded);
     }
 }
 
@@ -158,7 +158,7 @@ fn a_job_ends_even_if_both_guards_are_killed_at_once() {
         table::entry(outer).unwrap().id.kill_group();
         ControlFlow::Continue(())
     });
-    assert_eq!(exit.unwrap(), Exit::Signal(libc::SIGKILL));
+    assert_eq!(exit.unwrap(), Exit::Unguarded);
     assert_all_gone(folder.path());
 }
 

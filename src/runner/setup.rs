@@ -241,9 +241,16 @@ impl Runner {
     pub(super) fn run_logged(&self, role: &str, mut job: Job, log: &mut Log) -> Result<Exit> {
         job.env = self.environment(role);
         job.owner = Some(self.site.owner(self.task()));
-        process::run(job, &self.cancel, |_, bytes| {
+        let exit = process::run(job, &self.cancel, |_, bytes| {
             log.write(bytes);
             ControlFlow::Continue(())
-        })
+        })?;
+        match exit {
+            // A shutdown signals the job and the runner alike, in no order.
+            _ if !exit.success() && self.cancel.is_set() => Ok(Exit::Cancelled),
+            // These say nothing about the code, so they must never make a gate red.
+            Exit::Unguarded | Exit::NotStarted(_) => Err(eyre!("a {role} command {exit}")),
+            _ => Ok(exit),
+        }
     }
 }
