@@ -1,10 +1,10 @@
 //! A task's append-only journal. Every write is a transaction under the journal's lock: read on,
 //! decide, append one line, sync.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::fs::{self, File};
+use std::io::Write;
 
-use color_eyre::eyre::{Result, WrapErr, bail, eyre};
+use color_eyre::eyre::{Result, WrapErr, eyre};
 use jiff::Timestamp;
 use serde::Deserialize;
 
@@ -15,15 +15,23 @@ use crate::task::{Event, FORMAT, Record, Task, ref_for};
 pub struct Journal {
     store: Store,
     task: Task,
-    /// How many bytes and lines `task` is the fold of.
-    read: Position,
+    /// How many bytes `task` is the fold of.
+    read: u64,
+    /// The file as it was just before that reading, or just after our own append.
+    stamp: Stamp,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Position {
-    bytes: u64,
-    lines: usize,
+/// The error of a journal that was read and makes no sense, unlike one that is out of reach or newer.
+#[derive(Debug)]
+pub struct Damaged(String);
+
+impl std::fmt::Display for Damaged {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
 }
+
+impl std::error::Error for Damaged {}
 
 impl Journal {
     /// Makes a task from its [`Event::Added`]. The caller has made sure that the id is free.
@@ -56,8 +64,15 @@ impl Journal {
     }
 
     pub fn open(store: &Store, id: &str) -> Result<Self> {
-        let mut read = Position::default();
-        let records = read_on(store, id, &mut read)?;
+        let path = store.journal_path(id);
+        let load = || std::io::Result::Ok((Stamp::of(&path)?, fs::read(&path)?));
+        let (stamp, bytes) = load().wrap_err_with(|| format!("cannot read {}", path.display()))?;
+        let (records, read) = decode(&bytes).map_err(|error| match error {
+            Undecodable::Newer(format) => eyre!(
+                "task {id} is stored in format {format}, and this loopdeck reads up to {FORMAT}; it was left as it is: upgrade loopdeck"
+            ),
+            Undecodable::Line(line, error) => damaged(store, id, &format!("line {line}: {error}")),
+        })?;
         let task = Task::from_records(records).map_err(|why| damaged(store, id, why))?;
         if task.id() != id {
             return Err(damaged(store, id, "it belongs to another task"));
@@ -65,7 +80,8 @@ impl Journal {
         Ok(Self {
             store: store.clone(),
             task,
-            read,
+            read: read as u64,
+            stamp,
         })
     }
 
@@ -77,13 +93,20 @@ impl Journal {
         self.task
     }
 
-    /// Takes in what others have appended.
+    /// Takes in what others have appended. Any change has the whole file read again, so that nothing
+    /// is ever appended to damage.
     pub fn refresh(&mut self) -> Result<()> {
-        let id = self.task.id().to_owned();
-        let records = read_on(&self.store, &id, &mut self.read)?;
-        self.task
-            .absorb(records)
-            .map_err(|why| damaged(&self.store, &id, why))
+        let id = self.task.id();
+        let now = Stamp::of(&self.store.journal_path(id));
+        if now.is_ok_and(|now| now == self.stamp && now.length() == self.read) {
+            return Ok(());
+        }
+        let fresh = Self::open(&self.store, id)?;
+        if fresh.read < self.read {
+            return Err(damaged(&self.store, id, "it was cut short while in use"));
+        }
+        *self = fresh;
+        Ok(())
     }
 
     pub fn append(&mut self, events: impl IntoIterator<Item = Event>) -> Result<()> {
@@ -124,9 +147,9 @@ impl Journal {
                 )
             })?;
         self.task = after;
-        self.read.bytes += line.len() as u64;
-        self.read.lines += 1;
-        self.store.cache_row(&row, Stamp::of(&path)?);
+        self.read += line.len() as u64;
+        self.stamp = Stamp::of(&path)?;
+        self.store.cache_row(&row, self.stamp);
         if !row.is_active() {
             self.store.mark_idle(&id);
         }
@@ -135,8 +158,8 @@ impl Journal {
 
     fn write_line(&self, mut file: File, line: &[u8]) -> std::io::Result<()> {
         // Anything past the last whole line is a write that a crash or a full disk tore.
-        if file.metadata()?.len() > self.read.bytes {
-            file.set_len(self.read.bytes)?;
+        if file.metadata()?.len() > self.read {
+            file.set_len(self.read)?;
         }
         file.write_all(line)?;
         file.sync_data()
@@ -157,37 +180,6 @@ fn encode(record: &Record) -> Result<Vec<u8>> {
     let mut line = serde_json::to_vec(record)?;
     line.push(b'\n');
     Ok(line)
-}
-
-fn read_on(store: &Store, id: &str, read: &mut Position) -> Result<Vec<Record>> {
-    let path = store.journal_path(id);
-    let mut bytes = Vec::new();
-    let mut load = || -> std::io::Result<bool> {
-        let mut file = File::open(&path)?;
-        file.seek(SeekFrom::Start(read.bytes))?;
-        file.read_to_end(&mut bytes)?;
-        Ok(file.metadata()?.len() >= read.bytes)
-    };
-    if !load().wrap_err_with(|| format!("cannot read {}", path.display()))? {
-        return Err(damaged(store, id, "it was cut short while in use"));
-    }
-    match decode(&bytes) {
-        Ok((records, used)) => {
-            read.bytes += used as u64;
-            read.lines += records.len();
-            Ok(records)
-        }
-        Err(Undecodable::Newer(format)) => {
-            bail!(
-                "task {id} is stored in format {format}, and this loopdeck reads up to {FORMAT}; it was left as it is: upgrade loopdeck"
-            )
-        }
-        Err(Undecodable::Line(line, error)) => Err(damaged(
-            store,
-            id,
-            &format!("line {}: {error}", read.lines + line),
-        )),
-    }
 }
 
 #[derive(Debug)]
@@ -226,17 +218,15 @@ fn decode(bytes: &[u8]) -> Result<(Vec<Record>, usize), Undecodable> {
 }
 
 fn damaged(store: &Store, id: &str, why: &str) -> color_eyre::Report {
-    eyre!(
+    Damaged(format!(
         "the journal of {id} is damaged ({why}): {}. Its commits are kept: `git for-each-ref {}` lists them",
         store.journal_path(id).display(),
         ref_for(id, "")
-    )
+    )).into()
 }
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
-
     use super::*;
     use crate::task::testing::{Play, policy};
 

@@ -24,6 +24,10 @@ impl Stamp {
         let meta = fs::metadata(journal)?;
         Ok(Self(meta.len(), meta.mtime(), meta.mtime_nsec()))
     }
+
+    pub(super) fn length(self) -> u64 {
+        self.0
+    }
 }
 
 impl Store {
