@@ -140,6 +140,12 @@ fn say_new_notices(before: &Task, after: &Task) {
 }
 
 pub fn reject(deck: &Deck, args: &args::Reject) -> Result<()> {
+    if args.discard
+        && let Some(told) = deck.discard_if_damaged(&args.id)?
+    {
+        told.iter().for_each(say);
+        return Ok(());
+    }
     let before = deck.task(&args.id)?;
     if args.discard {
         let task = deck.discard(&args.id, &args.lessons)?;

@@ -4,6 +4,7 @@
 mod add;
 mod approve;
 mod clean;
+mod damaged;
 mod forecast;
 mod look;
 mod origin;

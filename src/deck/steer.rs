@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use color_eyre::eyre::{Result, bail};
 
 use super::{Deck, allowed};
-use crate::process::ProcessId;
-use crate::store::Lock;
+use crate::process::{ProcessId, await_idle};
+use crate::store::{Journal, Lock};
 use crate::task::{Event, Pause, RerunFrom, Role, Status, Task, ref_for};
 
 /// A runner ends its step's processes sooner than this. One that has not is stuck, and is killed.
@@ -110,11 +110,19 @@ impl Deck {
 
     /// Returns when their processes are gone, with the ids of those that had anything to stop.
     pub fn kill(&self, ids: &[String]) -> Result<Vec<String>> {
-        let mut journals = ids
-            .iter()
-            .map(|id| self.journal(id))
-            .collect::<Result<Vec<_>>>()?;
         let (mut stopped, mut runners, mut first_error) = (Vec::new(), Vec::new(), None);
+        let (mut journals, mut unreadable) = (Vec::new(), Vec::new());
+        for id in ids {
+            let row = self.row(id).ok_or_else(|| self.unknown(id))?;
+            match Journal::open(&self.site.store, id) {
+                Ok(journal) => journals.push(journal),
+                Err(_) => {
+                    stopped.extend(row.runner.map(|_| id.clone()));
+                    runners.extend(row.runner.map(|runner| (id.clone(), runner)));
+                    unreadable.push(id);
+                }
+            }
+        }
         // Otherwise the first to stop would start one that is next to be killed.
         let no_launches = Lock::wait(&self.site.store.lock_path("schedule"));
         for journal in &mut journals {
@@ -156,6 +164,10 @@ impl Deck {
                     runner.pid
                 );
             }
+        }
+        // No recovery runs for these, and that is what waits for a killed runner's step.
+        for id in unreadable {
+            await_idle(&self.site.owner_by_id(id));
         }
         first_error.map_or(Ok(()), Err)?;
         self.schedule()?;

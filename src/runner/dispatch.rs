@@ -29,7 +29,7 @@ impl Site {
         let rows = self.store.active_rows()?.into_iter();
         let rows: Vec<Row> = rows
             .map(|row| self.with_raised_budget(self.checked(row)))
-            .filter(Row::is_active)
+            .filter(|row| row.is_active() && !row.is_damaged())
             .collect();
         let status_of = |id: &str| self.store.row(id).map(|row| row.status);
         let (mut wake_at, mut first_error) = (None, None);
@@ -68,10 +68,12 @@ impl Site {
             ) {
                 Ok(runner) => {
                     started = Some(runner);
-                    Event::Launched(RunnerId {
+                    let runner = RunnerId {
                         pid: runner.pid,
                         started: runner.started,
-                    })
+                    };
+                    self.store.note_runner(id, runner);
+                    Event::Launched(runner)
                 }
                 Err(error) => Event::Stopped {
                     status: Status::Attention(Reason::Error),

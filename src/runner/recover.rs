@@ -69,7 +69,7 @@ impl Site {
     /// The row as it is once a dead runner has been accounted for. Starts nothing.
     pub fn checked(&self, row: Row) -> Row {
         let is_held = row.runner.is_some() || row.undoing;
-        if !is_held {
+        if !is_held || row.is_damaged() {
             return row;
         }
         // Whoever is recovering holds the run lock, and must not be taken for the runner.

@@ -31,9 +31,13 @@ impl Site {
     }
 
     pub fn owner(&self, task: &Task) -> Owner {
+        self.owner_by_id(task.id())
+    }
+
+    pub fn owner_by_id(&self, id: &str) -> Owner {
         Owner {
-            marker: stable_hash(self.store.task_dir(task.id()).as_os_str().as_bytes()),
-            lock: self.store.step_lock(task.id()),
+            marker: stable_hash(self.store.task_dir(id).as_os_str().as_bytes()),
+            lock: self.store.step_lock(id),
         }
     }
 

@@ -219,7 +219,7 @@ fn decode(bytes: &[u8]) -> Result<(Vec<Record>, usize), Undecodable> {
 
 fn damaged(store: &Store, id: &str, why: &str) -> color_eyre::Report {
     Damaged(format!(
-        "the journal of {id} is damaged ({why}): {}. Its commits are kept: `git for-each-ref {}` lists them",
+        "the journal of {id} is damaged ({why}): {}. Its commits are kept: `git for-each-ref {}` lists them, and `loopdeck reject {id} --discard` sets the task aside",
         store.journal_path(id).display(),
         ref_for(id, "")
     )).into()

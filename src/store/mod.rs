@@ -16,7 +16,7 @@ use color_eyre::eyre::Result;
 
 pub use account::Account;
 pub use files::{make_parent, stable_hash, tail, write_atomically};
-pub use journal::Journal;
+pub use journal::{Damaged, Journal};
 pub use lock::Lock;
 pub use memory::Memory;
 pub use triggers::{Adding, TriggerState};

@@ -10,7 +10,7 @@ use color_eyre::eyre::{Result, WrapErr};
 use jiff::Timestamp;
 
 use super::{Journal, Lock, Store, files};
-use crate::task::{Row, check_id};
+use crate::task::{Row, RunnerId, check_id};
 
 /// Another release may derive a row differently.
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
@@ -62,11 +62,14 @@ impl Store {
                 self.cache_row(&row, stamp);
                 row
             }
-            Err(error) => Row::damaged(
-                id,
-                format!("{error:#}"),
-                Timestamp::from_second(stamp.1).unwrap_or_default(),
-            ),
+            Err(error) => Row {
+                runner: self.noted_runner(id),
+                ..Row::damaged(
+                    id,
+                    format!("{error:#}"),
+                    Timestamp::from_second(stamp.1).unwrap_or_default(),
+                )
+            },
         })
     }
 
@@ -100,6 +103,41 @@ impl Store {
 
     pub(super) fn mark_idle(&self, id: &str) {
         let _ = fs::remove_file(self.active_path(id));
+    }
+
+    /// Keeps a copy outside the journal, so that the runner can be killed whatever becomes of that.
+    pub fn note_runner(&self, id: &str, runner: RunnerId) {
+        let _ = fs::write(
+            self.run_lock(id),
+            format!("{} {}", runner.pid, runner.started),
+        );
+    }
+
+    fn noted_runner(&self, id: &str) -> Option<RunnerId> {
+        let note = fs::read_to_string(self.run_lock(id)).ok()?;
+        let (pid, started) = note.split_once(' ')?;
+        let runner = RunnerId {
+            pid: pid.parse().ok()?,
+            started: started.parse().ok()?,
+        };
+        self.has_live_runner(id).ok()?.then_some(runner)
+    }
+
+    /// Moves a task's folder out of the deck, and says where to.
+    pub fn set_aside(&self, id: &str) -> Result<PathBuf> {
+        let mut aside = self.root.join("damaged").join(id);
+        for number in 2.. {
+            if !aside.exists() {
+                break;
+            }
+            aside.set_file_name(format!("{id}-{number}"));
+        }
+        files::make_parent(&aside)
+            .and_then(|_| fs::rename(self.task_dir(id), &aside))
+            .wrap_err_with(|| format!("cannot move the records of {id} to {}", aside.display()))?;
+        self.mark_idle(id);
+        let _ = fs::remove_file(self.row_path(id));
+        Ok(aside)
     }
 
     /// Whether a process holds the task's run lock. Asking takes that lock for a moment, so it is

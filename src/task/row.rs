@@ -72,6 +72,10 @@ impl Row {
         }
     }
 
+    pub fn is_damaged(&self) -> bool {
+        self.status == Status::Attention(Reason::Damaged)
+    }
+
     /// The scheduler has to look at it.
     pub fn is_active(&self) -> bool {
         self.runner.is_some()

@@ -1,0 +1,69 @@
+//! Getting rid of a task whose journal is damaged.
+
+use color_eyre::eyre::Result;
+
+use super::Deck;
+use crate::git::{Author, Worktree};
+use crate::store::{Damaged, Journal};
+use crate::task::{branch_for, ref_for, short};
+
+impl Deck {
+    /// Stops the task, keeps its work under refs, and moves its records aside. Returns what to
+    /// tell the user; `None`, with nothing done, unless the journal is damaged.
+    pub fn discard_if_damaged(&self, id: &str) -> Result<Option<Vec<String>>> {
+        let (repo, store) = (&self.site.repo, &self.site.store);
+        if !store.exists(id) || !Journal::open(store, id).is_err_and(|error| error.is::<Damaged>())
+        {
+            return Ok(None);
+        }
+        self.kill(&[id.to_owned()])?;
+        let branch = branch_for(id);
+        if let Some(tip) = repo.branch_tip(&branch)? {
+            self.keep(id, &tip)?;
+        }
+        let mut left = Vec::new();
+        for worktree in repo.worktrees_named(id)? {
+            // Only the journal knew which new files are work and which are copied secrets.
+            if worktree.untracked()?.is_empty() {
+                self.keep_edits(id, &worktree)?;
+                repo.remove_worktree(worktree.path())?;
+            } else {
+                left.push(format!(
+                    "{} holds files that are in no commit, so it was left, with the branch {branch}; take what you need, then `git worktree remove --force` it",
+                    worktree.path().display()
+                ));
+            }
+        }
+        if left.is_empty()
+            && let Err(error) = repo.delete_branch(&branch)
+        {
+            left.push(format!("the branch {branch} was left: {error:#}"));
+        }
+        let aside = store.set_aside(id)?;
+        self.schedule()?;
+        let done = format!(
+            "{id} is discarded. Its damaged records are in {}; `git for-each-ref {}` lists its commits, and `git branch NAME REF` brings one back",
+            aside.display(),
+            ref_for(id, "")
+        );
+        Ok(Some([done].into_iter().chain(left).collect()))
+    }
+
+    fn keep_edits(&self, id: &str, worktree: &Worktree) -> Result<()> {
+        let (repo, scan) = (&self.site.repo, worktree.scan(&[])?);
+        match scan.head.as_deref() {
+            Some(head) if repo.tree_of(head)? == scan.tree => self.keep(id, head),
+            head => {
+                let message = format!("Save the worktree of {id}");
+                let saved =
+                    repo.commit_tree(&scan.tree, head.as_slice(), &message, Author::Loopdeck)?;
+                self.keep(id, &saved)
+            }
+        }
+    }
+
+    fn keep(&self, id: &str, commit: &str) -> Result<()> {
+        let name = ref_for(id, &format!("saved-{}", short(commit)));
+        self.site.repo.pin(&name, commit)
+    }
+}
