@@ -4,11 +4,14 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
 
 use color_eyre::eyre::{Report, Result, WrapErr, eyre};
+
+use crate::process::{self, Cancel, Exit, Job};
 
 /// Variables that would aim git at another repository or change the meaning of its arguments.
 const INHERITED: [&str; 19] = [
@@ -178,6 +181,34 @@ impl Git {
             stderr,
             verb,
         })
+    }
+
+    /// Runs as a step's job does: nothing that it starts outlives it, or us.
+    pub fn guarded(mut self) -> Result<()> {
+        let verb = self.finish();
+        let argv = [self.command.get_program()]
+            .into_iter()
+            .chain(self.command.get_args());
+        let folder = self.command.get_current_dir().unwrap_or(Path::new("."));
+        let mut job = Job::new(argv, folder, Duration::MAX);
+        job.merge_stderr = true;
+        for (name, value) in self.command.get_envs() {
+            match value {
+                Some(value) => job.env.push((name.into(), value.into())),
+                None => job.env_remove.push(name.into()),
+            }
+        }
+        let ran = process::capture(job, &Cancel::never())?;
+        let Exit::Code(code) = ran.exit else {
+            return Err(eyre!("git {verb} {}", ran.exit));
+        };
+        let output = Output {
+            status: ExitStatus::from_raw(code << 8),
+            stdout: Vec::new(),
+            stderr: ran.stdout,
+            verb,
+        };
+        output.checked().map(drop)
     }
 
     fn pipe(&mut self, to: &mut impl Write) -> Result<Output> {

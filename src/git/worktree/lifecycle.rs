@@ -100,8 +100,7 @@ impl Repo {
             .with_hooks()
             .args(["hook", "run", "--ignore-missing", "post-checkout", "--"])
             .args([&nothing, commit, "1"])
-            .detached(None)?
-            .checked()
+            .guarded()
             .wrap_err("the repository's post-checkout hook failed")?;
         worktree.install(&worktree.git_dir.join("index"))?;
         Ok(worktree)
