@@ -1,12 +1,16 @@
 //! loopdeck as a user runs it: the built binary, real git, real processes and scripted agents.
 
 mod config;
+mod crashes;
 mod dashboard;
 mod harness;
 mod intake;
 mod limits;
 mod looping;
 mod methods;
+mod processes;
 mod pty;
 mod steering;
+mod stored;
+mod surviving;
 mod triggers;
