@@ -28,6 +28,8 @@ fn main() -> ExitCode {
             runner::runner_main(&args.next().unwrap_or_default().to_string_lossy())
         }
         Some(runner::SLEEP_COMMAND) => runner::sleeper_main(),
+        Some(demo::AGENT_COMMAND) => demo::agent_main(),
+        Some(demo::SWEEP_COMMAND) => demo::sweeper_main(),
         _ => {
             // Only a panic, which is our fault and not the user's, gets a report with a backtrace.
             color_eyre::config::HookBuilder::default()

@@ -33,6 +33,13 @@ pub struct Cli {
 pub enum Command {
     #[command(flatten)]
     Task(TaskCommand),
+    /// The dashboard on a throw-away project with scripted agents; costs nothing, leaves nothing
+    #[command(after_help = "Example:\n  loopdeck demo --speed 3")]
+    Demo {
+        /// How many times faster than usual the agents work
+        #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+        speed: u32,
+    },
     /// Counts and trend of review files from anywhere; needs no repository
     #[command(after_help = "Example:\n  loopdeck trend round-1.md round-2.md round-3.sarif")]
     Trend {

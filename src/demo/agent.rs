@@ -13,6 +13,8 @@ use crate::review::{
     CriterionGrade, Finding, FixNote, FixOutcome, Grade, Report, Severity, Verdict,
 };
 
+pub const AGENT_COMMAND: &str = "__demo-agent";
+pub const SPEED_VARIABLE: &str = "LOOPDECK_DEMO_SPEED";
 const REQUESTS_HEADING: &str = "# Requests\n\nThe demo's agents are scripts. They note what you ask for, where real ones would do it.\n\n";
 
 struct Agent {
@@ -24,7 +26,7 @@ struct Agent {
     speed: f64,
 }
 
-pub fn agent_main(speed: f64) -> Result<()> {
+pub fn agent_main() -> Result<()> {
     let variable = |name| env::var(name).wrap_err("only `loopdeck demo` can start its agent");
     let (task, role) = (variable("LOOPDECK_TASK")?, variable("LOOPDECK_ROLE")?);
     let script = Script::of(&task)?;
@@ -33,7 +35,7 @@ pub fn agent_main(speed: f64) -> Result<()> {
         files: script.files(read),
         requests: format!("requests/task_{}.md", name_of(&task)),
         script,
-        speed,
+        speed: variable(SPEED_VARIABLE)?.parse()?,
     };
     let answer = match role.as_str() {
         "plan" => agent.plan(),

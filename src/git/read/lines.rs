@@ -6,6 +6,13 @@ use std::ops::Range;
 use color_eyre::eyre::Result;
 use git2::{DiffOptions, Patch};
 
+/// How much of each text, from their first difference on, a preview compares.
+const PREVIEW_BYTES: usize = 32 << 10;
+/// Shorter texts are compared whole in a few milliseconds.
+const PREVIEW_FROM: usize = 8 * PREVIEW_BYTES;
+/// A preview with fewer changed lines could show the place where it was cut.
+const PREVIEW_LINES: usize = 200;
+
 /// A file's bytes, in any encoding, with an index of its lines. Lines count from 0.
 #[derive(Debug)]
 pub struct Text {
@@ -75,6 +82,29 @@ impl TextDiff {
             hunks(&old.bytes, &new.bytes)?
         };
         Ok(Self { old, new, changes })
+    }
+
+    /// The diff of just the start of two long texts, if that fills several screens.
+    pub fn preview(old: &[u8], new: &[u8]) -> Option<Self> {
+        let shortest = old.len().min(new.len()).checked_sub(PREVIEW_FROM)?;
+        let same = old.iter().zip(new).take_while(|(a, b)| a == b).count();
+        if same > shortest {
+            return None;
+        }
+        let cut = |text: &[u8]| text[..same + PREVIEW_BYTES].iter().rposition(|b| *b == b'\n');
+        let (old, new) = (old.split_at(cut(old)? + 1), new.split_at(cut(new)? + 1));
+        // After a long insertion, the lines that it pushed past the cut would look removed.
+        let pushed_out = |head: &[u8], (other_head, other_rest): (&[u8], &[u8])| {
+            let probe = head.get(same + PREVIEW_BYTES / 4..).and_then(<[u8]>::first_chunk::<96>);
+            let holds = |text: &[u8]| text.array_windows().any(|window| Some(window) == probe);
+            !holds(other_head) && holds(other_rest)
+        };
+        if pushed_out(old.0, new) || pushed_out(new.0, old) {
+            return None;
+        }
+        let diff = Self::between(old.0.to_vec(), new.0.to_vec()).ok()?;
+        let changed = diff.changes.iter().map(|c| c.old.len().max(c.new.len()));
+        (changed.sum::<usize>() >= PREVIEW_LINES).then_some(diff)
     }
 
     /// Where an old line is in the new text, if it is still there.

@@ -151,6 +151,15 @@ impl Reader {
     }
 
     pub fn load(&mut self, file: &ChangedFile) -> Result<Content> {
+        self.load_with_preview(file, drop)
+    }
+
+    /// Where the comparison will take long, `preview` first gets that of the file's start.
+    pub fn load_with_preview(
+        &mut self,
+        file: &ChangedFile,
+        preview: impl FnOnce(TextDiff),
+    ) -> Result<Content> {
         let (old, new) = (self.blob(file.before())?, self.blob(file.after())?);
         let sizes = Sizes {
             old: old.size(),
@@ -161,7 +170,12 @@ impl Reader {
             (Blob::Bytes(old), Blob::Bytes(new)) if is_binary(&old) || is_binary(&new) => {
                 Content::Binary(sizes)
             }
-            (Blob::Bytes(old), Blob::Bytes(new)) => Content::Text(TextDiff::between(old, new)?),
+            (Blob::Bytes(old), Blob::Bytes(new)) => {
+                if let Some(start) = TextDiff::preview(&old, &new) {
+                    preview(start);
+                }
+                Content::Text(TextDiff::between(old, new)?)
+            }
             _ => Content::TooLarge(sizes),
         })
     }

@@ -55,6 +55,10 @@ impl File {
         self.loaded.as_ref()?.as_ref().ok()
     }
 
+    pub fn is_loading(&self) -> bool {
+        self.loaded.is_none() || self.content().is_some_and(|loaded| loaded.is_preview)
+    }
+
     /// The text, if the file is shown line by line.
     pub fn lines(&self) -> Option<&TextDiff> {
         let described = self.is_only(Mode::Symlink) || self.is_only(Mode::Submodule);

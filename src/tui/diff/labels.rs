@@ -32,7 +32,7 @@ pub struct Labels<'a> {
 impl Labels<'_> {
     pub fn summary(&self) -> Text {
         let (files, theme) = (&self.document.files, self.theme);
-        let loaded = || files.iter().filter_map(File::content);
+        let loaded = || files.iter().filter_map(File::content).filter(|l| !l.is_preview);
         let mut spans = vec![Span::styled(
             format!(" {} ", count(files.len(), "file")),
             theme.strong,
@@ -228,12 +228,12 @@ impl Labels<'_> {
 
     fn file_counts(&self, file: &File) -> Spans {
         match &file.loaded {
-            None => vec![Span::styled(" …", self.theme.muted)],
             Some(Err(_)) => vec![Span::styled(format!(" {}", glyph::CROSS), self.theme.bad)],
             Some(Ok(loaded)) if loaded.text().is_none() => {
                 vec![Span::styled(" bin", self.theme.muted)]
             }
-            Some(Ok(loaded)) => self.counts(loaded.added, loaded.removed),
+            Some(Ok(loaded)) if !loaded.is_preview => self.counts(loaded.added, loaded.removed),
+            _ => vec![Span::styled(" …", self.theme.muted)],
         }
     }
 

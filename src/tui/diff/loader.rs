@@ -19,6 +19,8 @@ pub struct Loaded {
     pub added: usize,
     pub removed: usize,
     pub tests_removed: usize,
+    /// Only the start of the file; the whole follows.
+    pub is_preview: bool,
 }
 
 impl Loaded {
@@ -42,6 +44,7 @@ impl Loaded {
             added,
             removed,
             tests_removed,
+            is_preview: false,
         }
     }
 
@@ -161,7 +164,12 @@ fn load(source: &Source, wanted: &AtomicUsize, outbox: &Outbox) -> LoadState {
         };
         waiting.remove(&index);
         let file = &files[index];
-        let content = reader.load(file).map_err(words);
+        let content = reader.load_with_preview(file, |start| {
+            let mut preview = Loaded::new(file, Content::Text(start));
+            preview.is_preview = true;
+            outbox.send(News::Loaded(index, Ok(Arc::new(preview))));
+        });
+        let content = content.map_err(words);
         if let Err(reason) = &content {
             end = LoadState::Failed(reason.clone());
         }

@@ -102,7 +102,7 @@ impl DiffView {
     pub fn jump(&mut self, path: &str, line: Option<u32>) -> Outcome {
         let found = self.document.file_named(path);
         let waits = match found {
-            Some(file) => self.document.files[file].loaded.is_none(),
+            Some(file) => self.document.files[file].is_loading(),
             None => !self.document.is_listed && self.state == LoadState::Loading,
         };
         if waits {
