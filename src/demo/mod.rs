@@ -28,11 +28,13 @@ const BANNER: &str = "Demo: the agents are scripts. Worktrees, tests, counts and
 
 /// Call before any thread has started: it changes this process's environment.
 pub fn run(speed: u32) -> Result<()> {
-    tui::require_terminal()
-        .map_err(|_| eyre!("the demo opens the dashboard, which needs a terminal; run it in one"))?;
+    tui::require_terminal().map_err(|_| {
+        eyre!("the demo opens the dashboard, which needs a terminal; run it in one")
+    })?;
     git::check_version()?;
     let scratch = Scratch::create()?;
-    let shown = open(scratch.path(), speed).and_then(|deck| tui::run(deck, Some(BANNER.to_owned())));
+    let shown =
+        open(scratch.path(), speed).and_then(|deck| tui::run(deck, Some(BANNER.to_owned())));
     shown.and(scratch.remove())
 }
 
@@ -59,7 +61,10 @@ fn open(scratch: &Path, speed: u32) -> Result<Deck> {
 /// Keeps the user's config out, and everything that the demo's processes write in.
 fn isolate(scratch: &Path) -> Result<()> {
     let git_config = scratch.join("gitconfig");
-    shop::write(&git_config, "[user]\nname = Demo\nemail = demo@example.com\n")?;
+    shop::write(
+        &git_config,
+        "[user]\nname = Demo\nemail = demo@example.com\n",
+    )?;
     let mut variables = vec![
         ("GIT_CONFIG_GLOBAL", git_config),
         ("GIT_CONFIG_NOSYSTEM", "1".into()),

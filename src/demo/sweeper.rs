@@ -32,10 +32,15 @@ impl Scratch {
         let path = folder.path().canonicalize()?;
         let mut command = own_command();
         command.arg(SWEEP_COMMAND).current_dir(&path);
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped());
         // SAFETY: setsid is async-signal-safe, and the closure allocates nothing.
         unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
-        let sweeper = command.spawn().wrap_err("cannot start the demo's sweeper")?;
+        let sweeper = command
+            .spawn()
+            .wrap_err("cannot start the demo's sweeper")?;
         let _swept_from_now_on = folder.keep();
         Ok(Self { path, sweeper })
     }
@@ -88,11 +93,11 @@ fn stop_tasks(project: &Path) -> Result<()> {
     let rows = deck.rows()?;
     deck.kill(&rows.iter().map(|row| row.id.clone()).collect::<Vec<_>>())?;
     // A runner's last act is to run the scheduler, which would make its folders again.
-    let is_alive = |runner: RunnerId| {
-        ProcessId::of(runner.pid.cast_unsigned()).is_some_and(|now| now.started == runner.started)
-    };
-    retry(|| match rows.iter().filter_map(|row| row.runner).any(is_alive) {
-        true => bail!("one of its runners does not end"),
-        false => Ok(()),
-    })
+    let is_alive = |RunnerId { pid, started }| ProcessId { pid, started }.is_running();
+    retry(
+        || match rows.iter().filter_map(|row| row.runner).any(is_alive) {
+            true => bail!("one of its runners does not end"),
+            false => Ok(()),
+        },
+    )
 }

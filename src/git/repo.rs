@@ -61,8 +61,14 @@ impl Repo {
 
     /// Makes `folder` a repository, with its files in a first commit on `main`.
     pub fn create(folder: &Path, message: &str) -> Result<()> {
-        let commands: [&[&str]; 3] = [&["init", "-b", "main"], &["add", "."], &["commit", "-m", message]];
-        commands.into_iter().try_for_each(|args| Git::at(folder).args(args).run().map(drop))
+        let commands: [&[&str]; 3] = [
+            &["init", "-b", "main"],
+            &["add", "."],
+            &["commit", "-m", message],
+        ];
+        commands
+            .into_iter()
+            .try_for_each(|args| Git::at(folder).args(args).run().map(drop))
     }
 
     pub fn common_dir(&self) -> &Path {

@@ -25,6 +25,11 @@ impl ProcessId {
         table::entry(pid.cast_signed()).map(|entry| entry.id)
     }
 
+    /// False for a zombie too.
+    pub fn is_running(self) -> bool {
+        table::entry(self.pid).is_some_and(|entry| entry.id == self && !entry.is_zombie)
+    }
+
     /// Sends SIGTERM, if the process still exists.
     pub fn terminate(self) {
         self.signal(Signal::TERM);

@@ -91,11 +91,17 @@ impl TextDiff {
         if same > shortest {
             return None;
         }
-        let cut = |text: &[u8]| text[..same + PREVIEW_BYTES].iter().rposition(|b| *b == b'\n');
+        let cut = |text: &[u8]| {
+            text[..same + PREVIEW_BYTES]
+                .iter()
+                .rposition(|b| *b == b'\n')
+        };
         let (old, new) = (old.split_at(cut(old)? + 1), new.split_at(cut(new)? + 1));
         // After a long insertion, the lines that it pushed past the cut would look removed.
         let pushed_out = |head: &[u8], (other_head, other_rest): (&[u8], &[u8])| {
-            let probe = head.get(same + PREVIEW_BYTES / 4..).and_then(<[u8]>::first_chunk::<96>);
+            let probe = head
+                .get(same + PREVIEW_BYTES / 4..)
+                .and_then(<[u8]>::first_chunk::<96>);
             let holds = |text: &[u8]| text.array_windows().any(|window| Some(window) == probe);
             !holds(other_head) && holds(other_rest)
         };

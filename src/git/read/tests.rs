@@ -140,7 +140,10 @@ fn a_preview_agrees_with_the_whole_or_is_not_made() {
     let preview = |new: &str| TextDiff::preview(old.as_bytes(), new.as_bytes());
     let dense = old.replace("0\n", "0, edited\n");
     let whole = TextDiff::between(old.clone().into(), dense.clone().into()).unwrap();
-    assert_eq!(preview(&dense).unwrap().changes[..100], whole.changes[..100]);
+    assert_eq!(
+        preview(&dense).unwrap().changes[..100],
+        whole.changes[..100]
+    );
     assert!(preview(&format!("one edit\n{old}")).is_none());
     assert!(preview(&("inserted\n".repeat(9_000) + &old)).is_none());
 }

@@ -205,7 +205,8 @@ impl<'a> Code<'a> {
         let mut drawn = folded.rows.iter().flatten().map(|cell| cell.at);
         let first = drawn.next().unwrap_or(0);
         let hits = paint.query.map_or(Vec::new(), |query| {
-            let starts = first.saturating_sub(query.text.len())..drawn.next_back().unwrap_or(first) + 1;
+            let starts =
+                first.saturating_sub(query.text.len())..drawn.next_back().unwrap_or(first) + 1;
             query.hits(self.text(pane.side, line), starts).collect()
         });
         let words = self.changed_words(pane.side);

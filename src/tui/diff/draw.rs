@@ -8,10 +8,10 @@ use ratatui::widgets::Widget;
 
 use super::code::{Code, Fit, Paint};
 use super::labels::{Labels, tail};
-use super::lines::{Text, mark, paragraphs, spread};
 use super::rows::{Kind, Layout, Line, Row};
 use super::{DiffView, LoadState, Placement, Side};
 use crate::text::{count, one_line};
+use crate::tui::lines::{Text, mark, paragraphs, spread};
 use crate::tui::theme::{Theme, glyph};
 
 /// From these widths on there is room for the file list, and for two versions of the code.

@@ -11,12 +11,12 @@ use super::cells::spelled;
 use super::code::BY_REVIEWER;
 use super::document::{Document, File, shown_path};
 use super::flags;
-use super::lines::{Text, fit, spread};
 use super::marks::{Note, NoteKind};
 use super::rows::{INDENT, NoteRow};
 use crate::git::read::{ChangedFile, Mode};
 use crate::review::Severity;
 use crate::text::count;
+use crate::tui::lines::{Text, fit, spread};
 use crate::tui::theme::{Theme, glyph};
 
 /// How far above a gap's end the enclosing function is looked for.
@@ -32,7 +32,12 @@ pub struct Labels<'a> {
 impl Labels<'_> {
     pub fn summary(&self) -> Text {
         let (files, theme) = (&self.document.files, self.theme);
-        let loaded = || files.iter().filter_map(File::content).filter(|l| !l.is_preview);
+        let loaded = || {
+            files
+                .iter()
+                .filter_map(File::content)
+                .filter(|l| !l.is_preview)
+        };
         let mut spans = vec![Span::styled(
             format!(" {} ", count(files.len(), "file")),
             theme.strong,

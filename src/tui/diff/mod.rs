@@ -7,7 +7,6 @@ mod document;
 mod draw;
 mod flags;
 mod labels;
-mod lines;
 mod loader;
 mod marks;
 mod navigate;

@@ -7,11 +7,11 @@ use ratatui::text::Line as Styled;
 
 use super::cells::spelled;
 use super::document::File;
-use super::lines::wrap;
 use super::marks::Note;
 use super::{Side, words};
 use crate::git::read::{ChangedFile, Content, Entry, Mode, Sizes, TextDiff};
 use crate::text::printable;
+use crate::tui::lines::wrap;
 
 const CONTEXT: usize = 3;
 /// How far notes and facts stand from the left edge.
