@@ -31,3 +31,19 @@ picture() {
 mkdir -p assets/screenshots
 trap 'terminal kill-server' EXIT
 terminal new-session -d -x 132 -y 34 env -u NO_COLOR COLORTERM=truecolor "$1" demo
+
+await 'csv-export.*2 3 3 4'
+picture dashboard
+
+await '3 ready'
+terminal send-keys / discount Enter
+await 'Accept discount codes'
+terminal send-keys d
+await 'lib/discount.sh  new'
+terminal send-keys '<' '<' '<'
+await 'Any prefix of a code'
+terminal send-keys '}' '}'
+await 'undiscounted'
+# Syntax colours and the end of any message follow by themselves, with no text to wait for.
+sleep 6
+picture diff

@@ -1,7 +1,6 @@
 //! The review step.
 
 use color_eyre::eyre::{OptionExt, Result};
-use globset::{Glob, GlobSetBuilder};
 
 use super::brief::findings_of;
 use super::call::Turn;
@@ -218,15 +217,7 @@ impl Runner {
     }
 
     fn protected_among(&self, files: &[FileStat]) -> Result<Vec<String>> {
-        let mut globs = GlobSetBuilder::new();
-        for pattern in &self.task().policy.rules.protected {
-            // A folder's name protects all that is in it.
-            let pattern = pattern.trim_matches('/');
-            globs
-                .add(Glob::new(pattern)?)
-                .add(Glob::new(&format!("{pattern}/**"))?);
-        }
-        let globs = globs.build()?;
+        let globs = crate::task::protected_paths(&self.task().policy.rules.protected)?;
         let paths = files
             .iter()
             .flat_map(|file| file.old_path.iter().chain([&file.path]));

@@ -3,6 +3,7 @@
 mod config;
 mod crashes;
 mod dashboard;
+mod demo;
 mod harness;
 mod intake;
 mod limits;

@@ -40,7 +40,7 @@ impl App {
         };
         let leave = match self.opened {
             true => (Action::Back, "back"),
-            false if width >= 110 => (Action::Quit, "quit (loops go on)"),
+            false if width >= 110 && self.banner.is_none() => (Action::Quit, "quit (loops go on)"),
             false => (Action::Quit, "quit"),
         };
         let right = hint_line(&named(vec![(Action::Help, "help"), leave]), theme);

@@ -12,6 +12,7 @@ use super::marks::{Marks, Note, Place};
 use super::rows::{Layout, Row, file_rows, note_rows};
 use super::{Side, flags};
 use crate::git::read::{ChangedFile, Entry, Mode, Text, TextDiff};
+use crate::task::protected_paths;
 
 /// The list at the start names at most this many files, to leave room for the first of them.
 const MOST_LISTED: usize = 6;
@@ -147,11 +148,12 @@ impl Document {
         if !self.is_listed {
             return;
         }
-        let is_protected = marks.protects();
+        // The config has checked the globs.
+        let protected = protected_paths(&marks.protected).unwrap_or_default();
         let mut had_notes = Vec::new();
         for file in &mut self.files {
             let mut sides = file.change.before().into_iter().chain(file.change.after());
-            file.protected = sides.any(|entry| is_protected(&entry.path));
+            file.protected = sides.any(|entry| protected.is_match(&entry.path));
             had_notes.push(!file.notes.is_empty());
             file.stale |= !file.notes.is_empty();
             file.notes.clear();

@@ -1,9 +1,5 @@
 //! What the dashboard lays over a diff.
 
-use std::path::Path;
-
-use globset::Glob;
-
 use super::Side;
 use crate::review::{Finding, FindingId, Severity};
 use crate::text::{one_line, truncate};
@@ -111,14 +107,5 @@ impl Marks {
             }
         });
         findings.chain(comments).collect()
-    }
-
-    pub(super) fn protects(&self) -> impl Fn(&Path) -> bool + use<> {
-        let globs = self
-            .protected
-            .iter()
-            .filter_map(|glob| Glob::new(glob).ok());
-        let globs: Vec<_> = globs.map(|glob| glob.compile_matcher()).collect();
-        move |path| globs.iter().any(|glob| glob.is_match(path))
     }
 }

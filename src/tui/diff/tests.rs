@@ -230,7 +230,7 @@ fn files_are_shown_for_what_they_are() {
     };
     let mut viewer = Viewer::of(before, after);
     viewer.view.set_marks(Marks {
-        protected: vec!["ci/**".into()],
+        protected: vec!["ci/".into()],
         ..Marks::default()
     });
     assert_snapshot!("kinds_80x24", viewer.screen(80, 24));
