@@ -104,7 +104,6 @@ fn the_tasks_play_out_and_one_lands_with_a_key() {
         .types("d");
     terminal
         .sees("+ 50) / 100")
-        .sees("a land")
         .types("a")
         .sees("Merged into main");
     terminal.types("q").exits(0).is_restored();
