@@ -293,6 +293,21 @@ impl Project {
             .to_owned()
     }
 
+    /// Runs a shell script in the checkout, as the user would, and gives its stdout.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        let output = self.command("sh").args(["-ec", script]).output().unwrap();
+        Ran::from(output).exits(0).out.trim_end().to_owned()
+    }
+
+    /// Installs a git hook.
+    pub fn hook(&self, name: &str, body: &str) {
+        self.put("hook", &format!("#!/bin/sh\n{body}\n"));
+        self.sh(&format!(
+            r#"d=$(git rev-parse --git-path hooks); mkdir -p "$d"; cp "$T/hook" "$d/{name}"; chmod +x "$d/{name}""#
+        ));
+    }
+
     pub fn loopdeck(&self, args: &[&str]) -> Ran {
         self.command(LOOPDECK).args(args).output().unwrap().into()
     }
