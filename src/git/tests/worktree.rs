@@ -188,6 +188,22 @@ fn removal_touches_nothing_else() {
 }
 
 #[test]
+fn a_copy_of_the_repository_leaves_the_originals_worktrees_alone() {
+    let p = Project::new();
+    let (_, agent) = p.task();
+    agent.sh("echo precious > work");
+    p.outside.sh("cp -R 'my project' copy");
+    let copy = Repo::discover(p.outside.0.join("copy")).unwrap();
+    assert!(copy.worktree(&agent.0).is_none());
+    assert_fails(
+        copy.add_worktree(&agent.0, None, &p.first),
+        "another repository",
+    );
+    copy.remove_worktree(&agent.0).unwrap();
+    assert_eq!(agent.sh("git status -s"), "?? work");
+}
+
+#[test]
 fn many_come_and_go_at_once() {
     let p = &Project::new();
     std::thread::scope(|scope| {

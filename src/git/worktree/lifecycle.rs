@@ -1,6 +1,7 @@
 //! Making, finding and removing worktrees.
 
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use color_eyre::eyre::{Result, WrapErr, bail, eyre};
@@ -36,22 +37,30 @@ impl Repo {
 
     /// The worktree at `path`, if it is whole and belongs to this repository.
     pub fn worktree(&self, path: &Path) -> Option<Worktree> {
-        let found = self.linked_at(path)?;
+        let found = self.linked_at(path).or_else(|| self.relinked(path))?;
         found.git_dir.join(BASELINE).exists().then_some(found)
     }
 
-    /// Removes the worktree at `path` with all its files, and no other worktree's entry.
+    /// Removes the worktree at `path` with all its files, and no other worktree's entry. One that
+    /// has lost its link to git may hold unsaved work, and is renamed to `<path>.kept-N` instead.
     pub fn remove_worktree(&self, path: &Path) -> Result<()> {
         let entries = self.entries_for(path);
         if entries.is_empty() && has_entries(path) {
             let path = path.display();
             bail!("{path} is not a worktree of this repository, so it was left as it is");
         }
+        let is_ours = !self.belongs_elsewhere(path);
+        let half_made = entries.iter().any(|entry| !entry.join(BASELINE).exists());
+        if is_ours && !half_made && self.worktree(path).is_none() {
+            set_aside(path)?;
+        }
         for entry in &entries {
             remove(&entry.join(BASELINE))?;
             remove(&entry.join("modules"))?;
         }
-        remove(path)?;
+        if is_ours {
+            remove(path)?;
+        }
         let _lock = self.lock_worktrees()?;
         entries.iter().try_for_each(|entry| {
             // Git skips an entry without this file, so the user's git never sees half of one.
@@ -61,18 +70,31 @@ impl Repo {
     }
 
     fn make_room(&self, path: &Path) -> Result<()> {
-        let entries = self.entries_for(path);
-        let half_made = entries.iter().any(|entry| !entry.join(BASELINE).exists());
-        if has_entries(path) && !half_made && self.worktree(path).is_none() {
-            let mut names = (1..).map(|n| path.with_added_extension(format!("kept-{n}")));
-            if let Some(aside) = names.find(|name| !name.exists()) {
-                fs::rename(path, aside)?;
-            }
+        if self.belongs_elsewhere(path) {
+            bail!("that is a worktree of another repository, of which this one may be a copy");
         }
-        if entries.is_empty() {
-            return Ok(());
+        if self.entries_for(path).is_empty() {
+            return set_aside(path);
         }
         self.remove_worktree(path)
+    }
+
+    /// A copy of a repository lists the original's worktrees as its own.
+    fn belongs_elsewhere(&self, path: &Path) -> bool {
+        let entries = resolved(&self.common_dir().join("worktrees"));
+        path.join(".git").is_file() && git_dir_of(path).is_some_and(|dir| !dir.starts_with(entries))
+    }
+
+    /// Mends the link of a worktree whose repository was moved, as `git worktree repair` would.
+    fn relinked(&self, path: &Path) -> Option<Worktree> {
+        let dot_git = path.join(".git");
+        if !dot_git.is_file() || git_dir_of(path).is_some() {
+            return None;
+        }
+        let entry = self.entries_for(path).pop()?;
+        let link = [b"gitdir: ", entry.as_os_str().as_bytes(), b"\n"].concat();
+        fs::write(dot_git, link).ok()?;
+        self.linked_at(path)
     }
 
     fn make_worktree(&self, path: &Path, branch: Option<&str>, commit: &str) -> Result<Worktree> {
@@ -122,6 +144,14 @@ impl Repo {
         let path = Some(resolved(path));
         let entries = self.worktree_entries();
         entries.filter(|entry| root_of(entry) == path).collect()
+    }
+}
+
+fn set_aside(folder: &Path) -> Result<()> {
+    let mut names = (1..).map(|n| folder.with_added_extension(format!("kept-{n}")));
+    match names.find(|name| !name.exists()) {
+        Some(aside) if has_entries(folder) => Ok(fs::rename(folder, aside)?),
+        _ => Ok(()),
     }
 }
 
