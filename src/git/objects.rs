@@ -148,6 +148,13 @@ impl Repo {
         }
     }
 
+    /// The commits that `to` has and `from` lacks.
+    pub fn commits(&self, from: &str, to: &str) -> Result<Vec<String>> {
+        let git = self.plumbing().arg("rev-list");
+        let ids = git.operands([&format!("{from}..{to}"), "--"]).line()?;
+        Ok(ids.lines().map(str::to_owned).collect())
+    }
+
     /// One line for each commit that `to` has and `from` lacks, newest first.
     pub fn log(&self, from: &str, to: &str) -> Result<String> {
         self.plumbing()

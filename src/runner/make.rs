@@ -20,9 +20,9 @@ struct Meeting {
 
 impl Runner {
     pub(super) fn make(&mut self, work: Work) -> Result<Flow> {
-        self.base_before_step = self.site.repo.branch_tip(&self.task().spec.base)?;
+        let base = self.site.repo.branch_tip(&self.task().spec.base)?;
         let meeting = matches!(work, Work::Resolve | Work::FixMerge)
-            .then(|| self.meet_base())
+            .then(|| self.meet_base(base.clone()))
             .transpose()?;
         let work = match &meeting {
             Some(meeting) if !meeting.merged.conflicts.is_empty() => Work::Resolve,
@@ -39,6 +39,7 @@ impl Runner {
                 ..runner.maker_brief(work, meeting.as_ref(), turn)?
             };
             let answer = runner.ask(turn, &brief, Access::Write, None)?;
+            runner.check_base(base.as_deref())?;
             let scan = runner.scan()?;
             match answer {
                 Ok(said) => runner.take_work(
@@ -54,11 +55,9 @@ impl Runner {
         })
     }
 
-    fn meet_base(&self) -> Result<Meeting> {
+    fn meet_base(&self, base: Option<String>) -> Result<Meeting> {
         let head = self.head()?;
-        let base = self
-            .base_before_step
-            .clone()
+        let base = base
             .ok_or_else(|| eyre!("the base branch {} no longer exists", self.task().spec.base))?;
         Ok(Meeting {
             merged: self.site.repo.merge(&head.fork, &base, &head.id)?,

@@ -54,8 +54,6 @@ struct Runner {
     /// What the open step's agent used, kept here so that no later error loses it.
     usage: Option<Usage>,
     conventions: Option<Vec<prompt::FileBrief>>,
-    /// The base's tip when the last maker started.
-    base_before_step: Option<String>,
     notifiers: Vec<JoinHandle<()>>,
 }
 
@@ -83,7 +81,6 @@ impl Runner {
             cancel,
             usage: None,
             conventions: None,
-            base_before_step: None,
             notifiers: Vec::new(),
         };
         if let Err(error) = runner.work() {

@@ -166,23 +166,42 @@ impl Runner {
         let Some(tip) = repo.branch_tip(&task.spec.base)? else {
             return Ok(None);
         };
-        if tip == *theirs
-            && self
-                .base_before_step
-                .as_ref()
-                .is_some_and(|before| *before != tip)
-        {
-            let text = format!(
-                "{} moved to {} while the agent worked, and so did the worktree: check that the agent did not move it",
-                task.spec.base,
-                short(&tip)
-            );
-            self.notice(text, true)?;
+        let Some(shared) = repo.merge_base(theirs, &tip)?.filter(|c| *c != head.fork) else {
             return Ok(None);
+        };
+        // Work that an agent put on the base itself must stay in the reviewer's diff.
+        let is_others =
+            repo.is_ancestor(&head.fork, &shared)? && !self.holds_work(&head.fork, &shared)?;
+        Ok(is_others.then_some(shared))
+    }
+
+    /// Raises a caution if this task's work has reached the base since it was at `before`.
+    pub(super) fn check_base(&mut self, before: Option<&str>) -> Result<()> {
+        let base = &self.task().spec.base;
+        let (Some(before), Some(tip)) = (before, self.site.repo.branch_tip(base)?) else {
+            return Ok(());
+        };
+        if tip == before || !self.holds_work(before, &tip)? {
+            return Ok(());
         }
-        match repo.merge_base(theirs, &tip)? {
-            Some(shared) if repo.is_ancestor(&head.fork, &shared)? => Ok(Some(shared)),
-            _ => Ok(None),
-        }
+        let text = format!(
+            "{base} moved from {} to {} while the agent worked, and holds unapproved commits of this task: see `git reflog {base}`",
+            short(before),
+            short(&tip)
+        );
+        self.notice(text, true)
+    }
+
+    /// Whether a commit of this task, or one made in its worktree, lies in `from..to`.
+    fn holds_work(&self, from: &str, to: &str) -> Result<bool> {
+        let task = self.task();
+        let rounds = task.rounds.iter().map(|round| &round.commit);
+        let ours = rounds
+            .chain(&task.head)
+            .filter(|commit| commit.id != commit.fork);
+        let mut work = self.worktree()?.commits_made()?;
+        work.extend(ours.map(|commit| commit.id.clone()));
+        let between = self.site.repo.commits(from, to)?;
+        Ok(between.iter().any(|commit| work.contains(commit)))
     }
 }

@@ -330,7 +330,7 @@ fn discarding_and_cleaning_keep_the_work_and_touch_nothing_of_the_users() {
     assert!(!worktree.exists());
 
     let cleaned = project.loopdeck(&["clean"]).exits(0);
-    assert!((cleaned.out + &cleaned.err).contains("iB"));
+    assert!((cleaned.out + &cleaned.err).contains(" kB"));
     project.sh("git reflog expire --expire=now --all; git -c gc.worktreePruneExpire=never gc -q --prune=now");
     project.git(&["cat-file", "-e", &head]);
     let saved = said.split(['`', ' ']).find(|word| word.contains("/saved-"));

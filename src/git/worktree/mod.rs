@@ -45,6 +45,25 @@ impl Worktree {
         self.git().args(["rev-parse", "--verify", "HEAD"]).line()
     }
 
+    /// The commits that someone made with git in this worktree, as far as its reflog tells.
+    pub fn commits_made(&self) -> Result<HashSet<String>> {
+        let git = self
+            .git()
+            .args(["log", "--walk-reflogs", "--no-show-signature"]);
+        // Fails on a branch without commits, where there is nothing to tell.
+        let said = git.args(["--format=%H %gs", "HEAD", "--"]).output()?.stdout;
+        let said = String::from_utf8_lossy(&said);
+        let entries = said.lines().filter_map(|line| line.split_once(' '));
+        let made = entries.filter(|(_, what)| {
+            let (action, result) = what.split_once(": ").unwrap_or((what, ""));
+            let makers = ["commit", "cherry-pick", "revert", "am"];
+            makers.iter().any(|maker| action.starts_with(maker))
+                || action.ends_with("(pick)")
+                || result.starts_with("Merge made")
+        });
+        Ok(made.map(|(id, _)| id.to_owned()).collect())
+    }
+
     /// Names its folders, so that git cannot wander off to a repository further up.
     fn git(&self) -> Git {
         Git::at(&self.path)
