@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use pulldown_cmark::{Event, Options, Parser, Tag};
 
-use crate::text::one_line;
+use crate::text::{one_line, without_controls};
 
 /// Bullets that word processors and chat programs write, and Markdown does not know.
 const OTHER_BULLETS: [char; 10] = ['•', '◦', '▪', '‣', '·', '●', '○', '–', '—', '⁃'];
@@ -32,7 +32,7 @@ pub struct Outline {
 
 impl Outline {
     pub fn read(document: &str) -> Self {
-        let document = document.replace("\r\n", "\n");
+        let document = without_controls(&document.replace("\r\n", "\n"));
         let (front, body) = split_front_matter(document.trim_start_matches('\u{feff}'));
         let text = without_comments(body).trim().to_owned();
         let lines = classify(&text);

@@ -67,7 +67,15 @@ pub fn check(text: &str, fields: Fields) -> Checked {
         Err(error) => {
             let offset = error.span().map_or(0, |span| span.start);
             let line = text.lines().nth(checker.line(offset) - 1).unwrap_or("");
-            let message = format!("not valid TOML ({}): {}", error.message(), shown(line));
+            // Pasted from a web page or a word processor, these look right and are not.
+            let why = if line.contains('\u{a0}') {
+                "a no-break space; type a plain one"
+            } else if line.contains(['“', '”', '‘', '’']) && !line.contains(['"', '\'']) {
+                "curly quotes; type straight ones"
+            } else {
+                error.message()
+            };
+            let message = format!("not valid TOML ({why}): {}", shown(line));
             checker.report(offset, message);
         }
     }

@@ -31,6 +31,7 @@ fn however_it_is_typed_the_task_is_the_same() {
         format!("---\nname: Feature\nlabels: ''\n---\n<!-- Fill in\n- [ ] hint -->\n{CLEAN}"),
         CLEAN.replace("# Add retry", "Add retry\n========="),
         CLEAN.replace("# Add retry", "**Add retry**"),
+        CLEAN.replace("# Add retry", "\x1b[1m# Add retry\x1b[0m"),
         CLEAN.replace("# Add retry", "---\ntitle: \"Add retry\"\n---"),
         CLEAN.replace(
             "- Logs each try",

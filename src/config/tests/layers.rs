@@ -115,6 +115,11 @@ fn each_mistake_is_told_with_its_file_line_and_remedy() {
         ("base = 'a'\nBase = 'b'", "1: `base` is set twice"),
         ("\n\nagent = claude", "3: not valid TOML"),
         (
+            "agent =\u{a0}'claude'",
+            "1: not valid TOML (a no-break space",
+        ),
+        ("agent = “claude”", "1: not valid TOML (curly quotes"),
+        (
             "\npreset = 'repare'",
             "2: unknown preset \"repare\"; did you mean \"repair\"?",
         ),
