@@ -8,6 +8,7 @@ use super::Exit;
 use super::output::{self, BAD, BOLD, GOOD, WARNING, plain, say};
 use crate::deck::{Deck, Verdict};
 use crate::text::count;
+use crate::tui;
 
 pub fn init(deck: &Deck) -> Result<()> {
     let path = deck.init()?;
@@ -28,7 +29,7 @@ pub fn init(deck: &Deck) -> Result<()> {
 }
 
 pub fn doctor(deck: &Deck, json: bool, out: &mut impl Write) -> Result<Exit> {
-    let checks = deck.doctor();
+    let checks = deck.doctor(tui::settings_problems(deck.checkout()));
     if json {
         output::json(out, &checks)?;
     } else {

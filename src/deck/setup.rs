@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::Deck;
 use super::triggers::{Next, next_run};
 use crate::agent::{self, Login};
-use crate::config::{self, Config, Trigger, Ui};
+use crate::config::{self, Config, Trigger};
 use crate::runner::check_prompts;
 use crate::task::{AgentKind, AgentSpec, PlanMode, Policy, Role, Strategy};
 use crate::{forge, git};
@@ -71,8 +71,9 @@ impl Deck {
     }
 
     /// Asks git, gh and the four known agents about themselves. It calls no model, and runs no
-    /// gate, setup, trigger or command agent.
-    pub fn doctor(&self) -> Vec<Check> {
+    /// gate, setup, trigger or command agent. Only the dashboard can judge its own settings, so
+    /// their problems are handed in.
+    pub fn doctor(&self, ui_problems: Vec<String>) -> Vec<Check> {
         let mut checks = vec![
             Check::of(
                 "git",
@@ -104,9 +105,8 @@ impl Deck {
             files.join(", then ")
         };
         checks.push(Check::new("config", Verdict::Ok, files));
-        let (_, problems) = Ui::load(self.checkout());
         checks.extend(
-            problems
+            ui_problems
                 .into_iter()
                 .map(|problem| Check::new("config", Verdict::Warning, problem)),
         );

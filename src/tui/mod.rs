@@ -31,3 +31,8 @@ pub fn run(deck: Deck, banner: Option<String>) -> Result<()> {
         .build()?;
     runtime.block_on(session::run(deck, banner))
 }
+
+/// What is wrong with the configured theme, keys and other settings of the dashboard.
+pub fn settings_problems(checkout: &std::path::Path) -> Vec<String> {
+    settings::Settings::load(checkout, None).problems
+}

@@ -180,7 +180,7 @@ fn doctor_reports_each_part_and_runs_none_of_the_work() {
     let project = Project::new();
     install_claude(&project, true);
     project.config(
-        "roles.review.agent = 'claude'\nlimits.task_usd = 5\nui.bell = 1\nworktree.setup = ['touch \"$T/ran\"']\n\
+        "roles.review.agent = 'claude'\nlimits.task_usd = 5\nui.theme = 'plaid'\nworktree.setup = ['touch \"$T/ran\"']\n\
          gate.commands = ['touch \"$T/ran\"', 'CI=1 tox -q']\n\
          [[triggers]]\nname = 'nightly'\nschedule = '@daily'\ncommand = 'touch \"$T/ran\"'",
     );
