@@ -124,6 +124,18 @@ fn the_agents_answer_what_the_user_does() {
     ]);
     assert_eq!(demo.outcome("gifts"), json!([[1, 0], "clean"]));
 
+    does(&[
+        "add",
+        "Print labels",
+        "--id",
+        "labels",
+        "--preset",
+        "routed",
+    ]);
+    assert_eq!(demo.outcome("labels")[0], json!([]), "it waits with a plan");
+    does(&["approve", "labels"]);
+    assert_eq!(demo.outcome("labels"), json!([[1, 0], "clean"]));
+
     demo.outcome("round-tax");
     does(&["reject", "round-tax", "--reason", "name the 50"]);
     assert_eq!(demo.outcome("round-tax"), json!([[0, 0], "clean"]));
