@@ -36,6 +36,8 @@ await 'csv-export.*2 3 3 4'
 picture dashboard
 
 await '3 ready'
+terminal send-keys T
+await 'theme = "dark"'
 terminal send-keys / discount Enter
 await 'Accept discount codes'
 terminal send-keys d
