@@ -34,6 +34,17 @@ struct Checked {
 impl Deck {
     pub fn add(&self, new: &NewTasks) -> Result<Added> {
         git::check_version()?;
+        // Before any check: the branch may have merged since, or the issue gone.
+        if let Some(id) = new
+            .key
+            .as_ref()
+            .and_then(|key| self.site.store.task_with_key(key))
+        {
+            return Ok(Added {
+                ids: vec![id],
+                notes: Vec::new(),
+            });
+        }
         let (mut drafts, source, from_strangers) = self.drafts(&new.origin)?;
         new.apply_to(&mut drafts)?;
         let mut added = Added::default();

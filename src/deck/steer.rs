@@ -186,7 +186,13 @@ impl Deck {
         journal.transact(|task| {
             allowed(task.check_steerable())?;
             if let Some(head) = &task.head {
-                self.site.repo.pin(&ref_for(id, "discarded"), &head.id)?;
+                // A failure to save is reported, and the worktree kept, when it is cleared away.
+                let saved = self.site.save_worktree(task).unwrap_or_default();
+                let saved = saved.and_then(|name| self.site.repo.resolve(&name).ok()?);
+                self.site.repo.pin(
+                    &ref_for(id, "discarded"),
+                    saved.as_ref().unwrap_or(&head.id),
+                )?;
             }
             Ok(vec![Event::Stopped {
                 status: Status::Discarded,

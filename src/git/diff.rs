@@ -6,7 +6,7 @@ use std::ops::Range;
 use color_eyre::eyre::Result;
 
 use super::Repo;
-use super::command::{Git, text};
+use super::command::{Git, records, text};
 use crate::review::Changes;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -50,6 +50,16 @@ impl Repo {
             }
         }
         Ok(changes)
+    }
+
+    /// The files of `from` that `to` changes or lacks.
+    pub fn altered(&self, from: &str, to: &str) -> Result<Vec<String>> {
+        let git = self
+            .plumbing()
+            .args(["diff-tree", "-r", "-z", "--name-only", "--diff-filter=a"]);
+        Ok(records(&git.operands([from, to, "--"]).run()?)
+            .map(text)
+            .collect())
     }
 
     /// The files to which `to` adds conflict markers.

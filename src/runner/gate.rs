@@ -7,12 +7,15 @@ use color_eyre::eyre::{OptionExt, Result};
 
 use super::site::BASE_GATES;
 use super::{Flow, Runner, failed, slots};
+use crate::git::Author;
 use crate::process::{Exit, Log};
 use crate::store::write_atomically;
-use crate::task::{GateResult, Outcome, Reason, StepKind, short};
+use crate::task::{Commit, Event, GateResult, Outcome, Reason, StepKind, ref_for, short};
+use crate::text::truncate;
 
 impl Runner {
     pub(super) fn gate(&mut self) -> Result<Flow> {
+        self.take_in_mended_base()?;
         let mut log = self.begin(StepKind::Gate, None)?;
         let commands = self.task().policy.gate.commands.clone();
         if commands.is_empty() {
@@ -21,8 +24,55 @@ impl Runner {
         }
         let result = self.run_gate(&commands, self.worktree()?.path(), &mut log)?;
         drop(log);
-        self.tidy("files that changed during the gate were set aside")?;
+        let scan = self.scan()?;
+        if self.tidy_from(&scan, "files that changed during the gate were set aside")?
+            && result.is_some_and(|result| result != GateResult::Failed)
+        {
+            self.warn_of_altered_files(&scan.tree)?;
+        }
         self.end(result.map_or(Outcome::Cancelled, Outcome::Gated))
+    }
+
+    /// A gate that mends what it then tests has not tested the commit.
+    fn warn_of_altered_files(&mut self, tree: &str) -> Result<()> {
+        let (repo, head) = (&self.site.repo, self.head()?);
+        let altered = repo.altered(&head.id, tree)?;
+        if altered.is_empty() {
+            return Ok(());
+        }
+        let files = truncate(&altered.join(", "), 200);
+        self.caution(
+            head.id,
+            format!("the gate passed after changing {files}, and those changes will not land"),
+        )
+    }
+
+    /// After a stop at a red base, the user has most likely mended that base.
+    fn take_in_mended_base(&mut self) -> Result<()> {
+        let (repo, task, head) = (self.site.repo.clone(), self.task(), self.head()?);
+        if task.course.base_gate != Some((head.fork.clone(), false)) {
+            return Ok(());
+        }
+        let Some(tip) = repo
+            .branch_tip(&task.spec.base)?
+            .filter(|tip| *tip != head.fork)
+        else {
+            return Ok(());
+        };
+        let merged = repo.merge(&head.fork, &tip, &head.id)?;
+        if !merged.conflicts.is_empty() {
+            return Ok(());
+        }
+        let text = format!("Merge {}", task.spec.base);
+        let id = repo.commit_tree(&merged.tree, &[&head.id, &tip], &text, Author::Loopdeck)?;
+        repo.pin(&ref_for(task.id(), &format!("merge-{}", short(&id))), &id)?;
+        self.journal.append([Event::Rebased(Commit {
+            id,
+            tree: merged.tree,
+            fork: tip,
+        })])?;
+        self.restore_head()?;
+        self.journal.append([Event::Restored])
     }
 
     /// `None` when cancelled. A time-out is a red gate.

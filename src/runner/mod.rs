@@ -5,6 +5,7 @@ mod call;
 mod dispatch;
 mod gate;
 mod land;
+mod left_out;
 mod make;
 mod message;
 mod notify;
@@ -222,6 +223,11 @@ impl Runner {
 
     fn notice(&mut self, text: String, caution: bool) -> Result<()> {
         self.journal.append([Event::Noticed { text, caution }])
+    }
+
+    /// Something that a person should know before `commit` lands.
+    fn caution(&mut self, commit: String, text: String) -> Result<()> {
+        self.journal.append([Event::Cautioned { commit, text }])
     }
 
     /// What agents, gates and setup find in their environment.

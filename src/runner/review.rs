@@ -65,6 +65,16 @@ impl Runner {
             Ok(report) => report,
             Err(outcome) => return Ok(outcome),
         };
+        if report.verdict == review::Verdict::Approve {
+            let left_out = self.left_out(&diff.files)?;
+            if !left_out.is_empty() {
+                let commit = repair
+                    .as_ref()
+                    .map_or(self.head()?.id, |repair| repair.commit.id.clone());
+                let files = crate::text::truncate(&left_out.join(", "), 200);
+                self.caution(commit, format!("an agent wrote files that are ignored or kept out of commits, and will not land: {files}"))?;
+            }
+        }
         let review = self.track(report)?;
         let path = self
             .site

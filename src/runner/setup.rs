@@ -15,6 +15,8 @@ use crate::task::{
 };
 use crate::text::{one_line, truncate};
 
+const MAX_LISTED_FILES: usize = 1000;
+
 /// The command that stopped a list of them, and how it ended.
 pub(super) struct Stopper {
     pub command: String,
@@ -112,7 +114,13 @@ impl Runner {
             if let Some(stopper) = self.run_setup(&path, log)? {
                 return Ok(stopper.into_outcome(log));
             }
-            keep_out.extend(worktree.untracked()?);
+            // File by file where that is practical, so that a maker's work in a new folder is committed.
+            let made = worktree.untracked_files()?;
+            keep_out.extend(if made.len() <= MAX_LISTED_FILES {
+                made
+            } else {
+                worktree.untracked()?
+            });
             keep_out.sort();
             keep_out.dedup();
             self.set_aside(

@@ -89,6 +89,16 @@ impl Site {
         Ok(Some(name))
     }
 
+    pub fn save_worktree(&self, task: &Task) -> Result<Option<String>> {
+        match self.worktree_of(task) {
+            // Before setup has finished, the files there may be copied secrets, and none is work.
+            Some(worktree) if task.files != crate::task::Files::Missing => {
+                self.save(task, &worktree.scan(&task.keep_out)?)
+            }
+            _ => Ok(None),
+        }
+    }
+
     /// Removes a task's worktree and branch and frees its ports. All its work stays pinned.
     pub fn clear_away(&self, task: &Task) -> Result<Vec<Event>> {
         let (Some(workspace), Some(head)) = (&task.workspace, &task.head) else {
@@ -102,12 +112,7 @@ impl Site {
                 caution: false,
             });
         };
-        // Before setup has finished, the files there may be copied secrets, and none is work.
-        if let Some(worktree) = self
-            .worktree_of(task)
-            .filter(|_| task.files != crate::task::Files::Missing)
-            && let Some(name) = self.save(task, &worktree.scan(&task.keep_out)?)?
-        {
+        if let Some(name) = self.save_worktree(task)? {
             kept(
                 "the worktree held edits that were saved before it was removed",
                 &name,

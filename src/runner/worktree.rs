@@ -100,11 +100,14 @@ impl Runner {
 
     /// Sets any change aside and restores the head. Returns whether there was one.
     pub(super) fn tidy(&mut self, what: &str) -> Result<bool> {
-        let scan = self.scan()?;
-        if self.is_at_head(&scan)? {
+        self.tidy_from(&self.scan()?, what)
+    }
+
+    pub(super) fn tidy_from(&mut self, scan: &Scan, what: &str) -> Result<bool> {
+        if self.is_at_head(scan)? {
             return Ok(false);
         }
-        let saved = self.save(&scan, what)?;
+        let saved = self.save(scan, what)?;
         self.restore_head()?;
         Ok(saved)
     }

@@ -56,7 +56,7 @@ impl Task {
                 Some(Point {
                     round: round.number,
                     tally: round.tally.as_ref()?,
-                    clean: round.is_clean(),
+                    clean: round.is_clean() && round.number == self.last_round_number(),
                 })
             })
             .collect()
@@ -140,24 +140,41 @@ impl Task {
             }
             _ => {}
         }
-        if let Some(reviewed) = &round.reviewed {
-            if !reviewed.protected.is_empty() {
-                cautions.push(format!(
-                    "a protected path changed: {}",
-                    reviewed.protected.join(", ")
-                ));
-            }
-            if reviewed.tampered {
-                cautions.push("the reviewer made edits, which were set aside".to_owned());
-            }
+        let protected = round
+            .reviewed
+            .as_ref()
+            .map_or(&[][..], |reviewed| &reviewed.protected);
+        if !protected.is_empty() {
+            cautions.push(format!(
+                "a protected path changed: {}",
+                protected.join(", ")
+            ));
         }
-        if let Some(repair) = round.repair() {
-            let files: Vec<&str> = repair.lines.keys().map(String::as_str).collect();
-            cautions.push(format!("the reviewer made edits to {}", files.join(", ")));
+        let so_far = || self.rounds.iter().take(round.number as usize);
+        if so_far()
+            .filter_map(|round| round.reviewed.as_ref())
+            .any(|reviewed| reviewed.tampered)
+        {
+            cautions.push("the reviewer made edits, which were set aside".to_owned());
         }
+        let repaired: BTreeSet<&str> = so_far()
+            .flat_map(|round| &round.repaired)
+            .map(String::as_str)
+            .collect();
+        if !repaired.is_empty() {
+            cautions.push(format!(
+                "the reviewer made edits to {}",
+                Vec::from_iter(repaired).join(", ")
+            ));
+        }
+        let of_commit = self
+            .commit_cautions
+            .iter()
+            .filter(|(commit, _)| *commit == round.commit.id);
+        cautions.extend(of_commit.map(|(_, text)| text.clone()));
         for id in self.unconfirmed(round) {
             cautions.push(format!(
-                "{id} is unconfirmed: it went away although its file did not change"
+                "{id} is unconfirmed: it stopped blocking although its file did not change"
             ));
         }
         for id in self.absorbed(round) {
@@ -173,14 +190,33 @@ impl Task {
     /// Findings that, up to `last`, vanished unfixed and were not reported again.
     pub fn unconfirmed(&self, last: &Round) -> BTreeSet<FindingId> {
         let mut ids = BTreeSet::new();
-        for round in self.rounds.iter().take(last.number as usize) {
-            if let (Some(review), Some(tally)) = (round.review(), &round.tally) {
-                for found in &review.findings {
-                    ids.remove(&found.id);
-                }
-                ids.extend(&tally.unconfirmed);
+        for tally in self
+            .rounds
+            .iter()
+            .take(last.number as usize)
+            .filter_map(|round| round.tally.as_ref())
+        {
+            for id in &tally.open {
+                ids.remove(id);
             }
+            ids.extend(&tally.unconfirmed);
         }
+        // Asking again until a reviewer overlooks a blocker does not mend it.
+        let same_code = self
+            .superseded
+            .iter()
+            .filter(|old| old.commit.tree == last.commit.tree);
+        ids.extend(
+            same_code
+                .filter_map(|old| old.tally.as_ref())
+                .flat_map(|tally| &tally.open),
+        );
+        let is_open = |id: &FindingId| {
+            last.tally
+                .as_ref()
+                .is_none_or(|tally| tally.open.contains(id))
+        };
+        ids.retain(|id| !is_open(id) && !self.dismissals.findings.contains_key(id));
         ids
     }
 

@@ -48,6 +48,8 @@ pub enum Event {
     },
     /// Someone changed the worktree between steps, and the runner committed that.
     Edited(Commit),
+    /// The last round's commit was merged with a later base. The worktree has yet to follow.
+    Rebased(Commit),
     /// The worktree holds the task's head again.
     Restored,
     WorktreeGone,
@@ -56,6 +58,11 @@ pub enum Event {
     Noticed {
         text: String,
         caution: bool,
+    },
+    /// A caution that holds for one commit only.
+    Cautioned {
+        commit: String,
+        text: String,
     },
     /// The runner, if there was one, has finished with the task.
     Stopped {

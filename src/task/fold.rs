@@ -101,6 +101,7 @@ impl Task {
             rejected_at: None,
             note: None,
             notices: Vec::new(),
+            commit_cautions: Default::default(),
             lessons: Vec::new(),
             usage: Usage::default(),
             approval: None,
@@ -136,6 +137,13 @@ impl Task {
             Event::StepStarted { kind, agent } => self.start_step(kind, agent, at),
             Event::StepEnded { outcome, usage } => self.end_step(outcome, usage, at)?,
             Event::Edited(commit) => self.take_edit(commit)?,
+            Event::Rebased(commit) => {
+                self.set_files(Files::Stale);
+                self.amend_round(commit)?;
+            }
+            Event::Cautioned { commit, text } => {
+                self.commit_cautions.insert((commit, text));
+            }
             Event::Restored => self.set_files(Files::Current),
             Event::WorktreeGone => (self.files, self.set_up) = (Files::Missing, false),
             Event::Rechecked => {

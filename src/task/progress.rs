@@ -30,6 +30,7 @@ impl Task {
             fixes: Vec::new(),
             gate: None,
             reviewed: None,
+            repaired: Vec::new(),
             blocking: Vec::new(),
             tally: None,
         });
@@ -37,7 +38,7 @@ impl Task {
     }
 
     /// A new commit for the last round, which must be gated anew.
-    fn amend_round(&mut self, commit: Commit) -> Result<(), Inconsistent> {
+    pub(super) fn amend_round(&mut self, commit: Commit) -> Result<(), Inconsistent> {
         self.head = Some(commit.clone());
         let round = self.last_round_mut()?;
         round.commit = commit;
@@ -219,6 +220,12 @@ impl Task {
                 }
                 let blocking = self.policy.rules.blocking.clone();
                 let round = self.last_round_mut()?;
+                round.repaired.extend(
+                    reviewed
+                        .repair
+                        .iter()
+                        .flat_map(|repair| repair.lines.keys().cloned()),
+                );
                 round.reviewed = Some(*reviewed);
                 round.blocking = blocking;
             }

@@ -6,7 +6,7 @@ use globset::{Error, Glob, GlobSet};
 pub fn protected_paths(patterns: &[String]) -> Result<GlobSet, Error> {
     let mut globs = GlobSet::builder();
     for pattern in patterns {
-        let pattern = pattern.trim_matches('/');
+        let pattern = pattern.trim_start_matches("./").trim_matches('/');
         globs
             .add(Glob::new(pattern)?)
             .add(Glob::new(&format!("{pattern}/**"))?);

@@ -1,6 +1,6 @@
 //! A task as folded from its journal.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -46,6 +46,8 @@ pub struct Task {
     /// What the human told the agents when resuming or re-running.
     pub note: Option<String>,
     pub notices: Vec<Notice>,
+    /// Each with the commit that it holds for.
+    pub commit_cautions: BTreeSet<(String, String)>,
     pub lessons: Vec<Lesson>,
     /// The sum of what agents reported.
     pub usage: Usage,
@@ -149,6 +151,8 @@ pub struct Round {
     pub fixes: Vec<FixNote>,
     pub gate: Option<Gate>,
     pub reviewed: Option<Reviewed>,
+    /// The files in its commit that a reviewer edited, also in attempts that were re-run.
+    pub repaired: Vec<String>,
     /// The severities that blocked when it was reviewed.
     pub blocking: Vec<Severity>,
     /// The counts under today's dismissals; present when it has been reviewed.

@@ -408,3 +408,39 @@ proptest! {
         prop_assert_eq!(format!("{refolded:?}"), format!("{:?}", play.task));
     }
 }
+
+#[test]
+fn a_blocker_that_a_second_review_of_the_same_code_drops_is_unconfirmed() {
+    let mut play = started(|rules| (rules.max_rounds, rules.auto_merge) = (1, true));
+    play.round(&[A]).stop();
+    play.push(rerun(1, RerunFrom::Review, false)).launch();
+    assert_eq!(play.review(&[]).stop(), Status::Ready);
+    assert!(play.task.cautions()[0].starts_with("F1 is unconfirmed"));
+    assert!(!play.task.may_auto_merge());
+}
+
+#[test]
+fn a_reviewers_edits_stay_a_caution_in_later_rounds_and_re_runs() {
+    let mut play = started(|_| {});
+    play.make("one", Vec::new())
+        .step(Outcome::Gated(GateResult::Passed));
+    let lines = [("a.rs".to_owned(), Vec::new())].into();
+    let repair = Repair {
+        before: commit("one").id,
+        commit: commit("two"),
+        lines,
+        large: false,
+    };
+    let reviewed = Reviewed {
+        repair: Some(repair),
+        ..play.reviewed(vec![finding(A)])
+    };
+    play.step(Outcome::Reviewed(Box::new(reviewed)))
+        .step(Outcome::Gated(GateResult::Passed));
+    play.round(&[]).stop();
+    assert_eq!(play.task.cautions(), ["the reviewer made edits to a.rs"]);
+    play.push(rerun(1, RerunFrom::Review, false))
+        .launch()
+        .review(&[]);
+    assert_eq!(play.task.cautions()[0], "the reviewer made edits to a.rs");
+}

@@ -415,3 +415,43 @@ fn notify_is_told_of_thrash_and_of_the_stop() {
         "{notified}"
     );
 }
+
+#[test]
+fn work_that_the_gate_saw_but_would_not_land_is_a_caution() {
+    let project = Project::new();
+    project.commit(".gitignore", "lib/\n*.log\n");
+    project.config("[loop]\nauto_merge = true\n[worktree]\nsetup = ['mkdir migrations; touch migrations/.stamp deps.lock']");
+    project.script(
+        "implement",
+        "mkdir lib; touch lib/new.sh run.sh debug.log migrations/1.sql; echo new > deps.lock",
+    );
+    let caution = project.run("hidden", "ready")["cautions"].to_string();
+    assert!(
+        caution.ends_with("will not land: deps.lock, lib/new.sh\"]"),
+        "{caution}"
+    );
+    assert!(project.ok(&["diff", "hidden"]).contains("migrations/1.sql"));
+
+    project.config(
+        "[loop]\nauto_merge = true\n[gate]\ncommands = ['echo formatted > work.txt; touch report']",
+    );
+    project.script("implement", "echo ugly > work.txt");
+    assert!(
+        project.run("mended", "ready")["cautions"][0]
+            .as_str()
+            .unwrap()
+            .contains("after changing work.txt,")
+    );
+}
+
+#[test]
+fn mending_a_red_base_frees_the_task() {
+    let project = Project::new();
+    project.config("[gate]\ncommands = ['test -e mended']");
+    project.run("t", "attention base-gate");
+    project.commit("mended", "");
+    project.ok(&["resume", "t"]);
+    assert_eq!(counts(&project.settles("t", "ready")), json!([0]));
+    assert_eq!(project.calls("t"), "implement review");
+    assert!(!project.ok(&["diff", "t"]).contains("mended"));
+}

@@ -71,6 +71,22 @@ impl Worktree {
         others(self.git_on(&index), &self.path, &collapsed)
     }
 
+    /// The same, file by file.
+    pub fn untracked_files(&self) -> Result<Vec<PathBuf>> {
+        let index = self.private_index()?;
+        others(self.git_on(&index), &self.path, &[])
+    }
+
+    /// Ignored files. A folder that is ignored whole stands for those in it.
+    pub fn ignored(&self) -> Result<Vec<PathBuf>> {
+        let index = self.private_index()?;
+        others(
+            self.git_on(&index),
+            &self.path,
+            &["--ignored", "--directory"],
+        )
+    }
+
     fn update_index(&self, index: &Path, how: &[&str], paths: &[PathBuf]) -> Result<()> {
         if paths.is_empty() {
             return Ok(());
