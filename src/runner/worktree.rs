@@ -43,8 +43,19 @@ impl Runner {
             return Ok(());
         }
         if self.site.worktree_of(self.task()).is_none() {
-            let text =
+            let mut text =
                 "the worktree was gone, and is made again from the task's last commit".to_owned();
+            if let Some(left) = self
+                .task()
+                .workspace
+                .as_ref()
+                .filter(|place| place.path.exists())
+            {
+                text += &format!(
+                    "; any files left in it move to {}.kept-N",
+                    left.path.display()
+                );
+            }
             return self.journal.append([
                 Event::WorktreeGone,
                 Event::Noticed {

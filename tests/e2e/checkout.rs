@@ -117,6 +117,16 @@ fn undo_is_refused_over_edits_after_a_push_and_once_the_base_has_moved_on() {
 }
 
 #[test]
+fn a_submodule_of_the_users_keeps_its_edits() {
+    let project = ready();
+    project.sh("git clone -q . ../library; git -c protocol.file.allow=always submodule -q add ../library lib
+                git commit -qm lib; git config submodule.recurse true; echo mine >> lib/other.txt");
+    project.ok(&["approve", "t"]);
+    project.ok(&["undo", "t"]);
+    assert_eq!(project.read("lib/other.txt"), "other\nmine\n");
+}
+
+#[test]
 fn git_variables_of_the_caller_reach_neither_git_nor_the_agent() {
     let project = Project::new();
     project.script(

@@ -58,9 +58,7 @@ fn a_worktree_switched_to_the_base_never_becomes_a_clean_empty_change() {
     in_worktree(&project, "git switch -q --detach main");
     project.loopdeck(&["approve", "t"]).exits(1);
     project.ok(&["resume", "t"]);
-    project.loopdeck(&["wait", "t"]);
-    let is_ready = project.state("t") == "ready";
-    assert!(!is_ready || project.ok(&["diff", "t"]).contains("+t implement 1"));
+    project.settles("t", "attention no-change");
     assert!(kept_history(&project).contains("+t implement 1"));
 }
 
@@ -69,7 +67,6 @@ fn a_deleted_worktree_is_made_again() {
     for deletion in [
         r#"rm -r "$PWD""#,
         r#"git worktree remove .; cd "$T/shop"; git branch -qD loopdeck/t; git gc -q --prune=now"#,
-        "rm .git",
     ] {
         let project = Project::new();
         project.run("t", "ready");
@@ -79,6 +76,20 @@ fn a_deleted_worktree_is_made_again() {
         assert_eq!(project.read("work.txt"), "t implement 1\n", "{deletion}");
         assert_eq!(project.git(&["worktree", "list"]).lines().count(), 1);
     }
+}
+
+#[test]
+fn the_files_of_a_worktree_cut_off_from_git_are_kept_beside_it() {
+    let project = Project::new();
+    project.run("t", "ready");
+    let kept = project.worktree("t").with_extension("kept-1");
+    in_worktree(&project, "echo precious > hand.txt; rm .git; git init -q");
+    project
+        .loopdeck(&["approve", "t"])
+        .exits(0)
+        .saying("t.kept-");
+    assert_eq!(project.git(&["ls-files"]), "README.md\nwork.txt");
+    assert_eq!(project.get(kept.join("hand.txt")), "precious\n");
 }
 
 #[test]

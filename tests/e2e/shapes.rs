@@ -165,7 +165,7 @@ fn a_folder_and_a_file_whose_names_are_not_utf8() {
 }
 
 #[test]
-fn a_task_added_from_another_tasks_worktree_or_a_checkout_that_then_goes() {
+fn a_task_outlives_its_checkout_and_is_approved_from_its_own_worktree() {
     let mut project = shaped("git worktree add -q --detach ../linked", "linked");
     project.run("t", "ready");
     project.repo = project.root.join("shop");

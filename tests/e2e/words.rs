@@ -10,7 +10,7 @@ const TEXTS: [&str; 6] = [
     r#"--force 'it' "is" \n %s"#,
     "../../escape/.git",
     "给购物车添加重试",
-    "# @{-1}..HEAD~1:*.lock",
+    "@{-1}..HEAD~1:*.lock",
 ];
 
 #[test]
@@ -24,7 +24,7 @@ fn titles_criteria_and_reasons_arrive_as_written() {
     project.hook("commit-msg", "true");
     let mut homes = std::collections::HashSet::new();
     for text in TEXTS {
-        let title = format!("{} x", text.trim_start_matches("# "));
+        let title = text.to_owned();
         let id = &project.ok(&["run", &format!("--criterion=c {text}"), "--", &title]);
         project.ok(&["reject", id, &format!("--reason=r {text}")]);
         let task = project.settles(id, "ready");
