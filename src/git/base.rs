@@ -2,12 +2,14 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::time::SystemTime;
 
-use color_eyre::eyre::{Result, ensure};
+use color_eyre::eyre::{Result, WrapErr, ensure};
 
 use super::Repo;
 use super::checkouts::{OPERATIONS, git_dir_of};
 use super::command::{Git, Output};
+use super::half_written::{is_half_written, put_back};
 use super::repo::lasting_lock;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -144,8 +146,21 @@ impl Move<'_> {
             } else {
                 git.args(["checkout", "--no-track", "-B", self.base])
             };
-            git.args(["--quiet", "--no-overwrite-ignore", self.to])
-                .detached(Some(self.hold))
+            let started = SystemTime::now();
+            let git = git.args(["--quiet", "--no-overwrite-ignore", self.to]);
+            let output = git.detached(Some(self.hold))?;
+            if is_half_written(&output)
+                && self.repo.branch_tip(self.base)?.as_deref() == Some(self.from)
+            {
+                put_back(root, self.from, self.to, started).wrap_err_with(|| {
+                    format!(
+                        "git stopped part-way in {} ({}), and not every file could be put back; `git status` there shows which",
+                        root.display(),
+                        output.complaint()
+                    )
+                })?;
+            }
+            Result::<Output>::Ok(output)
         };
         let mut output = attempt()?;
         // An editor's `git status` takes the index for a moment.

@@ -161,6 +161,10 @@ impl Git {
     pub fn detached(mut self, hold: Option<&File>) -> Result<Output> {
         let verb = self.finish();
         let mut log = tempfile::tempfile().wrap_err("could not make a temporary file")?;
+        // Room is taken now, so that git can still say that it filled the disk.
+        log.write_all(&[0; 4096])
+            .and_then(|()| log.rewind())
+            .wrap_err("could not write a temporary file")?;
         if let Some(hold) = hold {
             self.command.stdin(hold.try_clone()?);
         }
@@ -173,8 +177,9 @@ impl Git {
         }
         let status = self.command.status().map_err(|e| self.not_started(e))?;
         let mut stderr = Vec::new();
+        let length = log.stream_position()?;
         log.rewind()?;
-        log.read_to_end(&mut stderr)?;
+        log.take(length).read_to_end(&mut stderr)?;
         Ok(Output {
             status,
             stdout: Vec::new(),

@@ -4,6 +4,7 @@ mod base;
 mod checkouts;
 mod command;
 mod diff;
+mod half_written;
 mod objects;
 pub mod read;
 mod remotes;

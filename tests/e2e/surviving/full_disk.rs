@@ -110,6 +110,27 @@ fn a_kill_that_cannot_be_recorded_still_stops_the_agent() {
     assert_eq!(project.state("t"), "interrupted");
 }
 
+#[test]
+fn a_landing_that_does_not_fit_leaves_the_checkout_as_it_was() {
+    let project = Project::new();
+    for file in ["edited.txt", "removed.txt", "mine.txt"] {
+        project.commit(file, "old\n");
+    }
+    let implement =
+        "echo new > edited.txt; rm removed.txt; mkdir new; head -c 900000 /dev/zero > new/big";
+    project.script("implement", implement);
+    project.run("t", "ready");
+    project.write("mine.txt", "unsaved work\n");
+    let refused = limited(&project, 100_000, &["approve", "t"]).exits(1);
+    refused.saying("new/big");
+    assert_eq!(project.state("t"), "ready");
+    assert_eq!(project.git(&["status", "-s"]), " M mine.txt");
+    assert!(!project.repo.join("new").exists());
+    project.ok(&["approve", "t"]);
+    assert_eq!(project.read("edited.txt"), "new\n");
+    assert_eq!(project.read("mine.txt"), "unsaved work\n");
+}
+
 /// Takes all the room but `pages` of 4 KiB.
 fn fill(ballast: &Path, pages: u64) {
     let mut file = fs::File::create(ballast).unwrap();
