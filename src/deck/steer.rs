@@ -10,7 +10,8 @@ use crate::store::{Journal, Lock};
 use crate::task::{Event, Pause, RerunFrom, Role, Status, Task, ref_for};
 
 /// A runner ends its step's processes sooner than this. One that has not is stuck, and is killed.
-const RUNNER_GRACE: Duration = Duration::from_millis(3_500);
+/// Its guard then needs up to 2 s more, and `kill` has 5 s in all.
+const RUNNER_GRACE: Duration = Duration::from_millis(2_800);
 const KILL_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq)]

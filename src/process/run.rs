@@ -18,7 +18,7 @@ use super::{Cancel, Exit, GUARD_COMMAND, Job, Stream, own_command};
 const CAPTURE_MIB: usize = 32;
 
 /// A guard that has not finished this long after being told to is killed with its job.
-const GUARD_PATIENCE: Duration = Duration::from_millis(2800);
+const GUARD_PATIENCE: Duration = Duration::from_millis(2500);
 
 /// Set when loopdeck is started from a git hook or alias; they would point a job at that checkout.
 const GIT_LOCATION: [&str; 12] = [
