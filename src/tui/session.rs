@@ -37,6 +37,7 @@ struct Session {
     input: Option<EventStream>,
     /// When the terminal last came back from one.
     lent_at: Option<Instant>,
+    beat: Option<Instant>,
     stops: [Signal; 3],
     /// Each running verb holds a clone.
     verb_running: mpsc::Sender<()>,
@@ -66,6 +67,7 @@ pub async fn run(deck: Deck, banner: Option<String>) -> Result<()> {
         inbox,
         input: None,
         lent_at: None,
+        beat: None,
         stops,
         verb_running,
     };
@@ -102,7 +104,10 @@ impl Session {
 
     /// Returns when the screen is out of date; false means quit.
     async fn wait(&mut self) -> Result<bool> {
-        let beat = self.app.next_beat().map(|wait| Instant::now() + wait);
+        // A beat that is due stays due, however many other messages come first.
+        let wanted = self.app.next_beat().map(|wait| Instant::now() + wait);
+        let beat = wanted.map(|wanted| self.beat.map_or(wanted, |due| due.min(wanted)));
+        self.beat = beat;
         loop {
             let [interrupt, terminate, hangup] = &mut self.stops;
             let message = tokio::select! {
@@ -119,7 +124,7 @@ impl Session {
                     None => return Ok(false),
                 },
                 Some(message) = self.inbox.recv() => message,
-                () = sleep_until(beat.unwrap_or_else(Instant::now)), if beat.is_some() => Message::Beat,
+                () = sleep_until(beat.unwrap_or_else(Instant::now)), if beat.is_some() => break,
             };
             // Activity comes only while there is a beat, which will draw it.
             let urgent = !matches!(message, Message::Activity(_));
@@ -127,6 +132,9 @@ impl Session {
             if urgent {
                 break;
             }
+        }
+        if self.beat.take_if(|due| *due <= Instant::now()).is_some() {
+            self.update(Message::Beat);
         }
         for _ in 0..self.inbox.len() {
             if let Ok(message) = self.inbox.try_recv() {

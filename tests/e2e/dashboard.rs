@@ -110,6 +110,11 @@ fn a_round_is_re_run_with_a_note() {
     assert_eq!(counts(&project.settles("one", "ready")), json!([1, 0]));
     assert!(project.prompt("one", "fix", 2).contains("Keep it small"));
     terminal.types("\rG").sees("Superseded");
+    terminal
+        .types("\x1b?")
+        .sees("Deciding and steering")
+        .types("\x1bq")
+        .exits(0);
 }
 
 #[test]

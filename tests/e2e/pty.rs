@@ -68,7 +68,7 @@ impl Terminal {
         }
     }
 
-    /// `\r` is Enter. Send Esc by itself and wait for its effect, or it reads as Alt.
+    /// `\r` is Enter. In a form, Esc and the key right after it read as Alt and that key.
     pub fn types(&mut self, keys: &str) -> &mut Self {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
         self

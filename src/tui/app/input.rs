@@ -1,6 +1,8 @@
 //! Sends each key, paste and click to whatever is in front.
 
-use crossterm::event::{Event, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind};
+use crossterm::event::{
+    Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
+};
 
 use super::detail::Tab;
 use super::{Acted, App, Effect, Overlay};
@@ -54,6 +56,12 @@ impl App {
             return self.act(Action::Suspend);
         }
         let action = keys.action(&self.contexts(), key);
+        let typing = matches!(self.overlay, Some(Overlay::Dialog(_) | Overlay::Find(_)));
+        if action.is_none() && !typing && key.modifiers.contains(KeyModifiers::ALT) {
+            // Esc and a key in quick succession arrive as Alt and that key.
+            self.key(KeyCode::Esc.into())?;
+            return self.key(KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT));
+        }
         let elsewhere = [Context::Diff, Context::Log, Context::List, Context::Search];
         let elsewhere = (elsewhere.into_iter()).find(|it| keys.action(&[*it], key).is_some());
         let page = self.page();

@@ -135,7 +135,9 @@ impl LogView {
 
     /// "following", or how far down the screen is.
     pub fn position(&self, live: bool) -> String {
+        let searching = self.reading.as_ref().is_some_and(|it| it.search.is_some());
         match &self.page {
+            _ if searching || self.search.is_some() => "searching…".to_owned(),
             Some(Ok(_)) if live && self.top.is_none() => "following".to_owned(),
             Some(Ok(page)) if !page.rows.is_empty() => format!("{}%", page.percent),
             _ => String::new(),

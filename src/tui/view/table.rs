@@ -75,7 +75,11 @@ fn columns(board: &Board, width: usize) -> (Vec<(Column, usize)>, usize) {
         (Column::Cost, 6, 24),
         (Column::Age, 3, 24),
         (Column::Gate, 4, 24),
-        (Column::Title, (width / 5).max(28), 40),
+        (
+            Column::Title,
+            widest(|row| row.title.len()).clamp(12, (width / 5).max(28)),
+            40,
+        ),
     ];
     let taken = columns.iter().map(|(_, width)| width + gap).sum::<usize>();
     let mut left = width.saturating_sub(GUTTER + taken + 1);
@@ -164,10 +168,7 @@ fn cell(column: Column, width: usize, row: &Row, board: &Board, look: &Look) -> 
         Column::Title => (one_line(&row.title), plain),
         Column::State => (state_word(row).to_owned(), state_style(row, theme)),
         Column::Round | Column::Trend if row.round == 0 => (String::new(), plain),
-        Column::Round => {
-            let round = format!("{}/{}", row.round, row.round_limit);
-            (format!("{round:>width$}"), plain)
-        }
+        Column::Round => (format!("{}/{}", row.round, row.round_limit), plain),
         Column::Blocking => return counts(row, width, trend, look),
         Column::Spark => (spark(recent(row)), trend),
         // Capitals on a solid ground show from afar, with or without colour.
