@@ -158,7 +158,8 @@ impl Runner {
             self.task().id(),
             &format!("step-{}-{}", self.task().steps.len(), short(&id)),
         );
-        self.worktree()?.adopt(&self.task().branch(), &id, &pin)?;
+        self.worktree()?
+            .adopt(scan, &self.task().branch(), &id, &pin)?;
         Ok(Commit {
             id,
             tree: scan.tree.clone(),

@@ -127,10 +127,12 @@ impl Project {
 
     /// Commits the worktree's files on `parent`, as the runner does after a step.
     fn save(&self, worktree: &Worktree, parent: &str) -> String {
-        let tree = worktree.scan(&[]).unwrap().tree;
-        let commit = (self.repo).commit_tree(&tree, &[parent], "round", Author::Loopdeck);
+        let scan = worktree.scan(&[]).unwrap();
+        let commit = (self.repo).commit_tree(&scan.tree, &[parent], "round", Author::Loopdeck);
         let commit = commit.unwrap();
-        worktree.adopt(BRANCH, &commit, "refs/loopdeck/1").unwrap();
+        worktree
+            .adopt(&scan, BRANCH, &commit, "refs/loopdeck/1")
+            .unwrap();
         commit
     }
 

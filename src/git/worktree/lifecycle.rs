@@ -135,7 +135,6 @@ impl Repo {
             repo: self.clone(),
             path: path.to_owned(),
             git_dir,
-            scanned: Default::default(),
         })
     }
 

@@ -15,7 +15,6 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
 
 use color_eyre::eyre::{Result, WrapErr};
 use tempfile::TempPath;
@@ -32,8 +31,6 @@ pub struct Worktree {
     repo: Repo,
     path: PathBuf,
     git_dir: PathBuf,
-    /// The last scan's tree and index, which spare `adopt` a second look at every file.
-    scanned: Arc<Mutex<Option<(String, TempPath)>>>,
 }
 
 impl Worktree {

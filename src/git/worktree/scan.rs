@@ -4,18 +4,21 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::Result;
+use tempfile::TempPath;
 
 use super::submodules::checked_out;
 use super::{KeepOut, Worktree};
 use crate::git::command::{Git, path, records, text};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct Scan {
     pub tree: String,
     /// None on a branch without commits.
     pub head: Option<String>,
     /// None when HEAD is detached.
     pub branch: Option<String>,
+    /// Holds `tree`, which spares `adopt` a second look at every file.
+    pub(super) index: TempPath,
 }
 
 /// How the files differ from the baseline.
@@ -54,13 +57,11 @@ impl Worktree {
             Some(head) if !status.differs_from_head => self.repo.tree_of(head)?,
             _ => self.git_on(&index).arg("write-tree").line()?,
         };
-        if let Ok(mut scanned) = self.scanned.lock() {
-            *scanned = Some((tree.clone(), index));
-        }
         Ok(Scan {
             tree,
             head: status.head,
             branch: status.branch,
+            index,
         })
     }
 

@@ -6,23 +6,20 @@ use std::path::{Path, PathBuf};
 use color_eyre::eyre::{Result, bail};
 
 use super::scan::others;
-use super::{KeepOut, Worktree, remove};
+use super::{KeepOut, Scan, Worktree, remove};
 use crate::git::checkouts::OPERATIONS;
 use crate::git::repo::break_stale_lock;
 
 impl Worktree {
-    /// The files already equal `commit`: pins it, and points the branch, HEAD and index at it.
-    pub fn adopt(&self, branch: &str, commit: &str, pin: &str) -> Result<()> {
-        let tree = self.repo.tree_of(commit)?;
-        let scanned = self.scanned.lock().ok().and_then(|mut last| last.take());
-        let scanned = scanned.filter(|(scanned, _)| *scanned == tree);
-        let Some((_, index)) = scanned.filter(|_| self.is_plainly_on(branch)) else {
+    /// Pins `commit`, which holds the tree of `scan`, and points the branch, HEAD and index at it.
+    pub fn adopt(&self, scan: &Scan, branch: &str, commit: &str, pin: &str) -> Result<()> {
+        if !self.is_plainly_on(branch) {
             self.repo.pin(pin, commit)?;
             let index = self.private_index()?;
             self.point_head(Some(branch), commit)?;
             self.reset(&index, "--mixed", commit)?;
             return self.install(&index);
-        };
+        }
         break_stale_lock(&self.repo.common_dir().join(pin));
         self.point_head(Some(branch), commit)?;
         self.git()
@@ -31,7 +28,7 @@ impl Worktree {
                 "update {pin}\0{commit}\0\0update HEAD\0{commit}\0\0"
             ))
             .run()?;
-        self.install(&index)
+        self.install(&scan.index)
     }
 
     /// Makes the files, index and HEAD `commit`. Of other files, ignored and `keep_out` ones stay.
