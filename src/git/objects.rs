@@ -32,6 +32,9 @@ impl Repo {
         if asked.is_empty() {
             return Ok(Vec::new());
         }
+        if let Some(files) = self.plain_files_at(commit, &asked) {
+            return Ok(files);
+        }
         let request = asked.iter().map(|(_, path)| format!("{commit}:{path}\n"));
         let said = self
             .plumbing()
@@ -59,6 +62,33 @@ impl Repo {
             rest = after;
         }
         Ok(files)
+    }
+
+    /// Through libgit2. `None` leaves it to git: there may be a link to follow or an object to fetch.
+    fn plain_files_at(
+        &self,
+        commit: &str,
+        asked: &[(&String, String)],
+    ) -> Option<Vec<(String, Vec<u8>)>> {
+        let library = self.library()?;
+        let tree = library
+            .find_commit(commit.parse().ok()?)
+            .ok()?
+            .tree()
+            .ok()?;
+        let mut files = Vec::new();
+        for (path, inside) in asked {
+            if tree.get_name(inside.split('/').next()?).is_none() {
+                continue;
+            }
+            let entry = tree.get_path(Path::new(inside)).ok()?;
+            if entry.filemode() == i32::from(git2::FileMode::Link) {
+                return None;
+            }
+            let blob = library.find_blob(entry.id()).ok()?;
+            files.push(((*path).clone(), blob.content().to_vec()));
+        }
+        Some(files)
     }
 
     /// The files of `commit` at or under the given paths, which are literal and start at the root.

@@ -101,8 +101,11 @@ impl Repo {
         &self,
         read: impl FnOnce(&git2::Repository) -> Result<Oid, git2::Error>,
     ) -> Option<String> {
-        let library = git2::Repository::open_bare(&self.common_dir).ok()?;
-        read(&library).ok().map(|id| id.to_string())
+        read(&self.library()?).ok().map(|id| id.to_string())
+    }
+
+    pub(super) fn library(&self) -> Option<git2::Repository> {
+        git2::Repository::open_bare(&self.common_dir).ok()
     }
 
     pub(super) fn empty_tree(&self) -> &'static str {

@@ -13,6 +13,12 @@ fn reads_files_from_a_commit() {
     let expected = [("link", "b\n"), ("./a 1", "s\n")];
     assert_eq!(found, expected.map(|(a, b)| (a.into(), b.into())));
 
+    let linked = p.user.commit("ln -s dir through");
+    for name in ["dir/b.txt", "link", "through/b.txt"] {
+        let found = p.repo.files_at(&linked, &strings(&["absent", name]));
+        assert_eq!(found.unwrap(), [(name.into(), "b\n".into())]);
+    }
+
     let paths = |specs: &[&str]| p.repo.paths_at(&commit, &strings(specs)).unwrap();
     assert_eq!(paths(&["./dir/", "*", "-r"]), ["*", "dir/b.txt"]);
     assert_eq!(paths(&["."]).len(), 8);
