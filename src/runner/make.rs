@@ -146,7 +146,8 @@ impl Runner {
                 let mut seen = std::collections::HashSet::new();
                 named.retain(|path| seen.insert(path.clone()));
                 brief.files = self.files_in_full(&named)?;
-                brief.diff = self.hand_over_diff(&self.change()?.patch, &turn.agent)?;
+                let patch = self.change()?.patch;
+                brief.diff = self.hand_over_diff(&patch, &turn.agent)?;
             }
             _ => {}
         }
@@ -197,7 +198,8 @@ impl Runner {
             ));
         }
         let text = message::round_commit(self.task(), work, self.round(), &fixes);
-        let commit = self.commit(scan, &text, meeting.map(|meeting| meeting.base.as_str()))?;
+        let commit =
+            self.commit_and_diff(scan, &text, meeting.map(|meeting| meeting.base.as_str()))?;
         Ok(Outcome::Made {
             work,
             commit,

@@ -2,6 +2,7 @@
 
 mod brief;
 mod call;
+mod change;
 mod dispatch;
 mod gate;
 mod land;
@@ -55,6 +56,7 @@ struct Runner {
     /// What the open step's agent used, kept here so that no later error loses it.
     usage: Option<Usage>,
     conventions: Option<Vec<prompt::FileBrief>>,
+    change: Option<change::Change>,
     notifiers: Vec<JoinHandle<()>>,
 }
 
@@ -82,6 +84,7 @@ impl Runner {
             cancel,
             usage: None,
             conventions: None,
+            change: None,
             notifiers: Vec::new(),
         };
         if let Err(error) = runner.work() {

@@ -34,12 +34,6 @@ impl Runner {
         Ok(flow)
     }
 
-    /// The task's whole change, from the merge base.
-    pub(super) fn change(&self) -> Result<Diff> {
-        let head = self.head()?;
-        self.site.repo.diff(&head.fork, &head.id)
-    }
-
     fn have_reviewed(&mut self, turn: &mut Turn, mut diff: Diff) -> Result<Outcome> {
         let brief = self.reviewer_brief(turn, &diff)?;
         let access = if brief.may_repair {
