@@ -6,6 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use color_eyre::eyre::{Result, WrapErr};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 /// Makes the folder that will hold `path`, private to the user: prompts and logs hold source code.
 pub fn make_parent(path: &Path) -> io::Result<&Path> {
@@ -26,6 +27,17 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
         Ok(())
     };
     write().wrap_err_with(|| format!("cannot write {}", path.display()))
+}
+
+/// Like [`write_atomically`], but a power cut may leave the file empty. ext4 flushes a file
+/// that is renamed over another, which takes milliseconds, but not when the two swap names.
+pub fn write_cache(path: &Path, content: &[u8]) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(make_parent(path)?)?;
+    file.write_all(content)?;
+    if renameat_with(CWD, file.path(), CWD, path, RenameFlags::EXCHANGE).is_err() {
+        file.persist(path)?;
+    }
+    Ok(())
 }
 
 /// The names in a folder, less hidden ones; none if it does not exist.

@@ -42,7 +42,7 @@ impl Store {
     /// A cache that cannot be written only costs time.
     pub(super) fn cache_row(&self, row: &Row, stamp: Stamp) {
         if let Ok(json) = serde_json::to_vec(&(RELEASE, stamp, row)) {
-            let _ = files::write_atomically(&self.row_path(&row.id), &json);
+            let _ = files::write_cache(&self.row_path(&row.id), &json);
         }
     }
 
