@@ -3,6 +3,7 @@
 import argparse
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -46,6 +47,9 @@ def main() -> int:
     if sys.platform != "linux":
         parser.error("the benchmarks read /proc, so they need Linux")
 
+    # Loops are detached, so they must be stopped on every way out.
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
     binary = args.binary or release_build()
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}", flush=True)
     all_met = True
