@@ -15,16 +15,16 @@ from .figures import Figure
 from .lab import Lab
 
 BENCHMARKS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
+    "hand-over": engine.hand_over,
+    "rounds": engine.rounds,
     "first-frame": dashboard.first_frame,
     "idle": dashboard.idle,
     "busy": dashboard.busy,
     "review-to-screen": dashboard.review_to_screen,
     "diff": viewers.diff,
     "log": viewers.log,
-    "hand-over": engine.hand_over,
     "memory": engine.memory,
     "hundred-loops": engine.hundred_loops,
-    "rounds": engine.rounds,
     "scheduling": engine.scheduling,
     "worktrees": engine.worktrees,
     "matching": engine.matching,
@@ -53,6 +53,7 @@ def main() -> int:
     binary = args.binary or release_build()
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}", flush=True)
     all_met = True
+    # Nothing is deleted before the end: ext4 can be slow to make files for minutes after that.
     with tempfile.TemporaryDirectory(prefix="loopdeck-bench-") as scratch:
         # A copy, so that a build in the meantime changes nothing.
         copy = Path(shutil.copy(binary, Path(scratch).resolve() / "loopdeck"))

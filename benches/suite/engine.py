@@ -122,7 +122,6 @@ def worktrees(lab: Lab) -> Iterator[Figure]:
     project = Project(lab, "large", files=files, maker=maker)
     serial = count()
 
-    # Nothing is deleted between turns: ext4 is slow to reuse inodes that were freed a moment ago.
     def ours() -> float:
         started.write_text("")
         os.sync()

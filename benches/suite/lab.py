@@ -83,7 +83,6 @@ class Lab:
         for project in self.projects:
             project.stop()
         wait_for("loopdeck's processes to end", lambda: not processes_of(self.binary), 60)
-        shutil.rmtree(self.root)
 
     def run(self, argv: Sequence[str | Path], cwd: Path, stdin: str = "", allowed: Sequence[int] = (0,)) -> str:
         done = subprocess.run(
