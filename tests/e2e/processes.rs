@@ -47,19 +47,27 @@ fn all_held() -> Project {
     }
     for id in ROLES {
         project.held(id);
-        assert!(survivors(&project, id).len() >= 3);
     }
+    assert!(survivors(&project, &ROLES) >= 3 * ROLES.len());
     project
 }
 
-fn survivors(project: &Project, id: &str) -> Vec<i32> {
-    let pids = project.get(format!("pids.{id}"));
-    let pids = pids.lines().map(|pid| pid.parse().unwrap());
-    pids.filter(|pid| is_alive(*pid)).collect()
+/// How many of the processes that those tasks noted are alive, by one call of `ps`.
+fn survivors(project: &Project, ids: &[&str]) -> usize {
+    let noted = |id: &&str| project.get(format!("pids.{id}"));
+    let pids: String = ids.iter().map(noted).collect();
+    let mut ps = project.command("ps");
+    ps.args(["-o", "stat=", "-p", &pids.trim().replace('\n', ",")]);
+    let ran = Ran::from(ps.output().unwrap());
+    assert_eq!(ran.err, "");
+    ran.out
+        .lines()
+        .filter(|state| !state.trim().starts_with('Z'))
+        .count()
 }
 
 fn none_survives(project: &Project) -> bool {
-    ROLES.iter().all(|id| survivors(project, id).is_empty())
+    survivors(project, &ROLES) == 0
 }
 
 fn kill_runners(project: &Project) {

@@ -19,6 +19,9 @@ const STATES: &str = "queued running ready killed interrupted merging merged pr-
 /// A task that has been steered in every way, and ends `ready`.
 const STEERED: &str = "ready-steered";
 
+/// One that took in a mended base, had a second review of the same commit, and has a caution.
+const MENDED: &str = "ready-mended";
+
 /// Stands for the folder that the tasks were made in.
 const NEUTRAL_ROOT: &str = "/srv/example";
 
@@ -27,7 +30,7 @@ fn fixtures() -> PathBuf {
 }
 
 fn ids() -> impl Iterator<Item = &'static str> {
-    STATES.split_whitespace().chain([STEERED])
+    STATES.split_whitespace().chain([STEERED, MENDED])
 }
 
 /// Later versions may add fields, and may change nothing else.
@@ -149,6 +152,16 @@ fn reach(project: &Project, id: &str) {
             project.loopdeck(&["approve", id]);
         }
         STEERED => steer(project, id),
+        MENDED => {
+            project.config("gate.commands = ['test -e mended && echo checked >> README.md']");
+            let doubt = json!({"verdict": "NEEDS_DISCUSSION", "findings": []});
+            project.script("review.1", &says(doubt));
+            run();
+            project.commit("mended", "");
+            project.ok(&["resume", id]);
+            project.settles(id, "attention discussion");
+            project.ok(&["resume", id]);
+        }
         _ => {
             match id {
                 "ready" => project.reviews(&[&[0], &[]]),
@@ -227,7 +240,8 @@ fn every_state_can_be_reached_and_stored() {
         reach(&project, id);
         let state = project.state(id).replace(' ', "-");
         let mut task = project.show(id);
-        assert_eq!(state, id.trim_end_matches("-steered"), "{task}");
+        let is_ready = [STEERED, MENDED].contains(&id);
+        assert_eq!(state, if is_ready { "ready" } else { id }, "{task}");
         // A fixture has no worktree.
         task["worktree"] = Value::Null;
         let journal = project.get(project.records(id).join("journal.jsonl"));
