@@ -3,15 +3,16 @@
 //! The evidence is the text (TF-IDF cosine) and the place. A reviewer's own ids and severities
 //! change from round to round, so neither counts.
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
 use super::report::{Finding, FindingId};
-use super::terms::{self, Term, TermMap};
+use super::terms::{self, Term, Vocabulary};
 use super::track::{Changes, Review};
 
 /// The score, text plus place, from which two findings are one defect.
 const SAME_DEFECT: f32 = 0.40;
-/// Below this likeness of text, no closeness of place makes two findings one.
+/// Below this likeness of text, only the very same spot can make two findings one.
 const LEAST_LIKENESS: f32 = 0.2;
 /// How many of a defect's latest wordings are compared.
 const WORDINGS: usize = 3;
@@ -26,16 +27,34 @@ struct Sighting<'a> {
     /// After renames.
     file: Option<&'a str>,
     terms: Vec<(Term, f32)>,
+    telling_stems: OnceCell<Vec<String>>,
 }
 
 impl<'a> Sighting<'a> {
-    fn new(finding: &'a Finding, changes: Option<&'a Changes>) -> Self {
+    fn new(finding: &'a Finding, changes: Option<&'a Changes>, words: &mut Vocabulary) -> Self {
         let file = finding.file.as_deref();
         Self {
             finding,
             file: file.map(|file| changes.map_or(file, |changes| changes.follow(file))),
-            terms: terms::of_finding(finding),
+            terms: words.terms_of(finding),
+            telling_stems: OnceCell::new(),
         }
+    }
+
+    fn unit_vector(&self, rarity: &[f32]) -> impl Iterator<Item = (Term, f32)> {
+        let weighted = (self.terms.iter()).map(|(term, weight)| (*term, weight * rarity[*term]));
+        let length = weighted.clone().map(|(_, x)| x * x).sum::<f32>().sqrt();
+        weighted.map(move |(term, x)| (term, x / length))
+    }
+
+    /// Of its title. A name from the code says where the defect is, not what, so it is left out.
+    fn telling_stems(&self) -> &[String] {
+        self.telling_stems.get_or_init(|| {
+            let words = self.finding.title.split_whitespace().take(40);
+            (words.filter(|word| !is_name(word)))
+                .flat_map(terms::telling_stems)
+                .collect()
+        })
     }
 
     fn wording(&self) -> (Option<&'a str>, &'a str, Option<&'a str>) {
@@ -61,15 +80,19 @@ pub fn recognise(
     changes: Option<&Changes>,
 ) -> Vec<Option<FindingId>> {
     let mut ids = vec![None; findings.len()];
-    let known = known(earlier, changes);
+    let mut words = Vocabulary::default();
+    let known = known(earlier, changes, &mut words);
     if known.is_empty() {
         return ids;
     }
-    let fresh: Vec<Sighting> = findings.iter().map(|f| Sighting::new(f, None)).collect();
+    let fresh: Vec<Sighting> = findings
+        .iter()
+        .map(|f| Sighting::new(f, None, &mut words))
+        .collect();
     pair_unchanged(&fresh, &known, &mut ids);
     let mut taken: HashSet<FindingId> = ids.iter().flatten().copied().collect();
 
-    let index = Index::new(&fresh, &known, &taken);
+    let index = Index::new(words.size(), &fresh, &known, &taken);
     let mut pairs = Vec::new();
     for (at, new) in fresh
         .iter()
@@ -78,7 +101,8 @@ pub fn recognise(
     {
         let mut candidates: Vec<Pair> = (index.likeness(new).into_iter().zip(&known))
             .filter_map(|(likeness, old)| {
-                let score = score(new, &old.sighting, likeness, changes.is_some())?;
+                let score = score(new, &old.sighting, likeness, changes.is_some())
+                    .or_else(|| score_by_spot(new, &old.sighting, likeness))?;
                 // Between equals, a defect more likely stayed than went and came back.
                 Some((score + if old.open { 0.05 } else { 0.0 }, at, old.id))
             })
@@ -102,7 +126,11 @@ fn best_first(a: &Pair, b: &Pair) -> std::cmp::Ordering {
 }
 
 /// The latest distinct wordings of every defect so far, newest first.
-fn known<'a>(earlier: &[&'a Review], changes: Option<&'a Changes>) -> Vec<Known<'a>> {
+fn known<'a>(
+    earlier: &[&'a Review],
+    changes: Option<&'a Changes>,
+    words: &mut Vocabulary,
+) -> Vec<Known<'a>> {
     let mut seen: HashMap<FindingId, (bool, Vec<&Finding>)> = HashMap::new();
     let mut known = Vec::new();
     for (age, review) in earlier.iter().rev().enumerate() {
@@ -115,7 +143,7 @@ fn known<'a>(earlier: &[&'a Review], changes: Option<&'a Changes>) -> Vec<Known<
                 known.push(Known {
                     id: tracked.id,
                     open: *open,
-                    sighting: Sighting::new(new, changes),
+                    sighting: Sighting::new(new, changes, words),
                 });
             }
         }
@@ -150,65 +178,70 @@ fn pair_unchanged(fresh: &[Sighting], known: &[Known], ids: &mut [Option<Finding
 
 /// Which known findings use each term, and how rare the term is among all findings.
 struct Index {
-    terms: TermMap<Entry>,
+    rarity: Vec<f32>,
+    /// By term: a known finding's position, and the term's share of its unit vector.
+    users: Vec<Vec<(u32, f32)>>,
     known: usize,
 }
 
-#[derive(Default)]
-struct Entry {
-    rarity: f32,
-    /// A known finding's position, and the term's share of its unit vector.
-    users: Vec<(usize, f32)>,
-}
-
 impl Index {
-    fn new(fresh: &[Sighting], known: &[Known], taken: &HashSet<FindingId>) -> Self {
-        let mut terms = TermMap::<Entry>::default();
+    fn new(terms: usize, fresh: &[Sighting], known: &[Known], taken: &HashSet<FindingId>) -> Self {
+        let mut uses = vec![0; terms];
         for sighting in fresh.iter().chain(known.iter().map(|old| &old.sighting)) {
             for (term, _) in &sighting.terms {
-                terms.entry(*term).or_default().rarity += 1.0;
+                uses[*term] += 1;
             }
         }
         let texts = (fresh.len() + known.len()) as f32;
-        for entry in terms.values_mut() {
-            // Any match shares its terms between two texts, so only a third use makes one common.
-            entry.rarity = (1.0 + texts / entry.rarity.max(2.0)).ln();
-        }
-        let mut index = Self {
-            terms,
-            known: known.len(),
-        };
-        for (at, old) in known
-            .iter()
-            .enumerate()
-            .filter(|(_, old)| !taken.contains(&old.id))
-        {
-            for (term, share) in index.unit_vector(&old.sighting) {
-                index.terms.entry(term).or_default().users.push((at, share));
+        // Any match shares its terms between two texts, so only a third use makes one common.
+        let rarity: Vec<f32> = (uses.iter())
+            .map(|uses| (1.0 + texts / (*uses as f32).max(2.0)).ln())
+            .collect();
+        let mut users: Vec<_> = uses.into_iter().map(Vec::with_capacity).collect();
+        for (at, old) in (0..).zip(known).filter(|(_, old)| !taken.contains(&old.id)) {
+            for (term, share) in old.sighting.unit_vector(&rarity) {
+                users[term].push((at, share));
             }
         }
-        index
-    }
-
-    fn unit_vector(&self, sighting: &Sighting) -> Vec<(Term, f32)> {
-        let mut vector: Vec<(Term, f32)> = (sighting.terms.iter())
-            .map(|(term, weight)| (*term, weight * self.terms[term].rarity))
-            .collect();
-        let length = vector.iter().map(|(_, x)| x * x).sum::<f32>().sqrt();
-        vector.iter_mut().for_each(|(_, x)| *x /= length);
-        vector
+        Self {
+            rarity,
+            users,
+            known: known.len(),
+        }
     }
 
     /// The cosine with each known finding.
     fn likeness(&self, new: &Sighting) -> Vec<f32> {
         let mut cosines = vec![0.0; self.known];
-        for (term, share) in self.unit_vector(new) {
-            for (at, theirs) in &self.terms[&term].users {
-                cosines[*at] += share * theirs;
+        for (term, share) in new.unit_vector(&self.rarity) {
+            for (at, theirs) in &self.users[term] {
+                cosines[*at as usize] += share * theirs;
             }
         }
         cosines
     }
+}
+
+/// A reworded defect may keep only its place and one word. Such a pair ranks below every other.
+fn score_by_spot(new: &Sighting, old: &Sighting, likeness: f32) -> Option<f32> {
+    let adjacent = new.finding.line?.abs_diff(old.finding.line?) <= 1;
+    if !adjacent || likeness == 0.0 || !same_file(new.file?, old.file?) {
+        return None;
+    }
+    let titles = (&new.finding.title, &old.finding.title);
+    let theirs = old.telling_stems();
+    let shared = new.telling_stems().iter().any(|stem| theirs.contains(stem));
+    let other_rule = rule_code(titles.0)
+        .zip(rule_code(titles.1))
+        .is_some_and(|(a, b)| a != b);
+    (shared && !other_rule && !differ_in_subject(titles.0, titles.1))
+        .then_some(likeness * SAME_DEFECT / 2.0)
+}
+
+/// "E402" of "E402: ...". A reviewer's own numbering has fewer digits.
+fn rule_code(title: &str) -> Option<&str> {
+    let (code, _) = title.split_once(": ")?;
+    (!code.contains(' ') && code.matches(char::is_numeric).count() >= 3).then_some(code)
 }
 
 /// How surely two findings are one defect, if they are.
@@ -237,30 +270,23 @@ fn score(new: &Sighting, old: &Sighting, likeness: f32, renames_known: bool) -> 
 
 /// One word in common is chance, however short the texts.
 fn share_enough(a: &Sighting, b: &Sighting) -> bool {
-    let in_b = |term: &Term| {
-        b.terms
-            .binary_search_by_key(term, |(theirs, _)| *theirs)
-            .is_ok()
-    };
     let needed = a.terms.len().max(b.terms.len()).min(2);
-    a.terms
-        .iter()
-        .filter(|(term, _)| in_b(term))
-        .take(needed)
-        .count()
-        == needed
+    let in_b = |term: &Term| b.terms.iter().any(|(theirs, _)| theirs == term);
+    let shared = a.terms.iter().filter(|(term, _)| in_b(term));
+    shared.take(needed).count() == needed
+}
+
+fn is_name(word: &str) -> bool {
+    let letter = word.len() == 1 && word.starts_with(char::is_uppercase);
+    letter
+        || word.contains(['`', '_'])
+        || word.ends_with("()")
+        || word.contains(|c: char| c.is_ascii_digit())
 }
 
 /// One sentence about two things is two defects: "`os` is unused" and "`re` is unused", or
 /// "Test 3 fails" and "Test 4 fails".
 fn differ_in_subject(a: &str, b: &str) -> bool {
-    let is_name = |word: &str| {
-        let letter = word.len() == 1 && word.starts_with(char::is_uppercase);
-        letter
-            || word.contains(['`', '_'])
-            || word.ends_with("()")
-            || word.contains(|c: char| c.is_ascii_digit())
-    };
     let bare = |word| str::trim_matches(word, |c: char| !c.is_alphanumeric());
     if a.split_whitespace().count() != b.split_whitespace().count() {
         return false;

@@ -58,7 +58,8 @@ pub struct Tally {
     pub returned: usize,
     /// Open in the round before, and not reported now.
     pub resolved: Vec<FindingId>,
-    /// Those of `resolved` whose file did not change.
+    /// Open in the round before, and now gone or demoted to a severity that does not block, although
+    /// their file did not change.
     pub unconfirmed: Vec<FindingId>,
     /// Unmet, undismissed criteria that no open blocking finding covers.
     pub unmet: Vec<String>,
@@ -106,14 +107,19 @@ pub fn tally(rounds: &[(&Review, &[Severity])], dismissals: &Dismissals) -> Vec<
         let resolved: Vec<FindingId> = (open_before.iter().copied())
             .filter(|id| last_seen.get(id) != Some(&round))
             .collect();
-        let untouched: HashSet<&FindingId> = review.unconfirmed.iter().collect();
+        let mut untouched: HashSet<&FindingId> = review.unconfirmed.iter().collect();
+        for tracked in &review.findings {
+            if blocks.contains(&tracked.finding.severity) {
+                untouched.remove(&tracked.id);
+            }
+        }
         let blocking = open.len() + unmet.len();
         tallies.push(Tally {
             blocking,
             new: with(Standing::New).count(),
             carried: with(Standing::Carried).count(),
             returned: with(Standing::Returned).count(),
-            unconfirmed: resolved
+            unconfirmed: open_before
                 .iter()
                 .copied()
                 .filter(|id| untouched.contains(id))

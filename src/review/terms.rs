@@ -5,22 +5,22 @@ use std::hash::{BuildHasherDefault, Hasher};
 
 use super::report::Finding;
 
-/// The hash of a stem.
-pub type Term = u64;
+/// A stem's number in a [`Vocabulary`].
+pub type Term = usize;
 
-pub type TermMap<T> = HashMap<Term, T, BuildHasherDefault<AlreadyHashed>>;
+type ByHash<T> = HashMap<u64, T, BuildHasherDefault<AlreadyHashed>>;
 
-/// Spares a map the cost of hashing a term again.
+/// Spares a map the cost of hashing a hash.
 #[derive(Default)]
-pub struct AlreadyHashed(u64);
+struct AlreadyHashed(u64);
 
 impl Hasher for AlreadyHashed {
     fn write(&mut self, bytes: &[u8]) {
         self.0 = hash(bytes.iter().copied());
     }
 
-    fn write_u64(&mut self, term: Term) {
-        self.0 = term;
+    fn write_u64(&mut self, hash: u64) {
+        self.0 = hash;
     }
 
     fn finish(&self) -> u64 {
@@ -31,45 +31,98 @@ impl Hasher for AlreadyHashed {
 /// A title says what the defect is; the detail also says how to mend it, and varies more.
 const TITLE_WEIGHT: f32 = 2.0;
 
-/// Each term once, in order of its hash, weighted by how much the finding uses it.
-pub fn of_finding(finding: &Finding) -> Vec<(Term, f32)> {
-    let mut uses = Vec::with_capacity(64);
-    each_term(&finding.title, |term| uses.push((term, TITLE_WEIGHT)));
-    let detail = finding.detail.as_deref().unwrap_or_default();
-    each_term(detail, |term| uses.push((term, 1.0)));
-    if uses.is_empty() {
-        uses.push((hash(finding.title.bytes()), 1.0));
+/// Numbers the stems of all the findings that are compared, and stems each word only once.
+#[derive(Default)]
+pub struct Vocabulary {
+    /// `None` for a word that says nothing.
+    words: ByHash<Option<Term>>,
+    stems: ByHash<Term>,
+    /// By term, its weight in the finding in hand; zero between findings.
+    weights: Vec<f32>,
+}
+
+impl Vocabulary {
+    pub fn size(&self) -> usize {
+        self.weights.len()
     }
-    uses.sort_unstable_by_key(|(term, _)| *term);
-    (uses.chunk_by(|a, b| a.0 == b.0))
-        .map(|same| (same[0].0, same.iter().map(|u| u.1).sum::<f32>().sqrt()))
-        .collect()
+
+    /// Each term once, weighted by how much the finding uses it.
+    pub fn terms_of(&mut self, finding: &Finding) -> Vec<(Term, f32)> {
+        let mut terms = Vec::with_capacity(64);
+        let detail = finding.detail.as_deref().unwrap_or_default();
+        for (text, weight) in [(finding.title.as_str(), TITLE_WEIGHT), (detail, 1.0)] {
+            each_word(text, |word| {
+                if let Some(term) = self.term(word) {
+                    if self.weights[term] == 0.0 {
+                        terms.push((term, 0.0));
+                    }
+                    self.weights[term] += weight;
+                }
+            });
+        }
+        for (term, weight) in &mut terms {
+            *weight = std::mem::take(&mut self.weights[*term]).sqrt();
+        }
+        if terms.is_empty() {
+            terms.push((self.number(&finding.title), 1.0));
+        }
+        terms
+    }
+
+    fn term(&mut self, word: &str) -> Option<Term> {
+        let key = hash(word.bytes());
+        if let Some(term) = self.words.get(&key) {
+            return *term;
+        }
+        let word = word.to_lowercase();
+        let term = says_something(&word).then(|| self.number(stem(&word)));
+        self.words.insert(key, term);
+        term
+    }
+
+    fn number(&mut self, stem: &str) -> Term {
+        *self.stems.entry(hash(stem.bytes())).or_insert_with(|| {
+            self.weights.push(0.0);
+            self.weights.len() - 1
+        })
+    }
+}
+
+/// The stems in `text` that could tell one defect from another.
+pub fn telling_stems(text: &str) -> Vec<String> {
+    const COMMON: &str = "add after all argument bad before break bug call case check code data error fail failure \
+        field file fix function handle handler input invalid issue line logic long method name need never new only \
+        output parameter result return set test too type use used user value variable";
+    let mut stems = Vec::new();
+    each_word(text, |word| {
+        let word = word.to_lowercase();
+        if says_something(&word) && !COMMON.split(' ').any(|common| stem(common) == stem(&word)) {
+            stems.push(stem(&word).to_owned());
+        }
+    });
+    stems
 }
 
 /// Splits `snake_case` and `camelCase` too. Scripts without spaces give pairs of characters.
-fn each_term(text: &str, mut emit: impl FnMut(Term)) {
-    let mut word = String::new();
-    let mut before = ' ';
-    for c in text.chars().chain([' ']) {
+fn each_word(text: &str, mut emit: impl FnMut(&str)) {
+    let (mut start, mut before) = (None, ' ');
+    for (at, c) in text.char_indices() {
         let in_word = c.is_alphanumeric() && !is_unspaced(c);
-        if !word.is_empty() && (!in_word || (before.is_lowercase() && c.is_uppercase())) {
-            if says_something(&word) {
-                emit(hash(stem(&word).bytes()));
+        if !in_word || (c.is_uppercase() && before.is_lowercase()) {
+            if let Some(start) = start.take() {
+                emit(&text[start..at]);
             }
-            word.clear();
+            if is_unspaced(c) && is_unspaced(before) {
+                emit(&text[at - before.len_utf8()..at + c.len_utf8()]);
+            }
         }
-        if c.is_ascii_alphanumeric() {
-            word.push(c.to_ascii_lowercase());
-        } else if in_word {
-            word.extend(c.to_lowercase());
-        } else if is_unspaced(c) && is_unspaced(before) {
-            emit(hash(
-                [before, c]
-                    .into_iter()
-                    .flat_map(|c| u32::from(c).to_le_bytes()),
-            ));
+        if in_word {
+            start.get_or_insert(at);
         }
         before = c;
+    }
+    if let Some(start) = start {
+        emit(&text[start..]);
     }
 }
 
@@ -109,8 +162,8 @@ fn stem(word: &str) -> &str {
     }
 }
 
-/// FNV-1a, which unlike the standard hasher gives the same order of terms in every run.
-fn hash(bytes: impl Iterator<Item = u8>) -> Term {
+/// FNV-1a, which is quick on short words.
+fn hash(bytes: impl Iterator<Item = u8>) -> u64 {
     bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
     })

@@ -262,6 +262,59 @@ fn a_finding_that_vanishes_from_an_unchanged_file_is_unconfirmed() {
 }
 
 #[test]
+fn a_blocker_demoted_in_an_unchanged_file_is_unconfirmed() {
+    let mut all = Loop::of("ABC");
+    let mut demoted = lettered("abc");
+    demoted[0].severity = Severity::Nit;
+    demoted[1].severity = Severity::Nit;
+    all.add(demoted, &changed("a.rs", 1..2));
+    assert_eq!(all.latest().unconfirmed, [FindingId(2), FindingId(3)]);
+    assert_eq!(all.tally().unconfirmed, [FindingId(2)]);
+    assert_eq!(all.tally().resolved, []);
+}
+
+#[test]
+fn at_the_same_spot_one_telling_word_is_enough() {
+    let injection = "SQL injection in search query";
+    let concatenated = "User input is concatenated into the SQL statement";
+    for (before, place, after, same) in [
+        (injection, "a.py:11", concatenated, true),
+        (injection, "a.py:13", concatenated, false),
+        (injection, "b.py:10", concatenated, false),
+        (injection, "a.py:10", "The cursor is never closed", false),
+        (
+            "Quotes are not escaped",
+            "a.py:10",
+            "A double quote produces invalid CSV",
+            true,
+        ),
+        (
+            "No null check on the owner",
+            "a.py:10",
+            "No bounds check on the index",
+            false,
+        ),
+        (
+            "`load` leaks a socket on timeout",
+            "a.py:10",
+            "Dates from `load` lose their zone",
+            false,
+        ),
+        (
+            "F401: `os` imported but unused",
+            "a.py:10",
+            "E402: Module level import not at top",
+            false,
+        ),
+    ] {
+        let mut all = Loop::default();
+        all.add(vec![at("a.py:10", before)], &Changes::default());
+        let ids = all.add(vec![at(place, after)], &Changes::default());
+        assert_eq!(ids == [1], same, "{place} {after}");
+    }
+}
+
+#[test]
 fn identity_survives_rewording_reordering_and_moving() {
     let mut all = Loop::default();
     let first = vec![

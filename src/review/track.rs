@@ -1,12 +1,12 @@
 //! Turns a report into a review: each finding gets its lasting id and its marks.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
 use super::identity::{recognise, same_file};
-use super::report::{CriterionGrade, Finding, FindingId, Report, Verdict};
+use super::report::{CriterionGrade, Finding, FindingId, Report, Severity, Verdict};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tracked {
@@ -24,7 +24,8 @@ pub struct Review {
     pub findings: Vec<Tracked>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<Finding>,
-    /// Findings of the review before that are gone although the file they name did not change.
+    /// Findings of the review before that are gone, or less severe, although the file they name did
+    /// not change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unconfirmed: Vec<FindingId>,
 }
@@ -78,11 +79,17 @@ pub fn track(
     next_id: FindingId,
 ) -> Review {
     let known = recognise(&report.findings, earlier, changes);
-    let present: HashSet<FindingId> = known.iter().flatten().copied().collect();
+    let now: HashMap<FindingId, Severity> = (known.iter().zip(&report.findings))
+        .filter_map(|(id, finding)| Some(((*id)?, finding.severity)))
+        .collect();
     let since = earlier.last().zip(changes);
     let unconfirmed = since.map_or_else(Vec::new, |(last, changes)| {
         (last.findings.iter())
-            .filter(|old| !present.contains(&old.id) && !changes.could_have_fixed(&old.finding))
+            .filter(|old| {
+                now.get(&old.id)
+                    .is_none_or(|severity| *severity > old.finding.severity)
+            })
+            .filter(|old| !changes.could_have_fixed(&old.finding))
             .map(|old| old.id)
             .collect()
     });

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use pulldown_cmark::{Event, Parser};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Deserializer;
@@ -20,6 +21,16 @@ pub struct Object {
     /// For a broken object, as far as it could be parsed.
     pub span: Range<usize>,
     pub parsed: Result<Keys, serde_json::Error>,
+}
+
+impl Object {
+    /// In inline code, anything short of a whole review is something that the reviewer quotes.
+    pub fn is_quotation(&self, code_spans: &[Range<usize>]) -> bool {
+        let code = code_spans.get(code_spans.partition_point(|code| code.end <= self.span.start));
+        let whole =
+            (self.parsed.as_ref()).is_ok_and(|keys| keys.has("verdict") && keys.has("findings"));
+        !whole && code.is_some_and(|code| code.start < self.span.start && self.span.end <= code.end)
+    }
 }
 
 /// The outermost objects, in one pass over the text.
@@ -51,6 +62,25 @@ pub fn objects(text: &str) -> impl Iterator<Item = Object> {
             parsed,
         })
     })
+}
+
+/// Where the text has `inline code`, in order.
+pub fn code_spans(text: &str) -> Vec<Range<usize>> {
+    if !text.contains('`') {
+        return Vec::new();
+    }
+    (Parser::new(text).into_offset_iter())
+        .filter_map(|(event, span)| matches!(event, Event::Code(_)).then_some(span))
+        .collect()
+}
+
+pub fn without_code_spans(text: &str) -> String {
+    let (mut kept, mut from) = (String::new(), 0);
+    for span in code_spans(text) {
+        kept += &text[from..span.start];
+        from = span.end;
+    }
+    kept + &text[from..]
 }
 
 /// Mends JSON whose own quotes were curled, leaving those inside its strings as they are.

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Stated, Unreadable, place, quoted, words};
-use crate::review::report::{CriterionGrade, Finding};
+use crate::review::report::{CriterionGrade, Finding, Verdict};
 use crate::text::one_line;
 
 // Parsed as structs, not as a `Value`, so that a repeated key is an error and not an overwrite.
@@ -115,13 +115,18 @@ pub fn read(source: &str) -> Result<Option<Stated>, Unreadable> {
         );
         return Err(Unreadable::Malformed(cause));
     }
-    if let Some(error) = answer.others.get("error").and_then(text) {
+    if let Some(error) = answer
+        .others
+        .get("error")
+        .and_then(text)
+        .filter(|error| !is_no_error(error))
+    {
         return Err(Unreadable::ToolFailed(quoted(&error)));
     }
     let verdict = (answer.verdict.as_deref())
         .map(|said| words::verdict(said).ok_or_else(|| unknown("verdict", said)));
     let all = |defects: Vec<Defect>| defects.into_iter().map(finding).collect::<Result<_, _>>();
-    Ok(Some(Stated {
+    let stated = Stated {
         verdict: verdict.transpose()?,
         criteria: answer
             .criteria
@@ -131,15 +136,55 @@ pub fn read(source: &str) -> Result<Option<Stated>, Unreadable> {
             .collect::<Result<_, _>>()?,
         findings: all(answer.findings)?,
         repairs: all(answer.repairs.unwrap_or_default())?,
-    }))
+    };
+    // Beside a verdict, only a key that says otherwise matters. With none, any key could be one.
+    let odd = (answer.others.iter()).find(|(key, value)| match stated.verdict {
+        None => true,
+        Some(verdict) => verdict == Verdict::Approve && reports_failure(key, value),
+    });
+    match odd.filter(|_| !stated.blocks()) {
+        Some((key, value)) => Err(Unreadable::Unclear(format!(
+            "it lists nothing blocking, and is no plain approval: {} is {}",
+            quoted(key),
+            quoted(&text(value).unwrap_or_else(|| value.to_string()))
+        ))),
+        None => Ok(Some(stated)),
+    }
 }
 
+fn is_no_error(error: &str) -> bool {
+    words::among(&words::plain(error), "none, null, no, false, 0, n a")
+        || matches!(error, "[]" | "{}")
+}
+
+/// `"status": "error"`, `"decision": "reject"` or `"approved": false`.
+fn reports_failure(key: &str, value: &Value) -> bool {
+    match value {
+        Value::String(said) => {
+            words::verdict(said).is_some_and(|verdict| verdict != Verdict::Approve)
+                || words::among(&words::plain(said), "error, failure, timeout, incomplete")
+        }
+        Value::Bool(false) => {
+            words::verdict(key) == Some(Verdict::Approve) || words::among(key, "ok, success")
+        }
+        _ => false,
+    }
+}
+
+/// At any depth, which the JSON parser bounds.
 fn holds_findings(key: &str, value: &Value) -> bool {
-    value.as_array().into_iter().flatten().any(|entry| {
-        entry.get("severity").is_some()
-            || words::names_defects(key)
-            || words::severity(key).is_some_and(super::is_blocking)
-    })
+    let named = words::names_defects(key) || words::severity(key).is_some_and(super::is_blocking);
+    match value {
+        Value::Array(entries) => entries
+            .iter()
+            .any(|entry| named || holds_findings("", entry)),
+        Value::Object(fields) => {
+            fields.contains_key("severity")
+                || (named && fields.values().any(Value::is_string))
+                || fields.iter().any(|(key, value)| holds_findings(key, value))
+        }
+        _ => false,
+    }
 }
 
 pub fn unknown(what: &str, said: &str) -> Unreadable {

@@ -91,11 +91,31 @@ fn quoted(text: &str) -> String {
 
 /// Reads our JSON, SARIF or Markdown. `criteria` are the ids that the review must grade.
 pub fn read(bytes: &[u8], criteria: &[String]) -> Result<Report, Unreadable> {
-    read_under(bytes, criteria, &Severity::BLOCKING_BY_DEFAULT)
+    read_any(bytes, criteria, &Severity::BLOCKING_BY_DEFAULT)
 }
 
-/// [`read`], where a verdict that is not stated follows from the `blocking` severities.
+/// [`read`] for a task: `criteria` are all that it has, and a verdict that is not stated follows
+/// from its `blocking` severities.
 pub fn read_under(
+    bytes: &[u8],
+    criteria: &[String],
+    blocking: &[Severity],
+) -> Result<Report, Unreadable> {
+    let mut report = read_any(bytes, criteria, blocking)?;
+    // Nobody could see or dismiss a criterion that the task does not have.
+    let invented = (report.criteria.iter())
+        .find(|grade| !criteria.contains(&grade.id) && grade.status != Grade::Met);
+    if let Some(grade) = invented {
+        let (id, status) = (quoted(&grade.id), grade.status.name());
+        return Err(Unreadable::Unclear(format!(
+            "it grades {id} as {status}, and the task has no such criterion"
+        )));
+    }
+    report.criteria.retain(|grade| criteria.contains(&grade.id));
+    Ok(report)
+}
+
+fn read_any(
     bytes: &[u8],
     criteria: &[String],
     blocking: &[Severity],
@@ -138,7 +158,8 @@ fn tidy(text: &str) -> String {
 fn structured(text: &str, criteria: &[String]) -> Result<Option<Stated>, Unreadable> {
     let (mut reviews, mut linted) = (Vec::new(), None::<Vec<Finding>>);
     let (mut prose, mut read_to) = (String::new(), 0);
-    for object in embedded::objects(text) {
+    let code_spans = embedded::code_spans(text);
+    for object in embedded::objects(text).filter(|object| !object.is_quotation(&code_spans)) {
         let source = &text[object.span.clone()];
         match object.parsed {
             Err(error) if error.is_eof() => return Err(Unreadable::CutOff),
@@ -176,8 +197,9 @@ fn structured(text: &str, criteria: &[String]) -> Result<Option<Stated>, Unreada
         ..Stated::default()
     }));
     reviews.dedup();
-    if has_key(&prose, &["verdict", "findings"])
-        || (!reviews.is_empty() && has_key(&prose, &["severity"]))
+    let unquoted = embedded::without_code_spans(&prose);
+    if has_key(&unquoted, &["verdict", "findings"])
+        || (!reviews.is_empty() && has_key(&unquoted, &["severity"]))
     {
         let cause = "part of its JSON is damaged, or lies outside the review's own object";
         return Err(Unreadable::Malformed(cause.into()));

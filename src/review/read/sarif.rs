@@ -21,9 +21,9 @@ pub fn read(source: &str) -> Result<Vec<Finding>, Unreadable> {
     }
     let mut findings = Vec::new();
     for run in list(&log["runs"]) {
-        list(&run["invocations"])
-            .iter()
-            .try_for_each(check_success)?;
+        for invocation in list(&run["invocations"]) {
+            check_success(invocation, !list(&run["results"]).is_empty())?;
+        }
         // SARIF writes "nothing found" as an empty list, and "did not run" as no list.
         let results = (run["results"].as_array())
             .ok_or_else(|| Unreadable::ToolFailed("a SARIF run has no list of results".into()))?;
@@ -52,11 +52,17 @@ fn nth<'a>(values: &'a [Value], index: &Value) -> Option<&'a Value> {
     values.get(usize::try_from(index.as_u64()?).ok()?)
 }
 
-fn check_success(invocation: &Value) -> Result<(), Unreadable> {
+fn check_success(invocation: &Value, has_results: bool) -> Result<(), Unreadable> {
     let error = (list(&invocation["toolExecutionNotifications"]).iter())
         .chain(list(&invocation["toolConfigurationNotifications"]))
         .find(|notification| notification["level"] == "error");
-    if error.is_none() && invocation["executionSuccessful"] != false {
+    let succeeded = &invocation["executionSuccessful"];
+    // Linters also exit with a code, most often 1, to say that they found something.
+    let exit_explained = match invocation["exitCode"].as_i64() {
+        None | Some(0) => invocation["exitSignalName"].is_null(),
+        Some(code) => has_results && (code == 1 || succeeded == true),
+    };
+    if error.is_none() && succeeded != false && exit_explained {
         return Ok(());
     }
     let message = error.and_then(|error| error["message"]["text"].as_str());

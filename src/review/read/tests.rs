@@ -127,6 +127,89 @@ fn doubtful_json_is_unreadable_with_its_cause() {
 }
 
 #[test]
+fn json_that_reports_failure_or_refusal_is_not_clean() {
+    let beside_approval = |key: &str| CLEAN.replace('}', &format!(", {key}}}"));
+    for (text, expected) in [
+        (
+            r#"{"status": "error", "findings": []}"#.to_owned(),
+            "status",
+        ),
+        (
+            r#"{"approved": false, "findings": []}"#.to_owned(),
+            "approved",
+        ),
+        (
+            r#"{"note": "it is wrong", "findings": [{"severity": "NIT", "title": "t"}]}"#
+                .to_owned(),
+            "it is wrong",
+        ),
+        (
+            "It drops data.\n\n{\"findings\": []}".to_owned(),
+            "no verdict",
+        ),
+        (
+            format!("No files to check.\n{}", sarif(json!({"results": []}))),
+            "no verdict",
+        ),
+        (format!("Do not merge this.\n\n{CLEAN}"), "contradicts"),
+        (
+            format!("I could not finish the review. It would be:\n{CLEAN}"),
+            "contradicts",
+        ),
+        (
+            beside_approval(r#""decision": "REQUEST_CHANGES""#),
+            "decision",
+        ),
+        (
+            beside_approval(r#""review": {"issues": ["it drops data"]}"#),
+            "review",
+        ),
+    ] {
+        assert!(cause(&text).contains(expected), "{}", cause(&text));
+    }
+}
+
+#[test]
+fn harmless_keys_and_quotations_leave_json_clean() {
+    for text in [
+        CLEAN.replace(
+            '}',
+            r#", "error": "none", "summary": "fine", "issues": {"high": 0}}"#,
+        ),
+        CLEAN.replace('}', r#", "error": null}"#),
+        format!("The setting `{{\"severity\": \"high\"}}` parses.\n\n{CLEAN}"),
+        format!("My answer is `{CLEAN}`."),
+        "No issues found.\n\n```json\n{\"findings\": []}\n```".to_owned(),
+    ] {
+        assert_eq!(ok(&text), ok(CLEAN), "{text}");
+    }
+}
+
+#[test]
+fn a_criterion_that_the_task_lacks_is_dropped_if_met_and_else_unreadable() {
+    let graded = |status: &str, criteria: &[String]| {
+        let grades = json!([{"id": "AC1", "status": "met"}, {"id": "AC3", "status": status}]);
+        let answer = json!({"verdict": "APPROVE", "criteria": grades, "findings": []});
+        read_under(
+            answer.to_string().as_bytes(),
+            criteria,
+            &Severity::BLOCKING_BY_DEFAULT,
+        )
+    };
+    let task = ["AC1".to_owned()];
+    assert_eq!(graded("met", &task).unwrap().criteria.len(), 1);
+    assert_eq!(graded("met", &[]).unwrap().criteria, []);
+    for status in ["partial", "not_addressed", "unverifiable"] {
+        assert!(
+            graded(status, &task)
+                .unwrap_err()
+                .to_string()
+                .contains("AC3")
+        );
+    }
+}
+
+#[test]
 fn every_criterion_needs_a_grade_except_in_sarif() {
     let required = ["AC1".to_owned(), "AC2".to_owned()];
     let ungraded = Unreadable::Ungraded(vec!["AC2".into()]);
@@ -175,7 +258,8 @@ fn sarif_levels_rules_and_places() {
 
 #[test]
 fn two_linters_in_a_row_add_up() {
-    let one = sarif(json!({"results": [{"message": {"text": "t"}}]}));
+    let one =
+        sarif(json!({"results": [{"message": {"text": "t"}}], "invocations": [{"exitCode": 1}]}));
     let none = sarif(json!({"results": []}));
     assert_eq!(ok(&format!("{one}\n{none}\n{one}")).findings.len(), 2);
 }
@@ -186,6 +270,7 @@ fn a_linter_that_did_not_finish_is_not_a_zero() {
     for text in [
         json!({"version": "2.1.0", "runs": []}).to_string(),
         sarif(json!({})),
+        sarif(json!({"results": [], "invocations": [{"exitCode": 2}]})),
         sarif(json!({"results": [], "invocations": [{"executionSuccessful": false}]})),
         sarif(json!({"results": [], "invocations": [{"toolExecutionNotifications": crash}]})),
     ] {

@@ -86,9 +86,9 @@ pub fn grade(text: &str) -> Option<Grade> {
         "unverifiable" | "unverified" | "not verifiable" | "not verified" | "cannot verify" => {
             Grade::Unverifiable
         }
-        "" if text.contains(['❌', '✗', '✘']) => Grade::NotAddressed,
+        "" if text.contains(['❌', '✗', '✘', '☐']) => Grade::NotAddressed,
         "" if text.contains('⚠') => Grade::Partial,
-        "" if text.contains(['✅', '✓', '✔']) => Grade::Met,
+        "" if text.contains(['✅', '✓', '✔', '☑']) => Grade::Met,
         _ => return None,
     })
 }

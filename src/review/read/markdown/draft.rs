@@ -1,5 +1,6 @@
 //! A finding while its lines are being collected.
 
+use super::claims;
 use super::signs::{self, Field};
 use crate::review::read::{Unreadable, json, place, words};
 use crate::review::report::{Finding, Severity};
@@ -23,6 +24,8 @@ pub struct Draft {
     /// It stands where findings are often repeated: in a table or a list of demands.
     pub in_table: bool,
     pub demand: bool,
+    /// It stands under a heading that announces findings.
+    pub in_section: bool,
     /// It began with a field, not with a title.
     pub is_record: bool,
     /// That field was a list item.
@@ -62,7 +65,9 @@ impl Draft {
         match field {
             Field::Severity => {
                 let stated = severity_of(value);
-                if stated.is_none() && !signs::says_none(value) && words::plain(label) == "severity"
+                if stated.is_none()
+                    && !claims::says_none(value)
+                    && words::plain(label) == "severity"
                 {
                     return Err(json::unknown("severity", value));
                 }
@@ -91,13 +96,27 @@ impl Draft {
                 }
                 self.add_text(text, true);
             }
-            Field::Status => self.closed |= signs::is_closed(value),
+            Field::Status => self.closed |= claims::is_closed(value),
             Field::Support => {
                 self.add_text(&format!("{}: {text}", label.trim_end_matches(':')), true)
             }
             Field::Id | Field::Bookkeeping => {}
         }
         Ok(())
+    }
+
+    /// The first sentence of its title, or else of its text.
+    pub fn name(&self) -> String {
+        words::first_sentence(if self.title.is_empty() {
+            &self.body
+        } else {
+            &self.title
+        })
+    }
+
+    /// Only a tag makes it a finding, and lines of a log have tags too: "[INFO] connecting".
+    pub fn is_stray(&self) -> bool {
+        !self.in_section && !self.in_table && !self.fields.contains(&Field::Severity)
     }
 
     pub fn is_finding(&self) -> bool {

@@ -28,8 +28,8 @@ pub struct Line {
     /// The length of the bold text that it starts with.
     pub bold: usize,
     pub quoted: bool,
-    /// It starts struck through.
-    pub struck: bool,
+    /// The length of the struck-through text that it starts with.
+    pub struck: usize,
     /// It continues a list item without being indented.
     pub lazy: bool,
 }
@@ -47,6 +47,7 @@ struct Builder {
     depth: usize,
     quotes: usize,
     leading_bold: bool,
+    leading_strike: bool,
     columns: Vec<String>,
     cells: Vec<String>,
 }
@@ -116,6 +117,9 @@ impl Builder {
         if std::mem::take(&mut self.leading_bold) {
             self.line.bold = self.line.text.len();
         }
+        if std::mem::take(&mut self.leading_strike) {
+            self.line.struck = self.line.text.len();
+        }
         let mut line = std::mem::replace(
             &mut self.line,
             Line {
@@ -172,7 +176,11 @@ impl Builder {
             Event::End(TagEnd::Strong) if self.leading_bold => {
                 (self.line.bold, self.leading_bold) = (self.line.text.len(), false);
             }
-            Event::Start(Tag::Strikethrough) => self.line.struck |= self.at_start(),
+            Event::Start(Tag::Strikethrough) => self.leading_strike = self.at_start(),
+            Event::End(TagEnd::Strikethrough) if self.leading_strike => {
+                (self.line.struck, self.leading_strike) = (self.line.text.len(), false);
+            }
+            Event::TaskListMarker(ticked) => self.line.text += if ticked { "☑ " } else { "☐ " },
             Event::End(TagEnd::TableCell) => {
                 self.cells
                     .push(std::mem::take(&mut self.line).text.trim().to_owned());

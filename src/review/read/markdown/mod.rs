@@ -1,5 +1,6 @@
 //! Reviews in Markdown, as people's own prompts produce them.
 
+mod claims;
 mod draft;
 mod lines;
 mod outline;
@@ -7,6 +8,7 @@ mod rules;
 mod signs;
 #[cfg(test)]
 mod tests;
+mod zero;
 
 use std::collections::HashSet;
 
@@ -15,7 +17,7 @@ use self::lines::{Line, Shape};
 use self::outline::Outline;
 use super::words::{self, among, mentions, plain};
 use super::{Stated, Unreadable, is_blocking, json, place, quoted};
-use crate::review::report::{CriterionGrade, Grade, Verdict};
+use crate::review::report::{CriterionGrade, Verdict};
 use crate::review::write::{AFTER_ID, OWN_MARK};
 
 /// Everything that one pass over the lines finds.
@@ -26,12 +28,13 @@ struct Scan {
     /// What stood after "Verdict:" and is none that we know.
     odd_verdict: Option<String>,
     criteria: Vec<CriterionGrade>,
-    ends_inside_code: bool,
+    /// It ends inside code, or right after a "Verdict" heading.
+    cut_off: bool,
 }
 
 pub fn read(text: &str) -> Result<Stated, Unreadable> {
     let mut scan = Scan::of(text)?;
-    if scan.ends_inside_code {
+    if scan.cut_off {
         return Err(Unreadable::CutOff);
     }
     let mut drafts = scan.findings();
@@ -43,10 +46,25 @@ pub fn read(text: &str) -> Result<Stated, Unreadable> {
         .as_ref()
         .filter(|_| scan.verdict.is_none() && !rated)
     {
-        if !signs::says_none(said) || !drafts.is_empty() {
+        if !claims::says_none(said) || !drafts.is_empty() {
             return Err(json::unknown("verdict", said));
         }
         scan.verdict = Some(Verdict::Approve);
+    }
+    let mut open = drafts.iter().filter(|draft| !draft.repair);
+    let stray = (open.clone())
+        .find(|draft| draft.is_stray())
+        .map(Draft::name);
+    // Under an approval, an item with no severity is as likely praise as a defect.
+    if let Some(draft) = open.find(|draft| draft.severity().is_none() && !draft.demand)
+        && scan.verdict == Some(Verdict::Approve)
+        && !rated
+    {
+        let cause = format!(
+            "it approves, yet lists {} with no severity",
+            quoted(&draft.name())
+        );
+        return Err(Unreadable::Unclear(cause));
     }
     let repairs = drafts
         .extract_if(.., |draft| draft.repair)
@@ -60,7 +78,7 @@ pub fn read(text: &str) -> Result<Stated, Unreadable> {
     };
     let already_checked = text.starts_with(OWN_MARK) && scan.is_complete();
     if !stated.blocks() && !already_checked {
-        scan.check_nothing_blocks(&stated)?;
+        scan.check_nothing_blocks(&stated, stray.as_deref())?;
     }
     Ok(stated)
 }
@@ -82,17 +100,29 @@ pub fn check_agreement(prose: &str, review: &Stated) -> Result<(), Unreadable> {
         );
         return Err(Unreadable::Contradictory(cause));
     }
-    let blocker = (scan.findings().into_iter())
-        .find(|draft| !draft.repair && draft.severity().is_some_and(is_blocking));
+    let drafts = scan.findings();
+    let blocker =
+        (drafts.iter()).find(|draft| !draft.repair && draft.severity().is_some_and(is_blocking));
     match blocker.filter(|_| !review.blocks() && review.repairs.is_empty()) {
         Some(draft) => {
             let cause = format!(
                 "its text reports {}, and its JSON does not",
-                quoted(&draft.finish().title)
+                quoted(&draft.name())
             );
             Err(Unreadable::Contradictory(cause))
         }
-        None => Ok(()),
+        None if review.blocks() || verdict != Verdict::Approve => Ok(()),
+        None => match scan.outline.loose.iter().find(|line| claims::refuses(line)) {
+            Some(line) => {
+                let cause = format!(
+                    "nothing blocks in its JSON, and its text says {}",
+                    quoted(line)
+                );
+                Err(Unreadable::Contradictory(cause))
+            }
+            None if review.verdict.or(scan.verdict).is_some() => Ok(()),
+            None => scan.check_no_prose(drafts.first().map(Draft::name).as_deref()),
+        },
     }
 }
 
@@ -100,13 +130,24 @@ impl Scan {
     fn of(text: &str) -> Result<Self, Unreadable> {
         let document = lines::parse(text);
         let mut scan = Self {
-            ends_inside_code: document.ends_inside_code,
+            cut_off: document.ends_inside_code,
             ..Self::default()
         };
         let mut verdict_follows = false;
-        for mut line in document.lines {
+        let mut lines = document.lines.into_iter();
+        while let Some(mut line) = lines.next() {
+            // "Ready to merge?" means nothing without its answer.
+            if line.text.ends_with('?')
+                && words::verdict(&line.text) == Some(Verdict::Approve)
+                && let Some(answer) = lines.as_slice().first()
+            {
+                line.text = format!("{} {}", line.text, answer.text);
+            }
             if line.lazy && signs::heads_section(&line) {
                 (line.shape, line.depth) = (Shape::Paragraph, 0);
+            }
+            if signs::bold_runs_on(&line) {
+                line.bold = 0;
             }
             let line = &line;
             let literal = line.shape == Shape::Code
@@ -130,6 +171,7 @@ impl Scan {
                 scan.outline.take(line)?;
             }
         }
+        scan.cut_off |= verdict_follows && scan.verdict.is_none();
         Ok(scan)
     }
 
@@ -172,7 +214,7 @@ impl Scan {
             // Unlabelled, it must stand alone, and be no word that a test run would print.
             let first = line
                 .text
-                .split(['.', ',', ':', '(', '—', '!'])
+                .split(['.', ',', ':', '(', '—', '!', '?'])
                 .next()
                 .unwrap_or_default();
             let alone = (line.shape != Shape::More && !could_be_finding)
@@ -237,13 +279,7 @@ impl Scan {
                 });
             }
         }
-        let name = |draft: &Draft| {
-            plain(&words::first_sentence(if draft.title.is_empty() {
-                &draft.body
-            } else {
-                &draft.title
-            }))
-        };
+        let name = |draft: &Draft| plain(&draft.name());
         let in_full: HashSet<_> = drafts
             .iter()
             .filter(|draft| !draft.in_table)
@@ -267,84 +303,6 @@ impl Scan {
             .iter()
             .filter(|section| section.filled || section.says_none);
         self.verdict.is_some() && answered.count() == 4
-    }
-
-    /// A zero must be what the reviewer said, never what is left when nothing was understood.
-    fn check_nothing_blocks(&self, stated: &Stated) -> Result<(), Unreadable> {
-        let unclear = |cause: String| Err(Unreadable::Unclear(cause));
-        let Outline {
-            sections, loose, ..
-        } = &self.outline;
-        let unverified = stated
-            .criteria
-            .iter()
-            .any(|grade| grade.status != Grade::Met);
-        match stated.verdict {
-            Some(Verdict::RequestChanges) if stated.findings.is_empty() && !unverified => {
-                return unclear("it asks for changes, but no finding could be made out".into());
-            }
-            Some(Verdict::NeedsDiscussion) => return Ok(()),
-            _ => {}
-        }
-        let could_block = |section: &&outline::Section| section.severity.is_none_or(is_blocking);
-        for (at, section) in sections
-            .iter()
-            .enumerate()
-            .filter(|(_, section)| could_block(section))
-        {
-            match (
-                section.filled || section.says_none,
-                section.prose.is_empty(),
-            ) {
-                (false, false) => {
-                    let label = quoted(&section.label);
-                    return unclear(format!(
-                        "the text under {label} is neither a list of findings nor \"None\""
-                    ));
-                }
-                (false, true) if at + 1 == sections.len() || stated.verdict.is_none() => {
-                    return unclear(format!(
-                        "nothing stands under {}; it may be cut off",
-                        quoted(&section.label)
-                    ));
-                }
-                _ => {}
-            }
-        }
-        if let Some(line) = loose.iter().find(|line| signs::hints_at_blocker(line)) {
-            return unclear(format!(
-                "it lists nothing blocking, yet says {}",
-                quoted(line)
-            ));
-        }
-        if let Some(line) = self
-            .outline
-            .unplaced
-            .as_ref()
-            .filter(|_| stated.verdict != Some(Verdict::Approve))
-        {
-            return unclear(format!(
-                "it does not approve, and {} has no severity",
-                quoted(line)
-            ));
-        }
-        let all_clear = |line: &String| {
-            let said = plain(line);
-            signs::says_none(line)
-                && said
-                    .split(' ')
-                    .any(|word| among(word, "issues, findings, problems, blockers"))
-        };
-        let says_so = !stated.findings.is_empty()
-            || sections
-                .iter()
-                .filter(could_block)
-                .any(|section| section.says_none)
-            || loose.iter().any(all_clear);
-        match stated.verdict.is_some() || says_so {
-            true => Ok(()),
-            false => unclear("it holds no verdict and no findings".into()),
-        }
     }
 }
 

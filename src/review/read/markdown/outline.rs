@@ -1,8 +1,9 @@
 //! The sections and findings that are open at each line of a review, and those collected so far.
 
+use super::claims;
 use super::draft::Draft;
 use super::lines::{Line, Shape};
-use super::signs::{self, Topic};
+use super::signs::Topic;
 use crate::review::report::Severity;
 
 // A line closes every open scope of its own rank or a higher one. Headings rank 1 to 6.
@@ -18,6 +19,8 @@ pub struct Scope {
     pub file: Option<String>,
     /// The finding, or would-be finding, that the lines under it belong to.
     pub draft: Option<usize>,
+    /// Something other than a section stands right under it.
+    pub has_text: bool,
 }
 
 /// A heading that announces findings, and what stood under it.
@@ -41,6 +44,8 @@ pub struct Outline {
     pub loose: Vec<String>,
     /// The first heading or item whose meaning is unknown.
     pub unplaced: Option<String>,
+    /// The first line that is not counted as a blocker, yet may be one.
+    pub doubt: Option<String>,
 }
 
 impl Outline {
@@ -98,6 +103,10 @@ impl Outline {
         )
     }
 
+    pub fn doubt(&mut self, line: &Line) {
+        self.doubt.get_or_insert_with(|| line.text.clone());
+    }
+
     pub fn add_text(&mut self, line: &Line) {
         let text = match line.shape {
             Shape::Item => format!("- {}", line.text),
@@ -108,17 +117,32 @@ impl Outline {
             let draft = &mut self.drafts[at];
             draft.add_text(&text, line.shape == Shape::Paragraph);
         }
-        if finding.is_none() {
-            self.add_loose(line);
+        match finding {
+            None => self.add_loose(line),
+            Some(at) if self.drafts[at].closed && claims::says_still_open(&line.text) => {
+                self.doubt(line)
+            }
+            Some(_) => {}
+        }
+    }
+
+    fn note_text(&mut self) {
+        if let Some((scope, _)) = self.scopes.last_mut() {
+            scope.has_text = true;
         }
     }
 
     pub fn add_loose(&mut self, line: &Line) {
-        if !matches!(self.scope().topic, Some(Topic::Closed | Topic::Repairs)) {
-            self.loose.push(line.text.clone());
+        if !line.text.ends_with(':') {
+            self.note_text();
+        }
+        match self.scope().topic {
+            Some(Topic::Closed) if claims::says_still_open(&line.text) => self.doubt(line),
+            Some(Topic::Closed | Topic::Repairs) => {}
+            _ => self.loose.push(line.text.clone()),
         }
         if let Some(section) = self.section() {
-            section.says_none |= section.prose.is_empty() && signs::says_none(&line.text);
+            section.says_none |= section.prose.is_empty() && claims::says_none(&line.text);
             section.prose += &format!("{}\n", line.text);
         }
     }
@@ -128,6 +152,8 @@ impl Outline {
         let outer = self.scope();
         let topic = match (topic, outer.topic) {
             (Topic::Category, _) => outer.topic,
+            // Severities subdivide a closed section from its start; a later one is a new list.
+            (Topic::Findings(_), Some(Topic::Closed)) if outer.has_text => Some(topic),
             (Topic::Findings(_), Some(Topic::Closed | Topic::Repairs))
             | (Topic::Findings(None), Some(Topic::Findings(_)))
                 if outer.rank > 1 =>
@@ -140,7 +166,12 @@ impl Outline {
             section.filled = true;
         }
         let mut section = None;
-        if let Some(Topic::Findings(severity)) = topic {
+        let announced = match topic {
+            Some(Topic::Findings(severity)) => Some(severity),
+            Some(Topic::Demands) => Some(None),
+            _ => None,
+        };
+        if let Some(severity) = announced {
             section = Some(self.sections.len());
             let (label, prose) = (label.to_owned(), String::new());
             self.sections.push(Section {
@@ -157,6 +188,7 @@ impl Outline {
                 topic,
                 file: outer.file,
                 draft: None,
+                has_text: false,
             },
             section,
         ));
@@ -164,16 +196,18 @@ impl Outline {
 
     pub fn open_draft(&mut self, rank: usize, mut draft: Draft) -> usize {
         self.close(rank);
+        self.note_text();
         let outer = self.scope();
         if let Some(Topic::Findings(severity)) = outer.topic {
             draft.inherited = severity;
         }
+        draft.in_section = self.is_listing();
         draft.section_file = outer.file.clone();
         draft.repair = outer.topic == Some(Topic::Repairs);
         draft.demand = outer.topic == Some(Topic::Demands);
         draft.closed |= outer.topic == Some(Topic::Closed)
-            && !signs::says_still_open(&draft.body)
-            && !signs::says_still_open(&draft.title);
+            && !claims::says_still_open(&draft.body)
+            && !claims::says_still_open(&draft.title);
         let section = self.scopes.last().and_then(|(_, section)| *section);
         if let Some(at) = section.filter(|_| draft.is_finding()) {
             self.sections[at].filled = true;

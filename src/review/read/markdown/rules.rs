@@ -1,10 +1,12 @@
 //! Decides which lines start a section, which start a finding and which add to one.
 
+use super::claims;
 use super::draft::{Draft, severity_of};
 use super::lines::{Line, Shape};
 use super::outline::{ITEM, LABEL, Outline, PARAGRAPH, RECORD};
 use super::signs::{self, Field, Topic};
-use crate::review::read::{Unreadable, is_blocking, place, words};
+use crate::review::read::{Unreadable, is_blocking, json, place, words};
+use crate::review::report::Severity;
 use crate::review::write::AFTER_ID;
 
 impl Outline {
@@ -28,6 +30,18 @@ impl Outline {
             Shape::Heading(level) if self.take_own_heading(line, *level) => {}
             _ if self.take_field(line)? || self.take_section(line) => {}
             _ => self.take_entry(line),
+        }
+        if self
+            .section()
+            .is_some_and(|section| section.says_none && !section.filled)
+            && claims::leads_into_checks(&line.text)
+        {
+            let rank = if line.depth == 0 {
+                LABEL
+            } else {
+                ITEM + line.depth
+            };
+            self.open_section(rank, Topic::Aside, &line.text);
         }
         Ok(())
     }
@@ -119,7 +133,7 @@ impl Outline {
         };
         let (label, rest) = signs::labelled(line).unwrap_or_default();
         let counted = rest.trim_end_matches('.').parse::<u32>().is_ok();
-        if (counted || signs::says_none(rest))
+        if (counted || claims::says_none(rest))
             && matches!(signs::topic(label), Some(Topic::Findings(_)))
         {
             if let Some(topic) = signs::topic(label).filter(|_| !counted || rest == "0") {
@@ -200,11 +214,13 @@ impl Outline {
         // In running text, only a severity at the start of a line is a label.
         let own =
             own.filter(|_| !is_prose || line.bold > 0 || text != signs::unnumbered(&line.text));
+        let in_list = self.is_listing() || self.scope().topic == Some(Topic::Closed);
+        let own = own.or_else(|| signs::severity_after_id(line).filter(|_| in_list));
         let outer = self
             .finding()
             .filter(|(_, outer)| *outer < rank)
             .map(|(at, _)| at);
-        let denies = signs::says_none(&text) || (own.is_some() && signs::says_none(&line.text));
+        let denies = claims::says_none(&text) || (own.is_some() && claims::says_none(&line.text));
         let listed = match outer {
             _ if denies => false,
             // What had no severity but holds findings that do was only a group of them.
@@ -239,9 +255,13 @@ impl Outline {
         let mut draft = Draft {
             listed,
             own,
+            closed: self.closes_itself(line, own),
             ..Draft::default()
         };
-        draft.closed = line.struck || signs::marked_closed(&line.text);
+        if listed && !draft.closed && self.is_listing() && line.text.starts_with(['🔴', '🚨', '❌'])
+        {
+            self.doubt(line);
+        }
         let after_bold = line.text.get(line.bold..).unwrap_or_default();
         let bold_title = text
             .strip_suffix(after_bold)
@@ -257,6 +277,20 @@ impl Outline {
         self.open_draft(rank, draft);
     }
 
+    fn closes_itself(&mut self, line: &Line, own: Option<Severity>) -> bool {
+        let looks_back = self.section().is_some_and(|section| {
+            words::mentions(
+                &words::plain(&section.label),
+                "previous, prior, earlier, last",
+            )
+        });
+        let after_strike = line.text.get(line.struck..).unwrap_or_default();
+        (line.struck > 0 && claims::stays_struck(after_strike))
+            || claims::marked_closed(&line.text)
+            || (looks_back && claims::reports_fix(&line.text))
+            || (own.is_none() && self.is_listing() && claims::is_passed_check(&line.text))
+    }
+
     fn take_row(&mut self, line: &Line, cells: &[(String, String)]) -> Result<(), Unreadable> {
         let rated = |name: &str| signs::field(name) == Some(Field::Severity);
         let worded = |cell: &str| {
@@ -265,7 +299,7 @@ impl Outline {
         // A table of counts has no words beside its severities.
         let described = cells
             .iter()
-            .any(|(name, cell)| !rated(name) && worded(cell) && !signs::says_none(cell));
+            .any(|(name, cell)| !rated(name) && worded(cell) && !claims::says_none(cell));
         let own = cells.iter().find_map(|(name, cell)| match rated(name) {
             true => severity_of(cell),
             false => signs::label_severity(cell)
@@ -276,6 +310,14 @@ impl Outline {
             .any(|(name, cell)| words::plain(name) == "severity" && words::plain(cell) != "total");
         let listed =
             own.is_some() || (self.finding().is_none() && (self.is_listing() || has_rating));
+        let unrated = cells
+            .iter()
+            .find(|(name, cell)| rated(name) && words::plain(cell) != "total");
+        if let Some((_, cell)) =
+            unrated.filter(|_| described && !listed && self.finding().is_none())
+        {
+            return Err(json::unknown("severity", cell));
+        }
         if !described || !listed {
             self.add_text(&Line {
                 text: line.text.replace(" |", ""),
@@ -303,7 +345,7 @@ impl Outline {
                 None => draft.place = draft.place.take().or_else(|| place::find(cell)),
             }
         }
-        draft.closed &= !signs::says_still_open(&line.text);
+        draft.closed &= !claims::says_still_open(&line.text);
         Ok(())
     }
 }

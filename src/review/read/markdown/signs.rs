@@ -1,8 +1,9 @@
 //! What one line of a Markdown review signals, taken by itself.
 
+use super::claims;
 use super::lines::Line;
-use crate::review::read::is_blocking;
 use crate::review::read::words::{self, among, mentions, plain};
+use crate::review::read::{is_blocking, place};
 use crate::review::report::{CriterionGrade, Grade, Severity, Verdict};
 
 /// Labels are short, which also keeps the work on a huge line small.
@@ -28,7 +29,8 @@ pub enum Topic {
 pub fn topic(label: &str) -> Option<Topic> {
     const FILLER: &str = "the, of, and, or, to, in, for, from, this, since, by, all, new, key, main, other, open, \
         remaining, additional, potential, possible, found, identified, detailed, code, item, items, comments, \
-        issue, finding, priority, severity, level, risk, before, merge, merging, fix, improvements, author, be, only";
+        issue, finding, priority, severity, level, risk, before, merge, merging, fix, improvements, author, be, only, \
+        required";
     const CATEGORIES: &str = "security, performance, correctness, style, tests, testing, documentation, docs, \
         design, quality, maintainability, general";
     const EARLIER: &str =
@@ -45,6 +47,9 @@ pub fn topic(label: &str) -> Option<Topic> {
         "required changes, requested changes, required fixes, action items",
     ) {
         return Some(Topic::Demands);
+    }
+    if among(&head, "important note, important notes") {
+        return Some(Topic::Aside);
     }
     let all: Vec<&str> = head
         .split(' ')
@@ -81,11 +86,14 @@ pub fn topic(label: &str) -> Option<Topic> {
         _ if !rest.is_empty() => None,
         _ if repairs => Some(Topic::Repairs),
         _ if (closed && !mentions(&head, "to, before, open, remaining, new, and"))
-            || is_closed(remark) =>
+            || claims::is_closed(remark) =>
         {
             Some(Topic::Closed)
         }
         Some(severity) => Some(Topic::Findings(Some(severity))),
+        None if mentions(&head, "before merge, before merging, to fix") && !defects => {
+            Some(Topic::Demands)
+        }
         None if aside => Some(Topic::Aside),
         None if defects => Some(Topic::Findings(None)),
         None => category.then_some(Topic::Category),
@@ -95,9 +103,28 @@ pub fn topic(label: &str) -> Option<Topic> {
 /// "Should fix:" or "Nits: none", which Markdown joins to a list item right above it.
 pub fn heads_section(line: &Line) -> bool {
     let (label, rest) = labelled(line).unwrap_or((&line.text, ""));
-    (rest.is_empty() || says_none(rest))
+    (rest.is_empty() || claims::says_none(rest))
         && field(label).is_none()
         && matches!(topic(label), Some(Topic::Findings(_)))
+}
+
+/// Whether a severity word in bold only starts a sentence: "**Optional** argument is null".
+pub fn bold_runs_on(line: &Line) -> bool {
+    let Some((bold, rest)) = line.text.split_at_checked(line.bold) else {
+        return false;
+    };
+    let bold = unnumbered(bold);
+    let Some(severity) = words::severity(bold).filter(|_| bold.ends_with(char::is_lowercase))
+    else {
+        return false;
+    };
+    let next = rest.split_whitespace().next().unwrap_or_default();
+    let goes_on =
+        next.starts_with(|c: char| c.is_lowercase() || c == '`') && place::find(next).is_none();
+    let hyphenated = rest
+        .strip_prefix('-')
+        .is_some_and(|rest| rest.starts_with(char::is_alphabetic));
+    hyphenated || (goes_on && !is_blocking(severity) && !plain(bold).starts_with("nit"))
 }
 
 /// Without the emoji, numbers and checkboxes in front.
@@ -171,6 +198,12 @@ pub fn label_severity(label: &str) -> Option<Severity> {
         _ => None,
     };
     one(remark.split(',').next()?).or_else(|| one(head))
+}
+
+/// The severity in "F2 CRITICAL: ...".
+pub fn severity_after_id(line: &Line) -> Option<Severity> {
+    let (id, rest) = labelled(line)?.0.split_once(' ')?;
+    label_severity(rest).filter(|_| is_id(id))
 }
 
 /// The severity that a line gives itself, and its text without that and without an id.
@@ -254,59 +287,6 @@ pub fn field(label: &str) -> Option<Field> {
     })
 }
 
-/// "None.", "No blocking issues found": but not "No timeout on the request".
-pub fn says_none(text: &str) -> bool {
-    const WORDS: &str = "no, none, nothing, zero, 0, n, a, i, we, there, are, is, were, was, have, has, been, found, \
-        find, see, identified, noted, detected, observed, remain, remaining, new, further, other, significant, or, \
-        and, to, report, flag, in, at, this, the, time, round, change, changes, diff, review, needed, required, \
-        issue, finding, items, comments, should, must, fix, severity, priority, that, here, all, checks, tests";
-    let sentence = text
-        .split(['.', ';', ',', '—', '–', '!', '('])
-        .find(|part| !part.trim().is_empty());
-    let sentence = plain(
-        sentence
-            .unwrap_or_default()
-            .split(" - ")
-            .next()
-            .unwrap_or_default(),
-    );
-    let is_usual = |word: &str| {
-        among(word, WORDS) || words::names_defects(word) || words::severity(word).is_some()
-    };
-    text.len() < 2_000
-        && mentions(&sentence, "no, none, nothing, zero, 0, n a")
-        && sentence.split(' ').all(is_usual)
-        && !mentions(&sentence, "tests, checks")
-        && !mentions(
-            &plain(text),
-            "but, except, however, apart from, other than, besides",
-        )
-}
-
-/// "Fixed", "✅ resolved": a status that closes a finding.
-pub fn is_closed(status: &str) -> bool {
-    among(
-        &plain(status),
-        "fixed, resolved, closed, addressed, now fixed, verified fixed, withdrawn",
-    )
-}
-
-/// Whether a title ends in, or starts with, a mark such as "(fixed)" or "— RESOLVED".
-pub fn marked_closed(title: &str) -> bool {
-    let mut parts = title
-        .split(['[', ']', '(', ')', '—', '–'])
-        .filter(|part| plain(part).len() > 1);
-    let (first, last) = (parts.next(), parts.next_back());
-    last.is_some_and(|last| is_closed(last) || first.is_some_and(is_closed))
-        && !says_still_open(title)
-}
-
-pub fn says_still_open(text: &str) -> bool {
-    const SIGNS: &str = "still, unresolved, unfixed, not fixed, not resolved, not addressed, not yet, partially, \
-        partly, remains, regressed, reopened";
-    mentions(&plain(text), SIGNS)
-}
-
 /// The verdict that a value such as "APPROVE, with two nits" starts with.
 pub fn leading_verdict(value: &str) -> Option<Verdict> {
     let said = plain(&value[..value.floor_char_boundary(300)]);
@@ -319,7 +299,10 @@ pub fn leading_verdict(value: &str) -> Option<Verdict> {
         with changes, with fixes, withheld, denied, request changes, needs discussion, needs work";
     let reserved = mentions(&rest, "but, however, except")
         && !mentions(&rest, "nit, nits, minor, optional, non blocking");
-    let refused = reserved || among(&rest, "no, not yet, false");
+    let refused = reserved
+        || among(&rest, "no, not yet, false")
+        || claims::declines(value)
+        || value.starts_with('☐');
     (verdict != Verdict::Approve || !(refused || mentions(&rest, CONDITIONS))).then_some(verdict)
 }
 
@@ -331,7 +314,10 @@ pub fn graded_line(text: &str) -> Option<CriterionGrade> {
     let worst = parts()
         .filter_map(|part| Some((words::grade(part)?, part)))
         .max_by_key(|(grade, _)| *grade != Grade::Met);
-    let mark = || words::grade(&text.replace(|c: char| c.is_alphanumeric(), ""));
+    let mark = || {
+        words::grade(&text.replace(|c: char| c.is_alphanumeric(), ""))
+            .filter(|grade| *grade != Grade::Met || !claims::has_reservation(text))
+    };
     let evidence = worst
         .and_then(|(_, part)| rest.split_once(part))
         .map(|(_, after)| after_separator(after).to_owned());
@@ -339,35 +325,5 @@ pub fn graded_line(text: &str) -> Option<CriterionGrade> {
         id,
         status: worst.map(|(grade, _)| grade).or_else(mark)?,
         evidence: evidence.filter(|evidence| evidence.contains(char::is_alphanumeric)),
-    })
-}
-
-/// Whether prose speaks of a blocker without denying it or calling it closed.
-pub fn hints_at_blocker(text: &str) -> bool {
-    const NOUNS: &str =
-        "issue, bug, finding, problem, defect, flaw, vulnerability, regression, security";
-    text.split(['.', ';', '!']).any(|sentence| {
-        let said = plain(sentence);
-        let all: Vec<&str> = said.split(' ').collect();
-        let urgent = mentions(&said, "must fix, must be fixed, needs to be fixed, do not merge, cannot approve, cant approve, not ready to merge");
-        let capitals = sentence.contains("CRITICAL");
-let hyphenated = sentence.to_lowercase().contains("should-fix");
-let named = (0..all.len()).find(|at| {
-            let next = all.get(at + 1).copied().unwrap_or_default();
-            let before_noun = among(next, NOUNS) || words::names_defects(next);
-            let counted = next.parse::<u32>().is_ok_and(|n| n > 0) && all.len() == 2;
-            let shouted = (all[*at] == "critical" && capitals) || (all[*at] == "should" && hyphenated);
-            (among(all[*at], "blocker, blockers, p0, p1") && !among(next, "0, none"))
-                || (words::severity(all[*at]).is_some_and(is_blocking) && (before_noun || counted))
-                || (shouted && !among(next, "0, none"))
-        });
-        let denied = |at: usize| {
-            all[..at].iter().any(|word| among(word, "no, not, non, none, nor, zero, 0, without, nothing, any, never"))
-                || among(all[all.len() - 1], "none, 0")
-|| all[at..].iter().take(3).any(|word| *word == "none")
-                || (mentions(&said, "fixed, fixes, resolved, resolves, closed, addressed, prior, previous, earlier") && !says_still_open(sentence))
-        };
-        let unneeded = mentions(&said, "nothing, none, no");
-        (urgent && !unneeded) || named.is_some_and(|at| !denied(at))
     })
 }
