@@ -1,7 +1,7 @@
 //! A finding while its lines are being collected.
 
 use super::claims;
-use super::signs::{self, Field};
+use super::signs::Field;
 use crate::review::read::{Unreadable, json, place, words};
 use crate::review::report::{Finding, Severity};
 
