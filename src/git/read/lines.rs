@@ -6,10 +6,10 @@ use std::ops::Range;
 use color_eyre::eyre::Result;
 use git2::{DiffOptions, Patch};
 
-/// How much of each text, from their first difference on, a preview compares.
+/// How much of each text, from their first difference on, a preview compares at least.
 const PREVIEW_BYTES: usize = 32 << 10;
-/// Shorter texts are compared whole in a few milliseconds.
-const PREVIEW_FROM: usize = 8 * PREVIEW_BYTES;
+/// A preview saves little unless the texts are this many times as long.
+const PREVIEW_SHARE: usize = 8;
 /// A preview with fewer changed lines could show the place where it was cut.
 const PREVIEW_LINES: usize = 200;
 
@@ -86,21 +86,22 @@ impl TextDiff {
 
     /// The diff of just the start of two long texts, if that fills several screens.
     pub fn preview(old: &[u8], new: &[u8]) -> Option<Self> {
-        let shortest = old.len().min(new.len()).checked_sub(PREVIEW_FROM)?;
         let same = old.iter().zip(new).take_while(|(a, b)| a == b).count();
-        if same > shortest {
-            return None;
-        }
-        let cut = |text: &[u8]| {
-            text[..same + PREVIEW_BYTES]
-                .iter()
-                .rposition(|b| *b == b'\n')
-        };
+        let longest = (old.len().min(new.len()) - same) / PREVIEW_SHARE;
+        // The sparser the changes, the more text it takes.
+        std::iter::successors(Some(PREVIEW_BYTES), |bytes| Some(bytes * 3))
+            .take_while(|bytes| *bytes <= longest)
+            .find_map(|bytes| Self::of_start(old, new, same, bytes))
+    }
+
+    /// Compares `bytes` of each text after the `same` bytes that they start with.
+    fn of_start(old: &[u8], new: &[u8], same: usize, bytes: usize) -> Option<Self> {
+        let cut = |text: &[u8]| text[..same + bytes].iter().rposition(|b| *b == b'\n');
         let (old, new) = (old.split_at(cut(old)? + 1), new.split_at(cut(new)? + 1));
         // After a long insertion, the lines that it pushed past the cut would look removed.
         let pushed_out = |head: &[u8], (other_head, other_rest): (&[u8], &[u8])| {
             let probe = head
-                .get(same + PREVIEW_BYTES / 4..)
+                .get(same + bytes / 4..)
                 .and_then(<[u8]>::first_chunk::<96>);
             let holds = |text: &[u8]| text.array_windows().any(|window| Some(window) == probe);
             !holds(other_head) && holds(other_rest)

@@ -146,6 +146,17 @@ fn a_preview_agrees_with_the_whole_or_is_not_made() {
     );
     assert!(preview(&format!("one edit\n{old}")).is_none());
     assert!(preview(&("inserted\n".repeat(9_000) + &old)).is_none());
+
+    let long = numbered(0..300_000);
+    let sparse = long.replace("00\n", "00, edited\n");
+    let start = TextDiff::preview(long.as_bytes(), sparse.as_bytes()).unwrap();
+    let edited = (1..=100).map(|n| n * 100..n * 100 + 1);
+    assert!(
+        start.changes[..100]
+            .iter()
+            .map(|c| c.new.clone())
+            .eq(edited)
+    );
 }
 
 proptest! {
