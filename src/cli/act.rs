@@ -110,6 +110,7 @@ pub fn approve(deck: &Deck, args: args::Approve) -> Result<Exit> {
         round: args.round,
         force: args.force,
         lessons: args.lessons,
+        subject: args.subject,
     };
     if let Ok(round) = before.approvable(how.round, how.commit.as_deref(), how.force) {
         before

@@ -301,6 +301,9 @@ pub struct Approve {
     /// Land a round that is not clean; the gate must still pass
     #[arg(long)]
     pub force: bool,
+    /// The first line of the commit's message [default: the task's title]
+    #[arg(long, value_name = "TEXT")]
+    pub subject: Option<String>,
     /// Admit this proposed lesson, such as L1, to the repository's memory; repeatable
     #[arg(long = "lesson", value_name = "L")]
     pub lessons: Vec<String>,

@@ -27,13 +27,9 @@ impl Config {
         let policy = Policy {
             preset: self.preset.clone(),
             rules: self.rules(),
+            config_files: self.files_behind(&roles),
             roles,
-            gate: GatePolicy {
-                commands,
-                retries: settings.gate.retries,
-                timeout: settings.gate.timeout,
-                max_parallel: settings.gate.max_parallel,
-            },
+            gate: self.gate_policy(commands),
             max_parallel: self.max_parallel(),
             step_timeout: settings.limits.step_timeout,
             budget: self.budget(),
@@ -52,6 +48,46 @@ impl Config {
         };
         notes.extend(self.agent_notes(&policy.roles));
         Ok((policy, notes.iter().map(|note| one_line(note)).collect()))
+    }
+
+    /// `policy` with today's settings for landing, which needs no agent or prompt to be in order.
+    pub fn for_landing(&self, policy: &Policy) -> Policy {
+        Policy {
+            gate: self.gate_policy(self.gate().0),
+            merge: self.settings.merge.clone(),
+            worktree: WorktreePolicy {
+                setup: self.settings.worktree.setup.clone(),
+                ..policy.worktree.clone()
+            },
+            ..policy.clone()
+        }
+    }
+
+    fn gate_policy(&self, commands: Vec<String>) -> GatePolicy {
+        let gate = &self.settings.gate;
+        GatePolicy {
+            commands,
+            retries: gate.retries,
+            timeout: gate.timeout,
+            max_parallel: gate.max_parallel,
+        }
+    }
+
+    fn files_behind(&self, roles: &Roles) -> Vec<String> {
+        let mut named: Vec<String> = self.files().iter().map(|file| shown(file)).collect();
+        for role in Role::ALL.map(|role| roles.get(role)) {
+            named.extend(role.prompt.iter().map(|prompt| prompt.name.clone()));
+            named.extend(role.agent.command.iter().map(|word| shown(Path::new(word))));
+        }
+        let root = shown(&self.checkout);
+        let inside = named
+            .iter()
+            .filter_map(|path| Path::new(path).strip_prefix(&root).ok());
+        let files: BTreeSet<String> = inside
+            .filter(|path| self.checkout.join(path).is_file())
+            .map(|path| path.display().to_string())
+            .collect();
+        files.into_iter().collect()
     }
 
     fn rules(&self) -> LoopRules {

@@ -15,6 +15,8 @@ pub struct Approve {
     pub force: bool,
     /// Lessons to admit to the repository's memory once it has landed.
     pub lessons: Vec<String>,
+    /// The first line of the commit's message, in place of the task's title.
+    pub subject: Option<String>,
 }
 
 impl Deck {
@@ -39,6 +41,10 @@ impl Deck {
             Ok(Event::Approved {
                 round,
                 lessons: allowed(task.check_lessons(&how.lessons))?,
+                subject: how
+                    .subject
+                    .clone()
+                    .filter(|subject| !subject.trim().is_empty()),
             })
         };
         let task = journal.task();
@@ -48,10 +54,13 @@ impl Deck {
                 "the worktree of {id} holds edits that nobody has reviewed, so nothing was landed; `loopdeck resume {id}` has them committed, gated and reviewed"
             );
         }
-        // Landing calls no agent, so it goes ahead under the old settings when one is missing.
-        let configured = self
-            .reconfigured(task, &self.config_of(task)?)
-            .unwrap_or_default();
+        let policy = self
+            .site
+            .config_of(task)?
+            .map(|config| config.for_landing(&task.policy));
+        let configured = policy
+            .filter(|policy| *policy != task.policy)
+            .map(|policy| Event::Configured(Box::new(policy)));
         journal.transact(|task| Ok(configured.into_iter().chain([decide(task)?]).collect()))?;
         self.schedule()
     }

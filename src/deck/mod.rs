@@ -92,12 +92,11 @@ impl Deck {
         }
     }
 
-    fn config_of(&self, task: &Task) -> Result<Config> {
-        Config::load(&self.site.checkout_of(task), task.spec.preset.as_deref())
-    }
-
     /// The event that puts today's config in force, if it differs.
-    fn reconfigured(&self, task: &Task, config: &Config) -> Result<Option<Event>> {
+    fn reconfigured(&self, task: &Task) -> Result<Option<Event>> {
+        let Some(config) = self.site.config_of(task)? else {
+            return Ok(None);
+        };
         let (policy, _notes) = config.policy(self.site.repo.common_dir())?;
         check_prompts(&policy)?;
         Ok((policy != task.policy).then(|| Event::Configured(Box::new(policy))))

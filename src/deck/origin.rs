@@ -68,7 +68,8 @@ impl NewTasks {
                 drafts.len()
             );
         }
-        for (index, draft) in drafts.iter_mut().enumerate() {
+        let mut names: Vec<String> = Vec::new();
+        for draft in drafts {
             draft.id = self.id.clone().or(draft.id.take());
             draft.criteria.extend(
                 self.criteria
@@ -81,7 +82,19 @@ impl NewTasks {
             draft.red_base |= self.red_base;
             if let Some(key) = &self.key {
                 draft.key = Some(if several {
-                    format!("{key}#{}", index + 1)
+                    // By name, not by place: the file may gain entries before it is added again.
+                    let issue = draft.issue.map(|number| format!("issue {number}"));
+                    let name = draft
+                        .key
+                        .take()
+                        .or(draft.id.clone())
+                        .or(issue)
+                        .unwrap_or(draft.title.clone());
+                    names.push(name.clone());
+                    format!(
+                        "{key}#{name}#{}",
+                        names.iter().filter(|known| **known == name).count()
+                    )
                 } else {
                     key.clone()
                 });

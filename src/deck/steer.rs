@@ -34,7 +34,7 @@ impl Deck {
     ) -> Result<()> {
         let mut journal = self.journal(id)?;
         decide(journal.task())?;
-        let configured = self.reconfigured(journal.task(), &self.config_of(journal.task())?)?;
+        let configured = self.reconfigured(journal.task())?;
         journal.transact(|task| Ok(configured.into_iter().chain(decide(task)?).collect()))?;
         self.schedule()
     }
@@ -67,14 +67,17 @@ impl Deck {
             allowed(task.check_steerable())?;
         }
         let (round, role) = allowed(task.rerun_target(how.round, how.from))?;
-        let config = self.config_of(&task)?;
+        let config = crate::config::Config::load(
+            &self.site.checkout_of(&task),
+            task.spec.preset.as_deref(),
+        )?;
         let agent = how
             .agent
             .as_ref()
             .map(|name| config.agent_for(role, name))
             .transpose()?
             .map(Box::new);
-        self.reconfigured(&task, &config)?;
+        self.reconfigured(&task)?;
         if task.status == Status::Running {
             self.kill(&[id.to_owned()])?;
         }

@@ -1,7 +1,7 @@
 //! Moving the base branch without harming the checkout that is on it.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use color_eyre::eyre::{Result, WrapErr, ensure};
@@ -65,10 +65,13 @@ impl Repo {
 impl Move<'_> {
     fn run(&self) -> Result<Advance> {
         let Self { repo, base, .. } = *self;
-        let mut holders = repo.checkouts()?;
-        holders.retain(|checkout| checkout.branch.as_deref() == Some(base));
-        let roots: Vec<&Path> = holders.iter().map(|holder| &*holder.root).collect();
+        let holders = self.holders()?;
+        let roots: Vec<&Path> = holders.iter().map(PathBuf::as_path).collect();
         let obstacle = self.obstacle(&roots);
+        // That may have waited for a `git switch` to finish, and git moves whichever branch it finds.
+        if self.holders()? != holders {
+            return self.run();
+        }
         if repo.branch_tip(base)?.as_deref() != Some(self.from) {
             return Ok(Advance::Moved);
         }
@@ -83,12 +86,25 @@ impl Move<'_> {
         Ok(match repo.branch_tip(base)? {
             Some(tip) if tip == self.to => Advance::Done,
             Some(tip) if tip == self.from => Advance::Refused(match roots.first() {
+                Some(root) if output.status.success() => format!(
+                    "{} left {base} at that very moment, and git may have moved its new branch instead: see `git reflog` there",
+                    root.display()
+                ),
                 Some(root) => format!("in {}: {}", root.display(), output.complaint()),
                 None => output.complaint(),
             }),
             Some(tip) if self.forward && repo.is_ancestor(self.to, &tip)? => Advance::Done,
             _ => Advance::Moved,
         })
+    }
+
+    /// The checkouts that are on the base.
+    fn holders(&self) -> Result<Vec<PathBuf>> {
+        let checkouts = self.repo.checkouts()?.into_iter();
+        Ok(checkouts
+            .filter(|checkout| checkout.branch.as_deref() == Some(self.base))
+            .map(|checkout| checkout.root)
+            .collect())
     }
 
     fn obstacle(&self, roots: &[&Path]) -> Option<String> {
@@ -169,6 +185,9 @@ impl Move<'_> {
                 break;
             }
             std::thread::sleep(std::time::Duration::from_millis(100));
+            if lasting_lock_in(root) || self.holders()? != [root] {
+                break;
+            }
             output = attempt()?;
         }
         if self.stopped_between_files_and_ref(&output)? {
@@ -198,4 +217,8 @@ impl Move<'_> {
             "loopdeck undo"
         }
     }
+}
+
+fn lasting_lock_in(root: &Path) -> bool {
+    git_dir_of(root).is_none_or(|git_dir| lasting_lock(&git_dir.join("index")).is_some())
 }

@@ -22,12 +22,21 @@ const SIGNS: [&str; 8] = [
     "index.lock' write error",
 ];
 
+/// Git has written nothing when it says these, though a file that it names may look like a sign.
+const REFUSALS: [&str; 4] = [
+    "would be overwritten",
+    "would be removed",
+    "would lose",
+    "not uptodate",
+];
+
 /// Some file systems keep times no finer than this.
 const TIME_STEP: Duration = Duration::from_secs(2);
 
 pub(super) fn is_half_written(output: &Output) -> bool {
     let complaint = output.complaint();
-    !output.status.success() && SIGNS.iter().any(|sign| complaint.contains(sign))
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| complaint.contains(phrase));
+    !output.status.success() && says(&SIGNS) && !says(&REFUSALS)
 }
 
 /// Undoes what a move from `from` to `to`, begun at `started`, wrote. The index is still as it was.

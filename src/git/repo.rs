@@ -232,20 +232,30 @@ impl Repo {
     }
 
     /// Pushes `commit` as the remote's `branch`, replacing nothing but our own earlier push.
-    pub fn push(&self, remote: &str, commit: &str, branch: &str) -> Result<()> {
+    /// `run` runs the command in the user's checkout, so that it can be timed out and cancelled.
+    pub fn push(
+        &self,
+        remote: &str,
+        commit: &str,
+        branch: &str,
+        run: impl FnOnce(Vec<String>) -> Result<()>,
+    ) -> Result<()> {
         let memory = format!("refs/loopdeck-pushed/{branch}");
         let target = format!("refs/heads/{branch}");
-        let mut git = self.git().with_hooks();
-        git = git.args(["push", "--quiet", "--no-follow-tags"]);
+        let mut argv = ["git", "push", "--quiet", "--no-follow-tags"]
+            .map(String::from)
+            .to_vec();
         if let Some(earlier) = self.resolve(&memory)?
             && !self.is_ancestor(&earlier, commit)?
         {
-            git = git.arg(format!("--force-with-lease={target}:{earlier}"));
+            argv.push(format!("--force-with-lease={target}:{earlier}"));
         }
-        git.operands([remote, &format!("{commit}:{target}")])
-            .detached(None)?
-            .checked()
-            .wrap_err_with(|| format!("could not push {branch} to {remote}"))?;
+        argv.extend([
+            "--end-of-options".to_owned(),
+            remote.to_owned(),
+            format!("{commit}:{target}"),
+        ]);
+        run(argv).wrap_err_with(|| format!("could not push {branch} to {remote}"))?;
         self.pin(&memory, commit)
     }
 

@@ -8,7 +8,7 @@ use color_eyre::eyre::{Result, WrapErr};
 use jiff::Timestamp;
 
 use super::Site;
-use crate::config::Config;
+
 use crate::process::{self, Cancel};
 use crate::store::{Journal, Lock};
 use crate::task::{self, Event, Move, Pause, Policy, Reason, Row, RunnerId, Status};
@@ -110,8 +110,9 @@ impl Site {
         }
         let resumed = Journal::open(&self.store, &row.id).and_then(|mut journal| {
             journal.transact(|task| {
-                let budget =
-                    Config::load(&self.checkout_of(task), task.spec.preset.as_deref())?.budget();
+                let budget = self
+                    .config_of(task)?
+                    .map_or(task.policy.budget, |config| config.budget());
                 let has_room = task
                     .exhausted(budget, self.store.spent_today().unwrap_or(0.0))
                     .is_none();

@@ -11,7 +11,6 @@ use crate::git::Author;
 use crate::process::{Exit, Log};
 use crate::store::write_atomically;
 use crate::task::{Commit, Event, GateResult, Outcome, Reason, StepKind, ref_for, short};
-use crate::text::truncate;
 
 impl Runner {
     pub(super) fn gate(&mut self) -> Result<Flow> {
@@ -40,11 +39,7 @@ impl Runner {
         if altered.is_empty() {
             return Ok(());
         }
-        let files = truncate(&altered.join(", "), 200);
-        self.caution(
-            head.id,
-            format!("the gate passed after changing {files}, and those changes will not land"),
-        )
+        self.caution(head.id, super::message::gate_altered(&altered))
     }
 
     /// After a stop at a red base, the user has most likely mended that base.

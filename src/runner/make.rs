@@ -184,6 +184,25 @@ impl Runner {
                 ));
             }
         }
+        if let Some(Meeting { merged, .. }) = meeting {
+            // Binary and deleted files carry no markers, so leaving them alone picks a side unseen.
+            let touched = self.site.repo.altered(&merged.tree, &scan.tree)?;
+            let left: Vec<&str> = merged
+                .conflicts
+                .iter()
+                .filter(|path| !touched.contains(path))
+                .map(String::as_str)
+                .collect();
+            if !left.is_empty() {
+                self.notice(
+                    format!(
+                        "the conflict in {} was left as git had it, which keeps only one side",
+                        left.join(", ")
+                    ),
+                    true,
+                )?;
+            }
+        }
         let before = meeting.map_or(&head.tree, |meeting| &meeting.merged.tree);
         if scan.tree == *before && work != Work::Resolve {
             return self.turn_down(match self.task().disputes_all(&fixes) {

@@ -7,7 +7,14 @@ use crate::text::{count, one_line, truncate, without_controls};
 const SUBJECT_COLUMNS: usize = 72;
 
 pub fn subject(task: &Task) -> String {
-    truncate(&one_line(&task.spec.title), SUBJECT_COLUMNS)
+    match task
+        .approval
+        .as_ref()
+        .and_then(|approval| approval.subject.as_ref())
+    {
+        Some(chosen) => one_line(chosen),
+        None => truncate(&one_line(&task.spec.title), SUBJECT_COLUMNS),
+    }
 }
 
 /// Holds ids and no agent's words, because a blind reviewer can read the history.
@@ -52,6 +59,11 @@ pub fn grade(grade: &CriterionGrade) -> String {
         grade.id,
         grade.status.name().replace('_', " ")
     )
+}
+
+pub fn gate_altered(files: &[String]) -> String {
+    let files = truncate(&files.join(", "), 200);
+    format!("the gate passed after changing {files}, and those changes will not land")
 }
 
 pub fn fix_log(task: &Task, round: u32, fixes: &[FixNote]) -> String {

@@ -6,12 +6,14 @@ mod change;
 mod dispatch;
 mod gate;
 mod land;
+mod land_checks;
 mod left_out;
 mod make;
 mod message;
 mod notify;
 mod plan;
 mod prompt;
+mod pull_request;
 mod recover;
 mod review;
 mod setup;
@@ -147,6 +149,7 @@ impl Runner {
                 (status == Status::Ready && task.may_auto_merge()).then(|| Event::Approved {
                     round: task.last_round_number(),
                     lessons: Vec::new(),
+                    subject: None,
                 });
             Ok([Event::Stopped { status, detail }]
                 .into_iter()

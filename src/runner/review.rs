@@ -41,12 +41,14 @@ impl Runner {
         } else {
             Access::ReadOnly
         };
+        let base = self.site.repo.branch_tip(&self.task().spec.base)?;
         let answer = self.ask(
             turn,
             &brief,
             access,
             Some(&review::schema(brief.may_repair)),
         )?;
+        self.check_base(base.as_deref())?;
         let report = answer.and_then(|said| self.read(&said));
         let (repair, tampered) = match report {
             Ok(_) if brief.may_repair => (self.take_repair(&mut diff)?, false),
@@ -225,7 +227,14 @@ impl Runner {
         let paths = files
             .iter()
             .flat_map(|file| file.old_path.iter().chain([&file.path]));
-        Ok(paths.filter(|path| globs.is_match(path)).cloned().collect())
+        // Once landed, these would set the gate, prompts and agents of every later task.
+        let configures = |path: &String| {
+            path == crate::config::FILE_NAME || self.task().policy.config_files.contains(path)
+        };
+        Ok(paths
+            .filter(|path| globs.is_match(path) || configures(path))
+            .cloned()
+            .collect())
     }
 }
 

@@ -9,7 +9,6 @@ use color_eyre::eyre::{Result, eyre};
 use super::{Flow, Runner, failed};
 use crate::git::Worktree;
 use crate::process::{self, Exit, Job, Log};
-use crate::store::Journal;
 use crate::task::{
     Commit, Event, Outcome, Reason, Source, Status, StepKind, Workspace, ref_for, short,
 };
@@ -60,7 +59,8 @@ fn last_words(log: &Log) -> String {
 impl Runner {
     pub(super) fn set_up(&mut self) -> Result<Flow> {
         if self.task().head.is_none()
-            && let Some(why) = self.missing_dependency()?
+            && !self.task().course.dependencies_excused
+            && let Some(why) = self.site.missing_dependency(self.task())?
         {
             return Ok(Flow::Stop(Status::Attention(Reason::Dependency), Some(why)));
         }
@@ -70,28 +70,6 @@ impl Runner {
             failed(Reason::Setup, format!("{error:#}"))
         });
         self.end(outcome)
-    }
-
-    /// A task that merged on GitHub is of no use here until the base has been pulled.
-    fn missing_dependency(&self) -> Result<Option<String>> {
-        let (task, repo) = (self.task(), &self.site.repo);
-        if task.course.dependencies_excused || task.spec.after.is_empty() {
-            return Ok(None);
-        }
-        let tip = repo.branch_tip(&task.spec.base)?.unwrap_or_default();
-        for id in &task.spec.after {
-            let other = Journal::open(&self.site.store, id)?.into_task();
-            let landed = other.landing.filter(|_| other.spec.base == task.spec.base);
-            if landed
-                .is_some_and(|landing| !repo.is_ancestor(&landing.commit, &tip).unwrap_or(false))
-            {
-                return Ok(Some(format!(
-                    "{id} has merged, but the local {} does not hold it yet; pull first",
-                    task.spec.base
-                )));
-            }
-        }
-        Ok(None)
     }
 
     fn make_ready(&mut self, log: &mut Log) -> Result<Outcome> {

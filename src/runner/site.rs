@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::Result;
 
-use crate::config;
+use crate::config::{self, Config};
 use crate::git::{Author, Repo, Scan, Worktree};
 use crate::process::Owner;
 use crate::store::{Account, Journal, Store, stable_hash};
-use crate::task::{Event, Task, ref_for, short};
+use crate::task::{Event, Landing, Status, Task, ref_for, short};
 
 #[derive(Clone)]
 pub struct Site {
@@ -54,6 +54,46 @@ impl Site {
         }
     }
 
+    /// Today's config for a task. `None` when the checkout has only gone to a branch without the
+    /// config file, which must not be taken for the user removing their gate and budgets.
+    pub fn config_of(&self, task: &Task) -> Result<Option<Config>> {
+        let checkout = self.checkout_of(task);
+        let had_file = task
+            .policy
+            .config_files
+            .iter()
+            .any(|file| file == config::FILE_NAME);
+        if had_file
+            && !checkout.join(config::FILE_NAME).exists()
+            && Repo::discover(&checkout)?.current_branch()?.as_ref() != Some(&task.spec.base)
+        {
+            return Ok(None);
+        }
+        Config::load(&checkout, task.spec.preset.as_deref()).map(Some)
+    }
+
+    /// Why a task cannot start yet although those that it comes after have merged: they did so on
+    /// GitHub and were not pulled, or into another branch.
+    pub fn missing_dependency(&self, task: &Task) -> Result<Option<String>> {
+        let base = &task.spec.base;
+        for id in &task.spec.after {
+            let other = Journal::open(&self.store, id)?.into_task();
+            let tip = self.repo.branch_tip(base)?.unwrap_or_default();
+            let is_held = |landing: &Landing| {
+                self.repo
+                    .is_ancestor(&landing.commit, &tip)
+                    .unwrap_or(false)
+            };
+            if other.status != Status::Merged || !other.landing.as_ref().is_none_or(is_held) {
+                return Ok(Some(format!(
+                    "{id} is {}, but the local {base} does not hold it yet; pull first",
+                    other.status.label()
+                )));
+            }
+        }
+        Ok(None)
+    }
+
     pub fn worktree_of(&self, task: &Task) -> Option<Worktree> {
         self.repo.worktree(&task.workspace.as_ref()?.path)
     }
@@ -90,13 +130,17 @@ impl Site {
     }
 
     pub fn save_worktree(&self, task: &Task) -> Result<Option<String>> {
-        match self.worktree_of(task) {
-            // Before setup has finished, the files there may be copied secrets, and none is work.
-            Some(worktree) if task.files != crate::task::Files::Missing => {
-                self.save(task, &worktree.scan(&task.keep_out)?)
-            }
-            _ => Ok(None),
-        }
+        let Some(worktree) = self.worktree_of(task) else {
+            return Ok(None);
+        };
+        let keep_out = match task.files {
+            // Before setup has finished, the journal does not know which files are copied secrets.
+            crate::task::Files::Missing => self
+                .copy_in(task, &worktree)
+                .or_else(|_| worktree.untracked())?,
+            _ => task.keep_out.clone(),
+        };
+        self.save(task, &worktree.scan(&keep_out)?)
     }
 
     /// Removes a task's worktree and branch and frees its ports. All its work stays pinned.

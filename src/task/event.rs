@@ -104,6 +104,8 @@ pub enum Event {
     Approved {
         round: u32,
         lessons: Vec<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        subject: Option<String>,
     },
     /// Written before the base moves: after a crash, the base itself says whether it did.
     Landing(Landing),

@@ -192,12 +192,17 @@ impl Task {
                     lesson.admitted |= lessons.contains(&lesson.id);
                 }
             }
-            Event::Approved { round, lessons } => {
+            Event::Approved {
+                round,
+                lessons,
+                subject,
+            } => {
                 self.round(round).ok_or("an approval has no round")?;
                 let before = (self.status, self.detail.take());
                 self.approval = Some(Approval {
                     round,
                     lessons,
+                    subject,
                     before,
                 });
                 self.status = Status::Merging;

@@ -97,7 +97,8 @@ impl Task {
     fn before_making(&self, work: Work) -> Action {
         let wants_plan = self.rounds.is_empty() && self.policy.rules.plan != PlanMode::Off;
         match self.plan.as_ref().map(|plan| plan.state) {
-            None | Some(PlanState::Rejected) if wants_plan => Action::Run(Step::Plan),
+            None if wants_plan => Action::Run(Step::Plan),
+            Some(PlanState::Rejected) => Action::Run(Step::Plan),
             Some(PlanState::Proposed) => attention(Reason::Plan, None),
             _ => Action::Run(Step::Make(work)),
         }

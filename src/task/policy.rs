@@ -24,6 +24,9 @@ pub struct Policy {
     pub conventions: Vec<String>,
     /// A shell command, run when the task needs a person.
     pub notify: Option<String>,
+    /// The files of the checkout that these settings come from or name as prompts and agents.
+    #[serde(default)]
+    pub config_files: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -169,8 +169,9 @@ impl Task {
             }
             Outcome::Planned(text) => {
                 let state = match self.policy.rules.plan {
-                    PlanMode::Ask => PlanState::Proposed,
-                    PlanMode::Auto | PlanMode::Off => PlanState::Approved,
+                    PlanMode::Auto => PlanState::Approved,
+                    // With planning off, only a rejected plan is made again, and its critic wants to see it.
+                    PlanMode::Ask | PlanMode::Off => PlanState::Proposed,
                 };
                 self.plan = Some(Plan { text, state });
             }

@@ -208,6 +208,8 @@ pub struct Lesson {
 pub struct Approval {
     pub round: u32,
     pub lessons: Vec<String>,
+    /// The first line of the landing commit's message, in place of the title.
+    pub subject: Option<String>,
     /// What a refused landing leaves the task as.
     pub before: (Status, Option<String>),
 }

@@ -68,6 +68,7 @@ pub fn policy() -> Policy {
         },
         conventions: Vec::new(),
         notify: None,
+        config_files: Vec::new(),
     }
 }
 

@@ -5,6 +5,7 @@ mod config;
 mod crashes;
 mod dashboard;
 mod demo;
+mod guarding;
 mod hands;
 mod harness;
 mod intake;

@@ -76,15 +76,23 @@ fn a_push_replaces_only_our_own() {
     let [one, two, theirs] = ["1", "2", "3"].map(|n| p.work(&format!("echo {n} > new")));
     let remote = || p.user.sh("git -C ../r rev-parse pr");
     assert!(!p.repo.is_pushed(&one).unwrap());
-    p.repo.push("origin", &one, "pr").unwrap();
+    let push = |commit: &str, branch: &str| {
+        p.repo.push("origin", commit, branch, |argv| {
+            crate::git::command::Git::at(p.repo.checkout().unwrap())
+                .args(&argv[1..])
+                .run()
+                .map(drop)
+        })
+    };
+    push(&one, "pr").unwrap();
     assert!(p.repo.is_pushed(&one).unwrap());
-    p.repo.push("origin", &two, "pr").unwrap();
+    push(&two, "pr").unwrap();
     assert_eq!(remote(), two);
 
     p.user.sh(&format!(
         "git push -qf origin {theirs}:pr {theirs}:refs/heads/other"
     ));
-    assert_fails(p.repo.push("origin", &one, "pr"), "could not push");
-    assert_fails(p.repo.push("origin", &one, "other"), "could not push");
+    assert_fails(push(&one, "pr"), "could not push");
+    assert_fails(push(&one, "other"), "could not push");
     assert_eq!(remote(), theirs);
 }

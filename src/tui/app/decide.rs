@@ -94,6 +94,7 @@ impl App {
         let form = (doubts.into_iter()).fold(form, |form, doubt| form.say(Tone::Warning, doubt));
         let (form, lessons) = offer_lessons(form, task);
         let how = Approve {
+            subject: None,
             commit: Some(round.commit.id.clone()),
             round: chosen,
             force,

@@ -12,6 +12,7 @@ use shop::{Shop, round};
 
 fn approval(shop: &Shop, id: &str, force: bool, lessons: &[&str]) -> Order {
     let how = Approve {
+        subject: None,
         commit: Some(shop.change.id.clone()),
         round: None,
         force,

@@ -205,6 +205,7 @@ impl Shop {
         merged.stop();
         merged.push([
             Event::Approved {
+                subject: None,
                 round: 1,
                 lessons: Vec::new(),
             },
