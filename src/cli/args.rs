@@ -32,7 +32,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     #[command(flatten)]
-    Task(TaskCommand),
+    Task(Box<TaskCommand>),
     /// The dashboard on a throw-away project with scripted agents; costs nothing, leaves nothing
     #[command(after_help = "Example:\n  loopdeck demo --speed 3")]
     Demo {

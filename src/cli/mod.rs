@@ -55,7 +55,7 @@ fn open_deck() -> Result<Deck> {
 fn run(command: Option<Command>, out: &mut impl Write) -> Result<Exit> {
     match command {
         None => crate::tui::run(open_deck()?, None)?,
-        Some(Command::Task(command)) => return run_in(&open_deck()?, command, out),
+        Some(Command::Task(command)) => return run_in(&open_deck()?, *command, out),
         Some(Command::Demo { speed }) => crate::demo::run(speed)?,
         Some(Command::Completions { shell }) => install::completions(&shell, out)?,
         Some(Command::Trend { files, json }) => {

@@ -46,6 +46,7 @@ impl Deck {
                 .failures
                 .extend(self.refresh_pull_request(&row.id, Duration::ZERO).err());
         }
+        ticked.failures.extend(self.start_after_pull().err());
         ticked.failures.extend(self.schedule().err());
         let triggers = self.chosen_triggers(now).unwrap_or_else(|error| {
             ticked.failures.push(error);

@@ -363,26 +363,26 @@ fn play_one(play: &mut Play, choice: u8) {
         play.push(decision.unwrap_or_default());
     } else {
         match task.next() {
-            Action::Stop(..) => drop(play.stop()),
-            Action::Recheck => drop(play.push([Event::Rechecked])),
-            Action::Run(_) if choice > 245 => drop(play.begin().push([Event::Stopped {
-                status: Status::Interrupted,
-                detail: None,
-            }])),
+            Action::Stop(..) => _ = play.stop(),
+            Action::Recheck => _ = play.push([Event::Rechecked]),
+            Action::Run(_) if choice > 245 => {
+                _ = play.begin().push([Event::Stopped {
+                    status: Status::Interrupted,
+                    detail: None,
+                }])
+            }
             Action::Run(Step::Make(_) | Step::Review) if choice > 220 => {
-                drop(play.step(failure(Reason::Agent)))
+                _ = play.step(failure(Reason::Agent))
             }
             Action::Run(Step::Make(_)) => {
-                drop(play.make(&format!("tree{}", choice % 16), Vec::new()))
+                _ = play.make(&format!("tree{}", choice % 16), Vec::new())
             }
             Action::Run(Step::Gate) if choice > 200 => {
-                drop(play.step(Outcome::Gated(GateResult::Failed)))
+                _ = play.step(Outcome::Gated(GateResult::Failed))
             }
-            Action::Run(Step::Gate) => drop(play.step(Outcome::Gated(GateResult::Passed))),
-            Action::Run(Step::BaseGate) => {
-                drop(play.step(Outcome::BaseGated { green: choice > 60 }))
-            }
-            Action::Run(Step::Review) => drop(play.review(titles)),
+            Action::Run(Step::Gate) => _ = play.step(Outcome::Gated(GateResult::Passed)),
+            Action::Run(Step::BaseGate) => _ = play.step(Outcome::BaseGated { green: choice > 60 }),
+            Action::Run(Step::Review) => _ = play.review(titles),
             other => panic!("{other:?} is never due here"),
         }
     }

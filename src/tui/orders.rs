@@ -105,7 +105,10 @@ impl Order {
                 deck.reject(id, reasons)?;
                 format!("{id} goes back with {}", count(reasons.len(), "reason"))
             }
-            Self::Discard { id, lessons } => stands(deck.discard(id, lessons)?),
+            Self::Discard { id, lessons } => match deck.discard_if_damaged(id)? {
+                Some(told) => told,
+                None => stands(deck.discard(id, lessons)?),
+            },
             Self::Kill(ids) => match deck.kill(ids)?.as_slice() {
                 [] => "It had stopped already".to_owned(),
                 stopped => format!("Killed {}; the work is kept", stopped.join(", ")),
