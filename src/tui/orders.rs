@@ -106,7 +106,7 @@ impl Order {
                 format!("{id} goes back with {}", count(reasons.len(), "reason"))
             }
             Self::Discard { id, lessons } => match deck.discard_if_damaged(id)? {
-                Some(told) => told,
+                Some(told) => told.join("; "),
                 None => stands(deck.discard(id, lessons)?),
             },
             Self::Kill(ids) => match deck.kill(ids)?.as_slice() {
