@@ -25,7 +25,7 @@ impl Deck {
     pub fn approve(&self, id: &str, how: &Approve) -> Result<Task> {
         let task = self.task(id)?;
         if task.waits_with_plan() && how.commit.is_none() && how.round.is_none() {
-            self.approve_plan(id)?;
+            self.approve_plan(id, None)?;
             return self.task(id);
         }
         self.queue_approval(id, how)?;
@@ -97,11 +97,9 @@ impl Deck {
         }
     }
 
-    pub fn approve_plan(&self, id: &str) -> Result<()> {
-        self.steer(id, |task| {
-            allowed(task.check_waits_with_plan())?;
-            Ok(vec![Event::PlanApproved])
-        })
+    /// `seen` is the text that the person read; the approval is refused if the plan is another.
+    pub fn approve_plan(&self, id: &str, seen: Option<&str>) -> Result<()> {
+        self.steer(id, |task| allowed(task.decide_approve_plan(seen)))
     }
 
     /// Replaces the text of a plan that waits for approval.

@@ -34,6 +34,19 @@ impl Task {
         }
     }
 
+    /// `seen` is the text that the person read.
+    pub fn decide_approve_plan(&self, seen: Option<&str>) -> Decision {
+        self.check_waits_with_plan()?;
+        let plan = self.plan.as_ref().map(|plan| plan.text.as_str());
+        if seen.is_some() && seen != plan {
+            return Err(format!(
+                "the plan of {} has changed, so it was not approved; read the new one first",
+                self.id()
+            ));
+        }
+        Ok(vec![Event::PlanApproved])
+    }
+
     /// The landing that an undo would take back.
     pub fn undoable(&self) -> Result<&Landing, String> {
         match (&self.landing, &self.pull_request) {
@@ -52,7 +65,7 @@ impl Task {
         match self.status {
             status if status.has_ended() => Vec::new(),
             _ if self.runner.is_some() => vec![Event::KillRequested],
-            Status::Queued | Status::Merging | Status::Parked(_) => vec![Event::Stopped {
+            status if status.is_killable() => vec![Event::Stopped {
                 status: Status::Killed,
                 detail: None,
             }],
@@ -166,11 +179,11 @@ impl Task {
         self.check_steerable()?;
         match self.status {
             _ if self.waits_with_plan() => Err(self.refusal("approve or reject its plan")),
-            Status::Queued => Err(self.refusal("it starts when its turn comes")),
             Status::Ready if !edited => {
                 Err(self.refusal("approve it, reject it, or re-run a round"))
             }
-            _ => Ok(vec![Event::Resumed { rounds, note }]),
+            status if status.may_resume() => Ok(vec![Event::Resumed { rounds, note }]),
+            _ => Err(self.refusal("it starts when its turn comes")),
         }
     }
 

@@ -76,6 +76,11 @@ impl Row {
         self.status == Status::Attention(Reason::Damaged)
     }
 
+    /// It may land with no question of its own.
+    pub fn is_plainly_ready(&self) -> bool {
+        self.status == Status::Ready && self.cautions == 0
+    }
+
     /// The scheduler has to look at it.
     pub fn is_active(&self) -> bool {
         self.runner.is_some()

@@ -108,6 +108,16 @@ impl Status {
         )
     }
 
+    /// A kill has something to stop, or to keep from starting.
+    pub fn is_killable(self) -> bool {
+        self.is_busy() || matches!(self, Self::Parked(_))
+    }
+
+    /// `resume` may act: on a ready task too, once its worktree has been edited.
+    pub fn may_resume(self) -> bool {
+        self.is_resumable() || self == Self::Ready
+    }
+
     /// Stopped short of `ready`, and `resume` can take it up.
     pub fn is_resumable(self) -> bool {
         match self {

@@ -70,6 +70,8 @@ pub struct Board {
     /// The indices of the rows that pass the filter.
     shown: Vec<usize>,
     selected: Option<String>,
+    /// The order when the selected task was decided, which has since moved it.
+    order_before: Option<Vec<String>>,
     filter: String,
     sort: Sort,
     pub marked: BTreeSet<String>,
@@ -144,19 +146,40 @@ impl Board {
     }
 
     pub fn select(&mut self, id: &str) {
-        self.selected = Some(id.to_owned());
+        (self.selected, self.order_before) = (Some(id.to_owned()), None);
         self.arrange();
     }
 
     pub fn select_at(&mut self, position: usize) {
         let last = self.shown.last();
         if let Some(&at) = self.shown.get(position).or(last) {
-            self.selected = Some(self.rows[at].id.clone());
+            (self.selected, self.order_before) = (Some(self.rows[at].id.clone()), None);
         }
     }
 
     pub fn step(&mut self, by: isize) {
         self.select_at(self.position().unwrap_or(0).saturating_add_signed(by));
+    }
+
+    pub fn remember_order(&mut self) {
+        self.order_before = Some(self.shown().map(|row| row.id.clone()).collect());
+    }
+
+    /// Goes to the next or the previous task, from where the selected one stood when it was decided.
+    pub fn step_from_place(&mut self, by: isize) {
+        let Some(mut order) = self.order_before.clone() else {
+            return self.step(by);
+        };
+        if by < 0 {
+            order.reverse();
+        }
+        let onward = order
+            .iter()
+            .skip_while(|id| Some(*id) != self.selected.as_ref());
+        let position = |id: &String| self.shown().position(|row| row.id == *id);
+        if let Some(next) = onward.skip(1).find_map(position) {
+            self.select_at(next);
+        }
     }
 
     /// Selects the next task that needs a person, if there is another. After a landing, that is
@@ -185,6 +208,15 @@ impl Board {
         }
     }
 
+    /// The marked tasks that the filter hides.
+    pub fn hidden_marks(&self) -> Vec<&Row> {
+        let rows = self.rows.iter().enumerate();
+        let hidden = rows.filter(|(at, row)| {
+            self.marked.contains(&row.id) && self.shown.binary_search(at).is_err()
+        });
+        hidden.map(|(_, row)| row).collect()
+    }
+
     pub fn mark_all(&mut self) {
         let filter = self.filter.to_lowercase();
         let live = self.rows.iter().filter(|row| !row.status.has_ended());
@@ -210,6 +242,7 @@ impl Board {
     }
 
     pub fn next_sort(&mut self) {
+        self.order_before = None;
         self.sort = match self.sort {
             Sort::Need => Sort::Newest,
             Sort::Newest => Sort::Name,

@@ -102,6 +102,8 @@ pub struct Form {
     top: usize,
     /// Keeps the focused field in view. A question opens at its words instead.
     follows_focus: bool,
+    /// The last frame could not show all of it.
+    overflows: bool,
     /// It was sent, and stays up so that a refusal loses nothing that was typed.
     pub waiting: bool,
     pub error: Option<String>,
@@ -117,6 +119,7 @@ impl Form {
             focus: 0,
             top: 0,
             follows_focus: false,
+            overflows: false,
             waiting: false,
             error: None,
         }
@@ -125,6 +128,10 @@ impl Form {
     pub fn say(mut self, tone: Tone, text: impl Into<String>) -> Self {
         self.words.push((tone, text.into()));
         self
+    }
+
+    pub fn warn(self, warnings: impl IntoIterator<Item = String>) -> Self {
+        (warnings.into_iter()).fold(self, |form, text| form.say(Tone::Warning, text))
     }
 
     fn field(mut self, label: &'static str, value: Value) -> Self {
@@ -182,6 +189,31 @@ impl Form {
     pub fn is_question(&self) -> bool {
         let mut values = self.fields.iter().map(|field| &field.value);
         values.all(|value| matches!(value, Value::Tick { .. }))
+    }
+
+    pub fn has_text(&self) -> bool {
+        let mut values = self.fields.iter().map(|field| &field.value);
+        values.any(|value| matches!(value, Value::Text(input) if !input.text().is_empty()))
+    }
+
+    /// Takes over what was typed into an earlier form with the same fields.
+    pub fn refill(&mut self, earlier: Self, with_choices: bool) {
+        for (field, old) in self.fields.iter_mut().zip(earlier.fields) {
+            if with_choices || matches!(old.value, Value::Text(_)) {
+                field.value = old.value;
+            }
+        }
+    }
+
+    /// The key scrolls a question, or works its boxes.
+    pub fn has_use_for(&self, key: KeyEvent) -> bool {
+        let has_boxes = !self.fields.is_empty();
+        match key.code {
+            KeyCode::Up | KeyCode::Down | KeyCode::PageUp | KeyCode::PageDown => true,
+            KeyCode::Char('j' | 'k') => has_boxes || self.overflows,
+            KeyCode::Char(' ') => has_boxes,
+            _ => false,
+        }
     }
 
     pub fn focused_input(&mut self) -> Option<&mut Input> {
@@ -298,6 +330,7 @@ impl Form {
         let focused = places.get(self.focus).filter(|_| self.follows_focus);
         let wanted = focused.cloned().unwrap_or(self.top..self.top);
         self.top = lines::reveal(self.top, wanted, area.height.into(), rows.len());
+        self.overflows = usize::from(area.height) < rows.len() - 1;
         if self.top + usize::from(area.height) < rows.len() - 1 && area.height > 2 {
             area.height -= 1;
             let more = Text::styled("more below: pagedown", theme.warning).right_aligned();

@@ -1,7 +1,8 @@
 //! What the dashboard asks of the deck, and the words that come back.
 
-use color_eyre::eyre::{Result, bail, ensure};
+use color_eyre::eyre::{Result, bail, ensure, eyre};
 
+use super::external;
 use crate::deck::{Approve, Deck, NewTasks, Origin, Rerun};
 use crate::task::{Row, Status, Task};
 use crate::text::count;
@@ -26,7 +27,13 @@ pub enum Order {
         id: String,
         how: Approve,
     },
-    ApprovePlan(String),
+    /// They join the merge queue in this order.
+    ApproveAll(Vec<(String, Approve)>),
+    /// `text` is the plan that was asked about.
+    ApprovePlan {
+        id: String,
+        text: String,
+    },
     EditPlan {
         id: String,
         text: String,
@@ -66,18 +73,20 @@ pub enum Order {
 pub struct Report {
     pub text: String,
     pub added: Option<Box<Row>>,
-    pub can_undo: bool,
+    /// The task that can now be taken back.
+    pub landed: Option<String>,
 }
 
 pub type Done = Result<Report, String>;
 
 impl Order {
     /// The tasks whose marks it uses up.
-    pub fn tasks(&self) -> &[String] {
+    pub fn tasks(&self) -> Vec<&String> {
         match self {
-            Self::Approve { id, .. } => std::slice::from_ref(id),
-            Self::Kill(ids) | Self::Resume { ids, .. } => ids,
-            _ => &[],
+            Self::Approve { id, .. } => vec![id],
+            Self::ApproveAll(all) => all.iter().map(|(id, _)| id).collect(),
+            Self::Kill(ids) | Self::Resume { ids, .. } => ids.iter().collect(),
+            _ => Vec::new(),
         }
     }
 
@@ -87,17 +96,19 @@ impl Order {
         let text = match self {
             Self::Add(task) => return add(deck, task),
             Self::Approve { id, how } => {
-                let notices = deck.task(id)?.notices.len();
-                deck.queue_approval(id, how)?;
-                drop(holds_quit);
-                return landed(&deck.await_landing(id)?, notices);
+                return land(deck, &[(id.clone(), how.clone())], holds_quit);
             }
-            Self::ApprovePlan(id) => {
-                deck.approve_plan(id)?;
+            Self::ApproveAll(all) => return land(deck, all, holds_quit),
+            Self::ApprovePlan { id, text } => {
+                deck.approve_plan(id, Some(text))?;
                 format!("{id}: the plan is approved")
             }
             Self::EditPlan { id, text } => {
-                deck.edit_plan(id, text)?;
+                deck.edit_plan(id, text)
+                    .map_err(|error| match text.trim() {
+                        "" => error,
+                        _ => eyre!("{error:#}; {}", external::keep(text.as_bytes())),
+                    })?;
                 format!("{id}: the plan is changed, and waits for your approval")
             }
             Self::Undo(id) => format!("{id} is taken back off {}", deck.undo(id)?.spec.base),
@@ -172,7 +183,34 @@ fn add(deck: &Deck, task: &NewTask) -> Result<Report> {
     Ok(Report {
         text: said.concat().join("; "),
         added: added.ids.first().and_then(|id| deck.row(id)).map(Box::new),
-        can_undo: false,
+        landed: None,
+    })
+}
+
+/// One task's refusal does not keep the others from landing.
+fn land(deck: &Deck, all: &[(String, Approve)], holds_quit: impl Sized) -> Result<Report> {
+    let queue = |(id, how): &(String, Approve)| -> Result<usize> {
+        let notices = deck.task(id)?.notices.len();
+        deck.queue_approval(id, how)?;
+        Ok(notices)
+    };
+    let queued: Vec<_> = all.iter().map(queue).collect();
+    drop(holds_quit);
+    let (mut said, mut refusals, mut last) = (Vec::new(), Vec::new(), None);
+    for ((id, _), notices) in all.iter().zip(queued) {
+        match notices.and_then(|old| landed(&deck.await_landing(id)?, old)) {
+            Ok(report) => {
+                said.push(report.text);
+                last = report.landed.or(last);
+            }
+            Err(error) => refusals.push(format!("{error:#}")),
+        }
+    }
+    ensure!(refusals.is_empty(), [refusals, said].concat().join("\n"));
+    Ok(Report {
+        text: said.join("; "),
+        added: None,
+        landed: last,
     })
 }
 
@@ -188,6 +226,6 @@ fn landed(task: &Task, old: usize) -> Result<Report> {
     Ok(Report {
         text: format!("{id}: {summary}{}", notices.collect::<String>()),
         added: None,
-        can_undo: task.status == Status::Merged,
+        landed: (task.status == Status::Merged).then(|| id.to_owned()),
     })
 }

@@ -156,6 +156,70 @@ fn a_plan_is_edited_in_the_editor_and_approved() {
     );
 }
 
+fn waiting_with_a_plan() -> Project {
+    let project = Project::new();
+    project.config("[loop]\nplan = 'ask'");
+    project.script("plan", "echo Rewrite everything");
+    project.run("one", "attention plan");
+    project
+}
+
+#[test]
+fn a_plan_that_changed_under_the_question_is_not_approved() {
+    let project = waiting_with_a_plan();
+    let mut terminal = Terminal::dashboard(&project);
+    terminal
+        .sees("shows the plan")
+        .types("a")
+        .sees("Approve the plan");
+    project.write("plan.md", "Delete everything\n");
+    project.ok(&["plan", "one", "--file", "plan.md"]);
+    terminal.types("y").sees("has changed");
+    assert_eq!(project.state("one"), "attention plan");
+}
+
+#[test]
+fn an_edited_plan_that_is_refused_is_kept_in_a_file() {
+    let project = waiting_with_a_plan();
+    let kept = tempfile::tempdir().unwrap();
+    let env = [
+        ("EDITOR", "read -r line; echo \"$line\" >"),
+        ("TMPDIR", kept.path().to_str().unwrap()),
+    ];
+    let mut terminal = Terminal::run(&project, &[LOOPDECK], &env);
+    terminal.sees("shows the plan").types("e").is_restored();
+    project.ok(&["approve", "one"]);
+    terminal.types("An hour's work\r").sees("loopdeck-");
+    let file = kept.path().read_dir().unwrap().next().unwrap().unwrap();
+    assert_eq!(std::fs::read(file.path()).unwrap(), b"An hour's work\n");
+}
+
+#[test]
+fn marked_tasks_land_in_the_order_shown() {
+    let project = Project::new();
+    project.script("implement", "echo done > $LOOPDECK_TASK.txt");
+    for id in ["c", "a", "b"] {
+        project.run(id, "ready");
+    }
+    Terminal::dashboard(&project)
+        .sees("3 ready")
+        .types("*ay")
+        .sees("3 merged");
+    let files = project.git(&[
+        "log",
+        "--reverse",
+        "--format=",
+        "--name-only",
+        "main",
+        "--",
+        "?.txt",
+    ]);
+    assert_eq!(
+        files.split_whitespace().collect::<Vec<_>>(),
+        ["c.txt", "a.txt", "b.txt"]
+    );
+}
+
 #[test]
 fn the_form_takes_a_file_and_keeps_what_was_refused() {
     let project = Project::new();

@@ -5,7 +5,7 @@ use super::detail::Tab;
 use super::dialog::{Purpose, label};
 use super::{Acted, App};
 use crate::deck::Approve;
-use crate::task::{Row, Status, Strategy, Task, short};
+use crate::task::{Commit, Row, Status, Strategy, Task, short};
 use crate::text::count;
 use crate::tui::diff::{Comment, LoadState};
 use crate::tui::form::{Form, Tone};
@@ -21,14 +21,16 @@ impl App {
         }
         let on_diff = self.tab == Tab::Diff && !self.areas.detail.is_empty();
         let again = self.settings.keys.name(Action::Diff);
-        let comments = self.own_comments().len();
+        let (comments, opened) = (self.own_comments().len(), self.opened);
         let detail = self.detail()?;
         let task = &detail.task;
         let id = task.id().to_owned();
         if task.waits_with_plan() {
             let form = Form::new(format!("Approve the plan of {id}?"), "approve");
             let form = form.say(Tone::Plain, "The implementer starts on it at once.");
-            return self.ask_for(form, Order::ApprovePlan(id));
+            let text = task.plan.as_ref().map(|plan| plan.text.clone());
+            let text = text.unwrap_or_default();
+            return self.ask_for(form, Order::ApprovePlan { id, text });
         }
         if detail.is_superseded() {
             return Err("A superseded attempt cannot land".to_owned());
@@ -36,6 +38,7 @@ impl App {
         let chosen = detail.chosen_round();
         let round = task.approvable(chosen, None, true)?;
         let force = task.approvable(chosen, None, false).is_err();
+        let mut doubts = task.cautions_for(round);
         let mut loading = false;
         if on_diff {
             let diff = detail.diff.as_ref().ok_or("The diff is still loading")?;
@@ -48,11 +51,14 @@ impl App {
                 LoadState::Failed(why) => {
                     return Err(format!("Not landed: the diff did not load: {why}"));
                 }
+                _ if diff.no_room => doubts.push("there is no room to show the diff".to_owned()),
                 _ if !diff.seen => return Err("Not landed: the diff is still loading".to_owned()),
                 state => loading = *state == LoadState::Loading,
             }
+            if diff.view.source().from != round.commit.fork {
+                doubts.push("only a part of the change is on screen; all of it lands".to_owned());
+            }
         }
-        let mut doubts = task.cautions_for(round);
         if force {
             doubts.insert(
                 0,
@@ -73,8 +79,8 @@ impl App {
         if with_lessons && proposed_lessons(task).is_empty() {
             return Err(format!("{id} proposes no lessons"));
         }
-        let plain = doubts.is_empty() && task.status == Status::Ready && chosen.is_none();
-        let at_once = on_diff && plain && !with_lessons;
+        let plain = doubts.is_empty() && task.row().is_plainly_ready() && chosen.is_none();
+        let at_once = on_diff && opened && plain && !with_lessons;
 
         let title = match task.policy.merge.strategy {
             Strategy::Pr => format!("Open a pull request for {id}?"),
@@ -91,7 +97,7 @@ impl App {
         let form = form
             .say(Tone::Plain, &task.spec.title)
             .say(Tone::Quiet, what);
-        let form = (doubts.into_iter()).fold(form, |form, doubt| form.say(Tone::Warning, doubt));
+        let form = form.warn(doubts);
         let (form, lessons) = offer_lessons(form, task);
         let how = Approve {
             subject: None,
@@ -123,34 +129,38 @@ impl App {
         Ok(())
     }
 
-    /// Only clean tasks with no cautions land in bulk: the others need to be looked at.
+    /// Only plainly ready tasks land in bulk: the others need to be looked at.
     fn approve_marked(&mut self) -> Acted {
-        let lands = |row: &&Row| row.status == Status::Ready && row.cautions == 0;
-        let (clean, others): (Vec<_>, Vec<_>) = self.board.targets().into_iter().partition(lands);
+        let marked = self.board.targets().into_iter();
+        let (ready, others): (Vec<_>, Vec<_>) = marked.partition(|row| row.is_plainly_ready());
+        let has_comments = |row: &&Row| self.comments.get(&row.id).is_some_and(|it| !it.is_empty());
+        let (commented, clean): (Vec<_>, Vec<_>) = ready.into_iter().partition(has_comments);
+        let left_out = [
+            (others, "as not ready or with cautions"),
+            (commented, "for your unsent comments"),
+        ];
+        let left_out = left_out.iter().filter(|(rows, _)| !rows.is_empty());
+        let left_out = left_out.map(|(rows, why)| format!("Left out, {why}: {}", names(rows)));
+        let warnings: Vec<_> = left_out.chain(self.hidden_marks()).collect();
         if clean.is_empty() {
-            return Err("No marked task is ready and free of cautions".to_owned());
+            return Err(format!(
+                "No marked task can land in bulk\n{}",
+                warnings.join("\n")
+            ));
         }
-        let mut form = Form::new(format!("Land {}?", count(clean.len(), "task")), "land");
-        form = form.say(Tone::Plain, names(&clean));
-        if !others.is_empty() {
-            let text = format!(
-                "Left out, as not ready or with cautions: {}",
-                names(&others)
-            );
-            form = form.say(Tone::Warning, text);
-        }
-        let orders = clean.iter().filter_map(|row| {
+        let form = Form::new(format!("Land {}?", count(clean.len(), "task")), "land")
+            .say(Tone::Plain, names(&clean))
+            .say(Tone::Quiet, "They land in this order. No diff is shown.")
+            .warn(warnings);
+        let approvals = clean.iter().filter_map(|row| {
             let how = Approve {
                 commit: Some(row.head.as_ref()?.id.clone()),
                 ..Approve::default()
             };
-            Some(Order::Approve {
-                id: row.id.clone(),
-                how,
-            })
+            Some((row.id.clone(), how))
         });
-        let orders = Purpose::Orders(orders.collect());
-        self.ask(form, orders)
+        let order = Order::ApproveAll(approvals.collect());
+        self.ask_for(form, order)
     }
 
     pub(super) fn undo(&mut self) -> Acted {
@@ -185,11 +195,8 @@ impl App {
     }
 
     pub(super) fn comment(&mut self) -> Acted {
-        let place = self
-            .diff()?
-            .view
-            .cursor()
-            .ok_or("Move to a line of code to comment on it")?;
+        let place = self.diff()?.view.comment_place();
+        let place = place.ok_or("The diff shows no file to comment on yet")?;
         let task = &self.detail()?.task;
         if task.status.has_ended() {
             task.check_steerable()?;
@@ -198,8 +205,11 @@ impl App {
         let earlier = self.own_comments().iter().find(|it| it.place == place);
         let reject = self.settings.keys.name(Action::Reject);
         let hint = format!("What must change here? {reject} sends your comments.");
-        let mut form = Form::new(format!("{}:{}", place.file, place.line), "save")
-            .say(Tone::Quiet, &place.text)
+        let mut form = Form::new(place.name(), "save")
+            .say(
+                Tone::Quiet,
+                place.line.map_or("On the whole file", |_| &place.text),
+            )
             .input(label::COMMENT, 3, &hint);
         if let (Some(earlier), Some(input)) = (earlier, form.focused_input()) {
             input.set(&earlier.text);
@@ -208,8 +218,9 @@ impl App {
     }
 
     pub(super) fn reject(&mut self) -> Acted {
-        let reasons: Vec<_> = self.own_comments().iter().map(as_criterion).collect();
+        let comments = self.own_comments().to_vec();
         let task = &self.detail()?.task;
+        let reasons: Vec<_> = comments.iter().map(|it| as_criterion(it, task)).collect();
         task.check_steerable()?;
         let id = task.id().to_owned();
         let (title, effect) = match task.waits_with_plan() {
@@ -272,9 +283,13 @@ fn offer_lessons(mut form: Form, task: &Task) -> (Form, Vec<String>) {
 }
 
 /// The line is quoted too, because its number will have changed by the next review.
-fn as_criterion(Comment { place, text }: &Comment) -> String {
+fn as_criterion(Comment { place, text }: &Comment, task: &Task) -> String {
     let side = if place.removed { "removed line " } else { "" };
-    let at = format!("{side}{}:{}", place.file, place.line);
+    let mut at = format!("{side}{}", place.name());
+    let is_current = |head: &Commit| [&head.id, &head.fork].contains(&&place.commit);
+    if !task.head.as_ref().is_some_and(is_current) {
+        at += &format!(" of the earlier commit {}", short(&place.commit));
+    }
     match place.text.trim() {
         "" => format!("{at}: {text}"),
         code => format!("{at} (`{code}`): {text}"),

@@ -65,6 +65,8 @@ pub struct OpenDiff {
     /// Something of it has loaded, and been drawn since.
     pub arrived: bool,
     pub seen: bool,
+    /// The screen is too small to show any of it.
+    pub no_room: bool,
     pub searching: bool,
     /// The criterion whose evidence is next.
     pub evidence: usize,
@@ -219,6 +221,7 @@ impl Detail {
                     outdated: false,
                     arrived: false,
                     seen: false,
+                    no_room: false,
                     searching: false,
                     evidence: 0,
                 });
@@ -256,9 +259,15 @@ impl Detail {
             .iter()
             .take(round.map_or(0, |it| it.number as usize));
         let repairs = so_far.filter_map(Round::repair);
+        let source = self.diff.as_ref().map(|diff| diff.view.source());
+        let (comments, outdated) =
+            comments.iter().cloned().partition(|Comment { place, .. }| {
+                source.is_some_and(|source| source.holder(place.removed) == place.commit)
+            });
         Marks {
             findings: findings.collect(),
-            comments: comments.to_vec(),
+            comments,
+            outdated,
             protected: self.task.policy.rules.protected.clone(),
             reviewer_edits: (repairs.map(|it| (it.before.clone(), it.commit.id.clone()))).collect(),
         }

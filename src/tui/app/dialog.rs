@@ -5,6 +5,7 @@ use crossterm::event::KeyEvent;
 use super::{Acted, App, Draft, Effect, Overlay};
 use crate::deck::{Approve, Rerun};
 use crate::task::RerunFrom;
+use crate::text::count;
 use crate::tui::diff::{Comment, Place};
 use crate::tui::form::Form;
 use crate::tui::keys::Action;
@@ -40,8 +41,8 @@ pub const REPEATS: [(&str, RerunFrom); 3] = [
 ];
 
 pub enum Purpose {
-    /// The form's fields complete these.
-    Orders(Vec<Order>),
+    /// The form's fields complete it.
+    Order(Order),
     Comment(String, Place),
     Quit,
 }
@@ -53,7 +54,8 @@ pub struct Dialog {
 }
 
 impl App {
-    pub(super) fn ask(&mut self, form: Form, purpose: Purpose) -> Acted {
+    pub(super) fn ask(&mut self, mut form: Form, purpose: Purpose) -> Acted {
+        self.drafts.restore(&purpose, &mut form);
         let sent = None;
         self.overlay = Some(Overlay::Dialog(Box::new(Dialog {
             form,
@@ -64,7 +66,7 @@ impl App {
     }
 
     pub(super) fn ask_for(&mut self, form: Form, order: Order) -> Acted {
-        self.ask(form, Purpose::Orders(vec![order]))
+        self.ask(form, Purpose::Order(order))
     }
 
     pub(super) fn dialog_key(&mut self, action: Option<Action>, key: KeyEvent) -> Acted {
@@ -74,14 +76,23 @@ impl App {
         let form = &mut dialog.form;
         match action {
             Some(Action::Cancel | Action::No) => {
-                if !form.waiting && form.text(label::TASK).is_some() {
-                    self.unsent = Some(dialog.form);
+                let waiting = form.waiting;
+                if self.drafts.keep(&dialog.purpose, dialog.form, dialog.sent) && !waiting {
+                    self.tell("Your text is kept for when you open this form again");
                 }
                 return Ok(());
             }
             _ if form.waiting => {}
-            // Enter never confirms: it is too often pressed once more than was meant.
-            Some(Action::Send) if form.is_question() => {}
+            // Neither Enter, too often pressed once more than was meant, nor a word that has a
+            // `y` in it may confirm.
+            None | Some(Action::Send | Action::NewLine | Action::EditField)
+                if form.is_question() && !form.has_use_for(key) =>
+            {
+                let yes = self.settings.keys.name(Action::Yes);
+                let why = format!("Only {yes} confirms, so the question was cancelled");
+                self.overlay = Some(Overlay::Refusal(why));
+                return Ok(());
+            }
             Some(Action::Send | Action::Yes) => match self.send(&mut dialog) {
                 Ok(()) if !dialog.form.waiting => return Ok(()),
                 sent => dialog.form.error = sent.err(),
@@ -108,13 +119,11 @@ impl App {
                 let (text, place) = (dialog.form.text(label::COMMENT), place.clone());
                 comments.extend(text.map(|text| Comment { place, text }));
             }
-            Purpose::Orders(orders) => {
-                for order in orders {
-                    let order = completed(order.clone(), &dialog.form)?;
-                    dialog.form.waiting = !dialog.form.is_question();
-                    dialog.sent = Some(order.clone());
-                    self.order(order);
-                }
+            Purpose::Order(order) => {
+                let order = completed(order.clone(), &dialog.form)?;
+                dialog.form.waiting = !dialog.form.is_question();
+                dialog.sent = Some(order.clone());
+                self.order(order);
             }
         }
         Ok(())
@@ -123,8 +132,16 @@ impl App {
     pub(super) fn order(&mut self, order: Order) {
         match &order {
             Order::Approve { id, .. } => self.tell(format!("Landing {id}…")),
+            Order::ApproveAll(all) => self.tell(format!("Landing {}…", count(all.len(), "task"))),
             Order::Kill(ids) => self.tell(format!("Stopping {}…", ids.join(", "))),
             _ => {}
+        }
+        if let Order::Approve { .. }
+        | Order::ApprovePlan { .. }
+        | Order::Reject { .. }
+        | Order::Discard { .. } = order
+        {
+            self.board.remember_order();
         }
         for id in order.tasks() {
             self.board.marked.remove(id);
@@ -144,15 +161,21 @@ impl App {
                 }
             }
         }
-        let mut report = done?;
-        match order {
-            Order::Approve { id, .. } if report.can_undo => {
-                let undo = self.settings.keys.name(Action::Undo);
-                report.text = format!("{}; {undo} takes it back", report.text);
-                self.last_landed = Some(id.clone());
-            }
-            Order::Undo(_) => self.last_landed = None,
-            _ => {}
+        let kept = self.drafts.settle(order, done.is_err());
+        let mut report = done.map_err(|why| match kept {
+            true => format!("{why}\nYour text is kept for when you open the form again"),
+            false => why,
+        })?;
+        if let Some(id) = report.landed.take() {
+            let undo = self.settings.keys.name(Action::Undo);
+            let what = match order {
+                Order::ApproveAll(_) => &id,
+                _ => "it",
+            };
+            report.text = format!("{}; {undo} takes {what} back", report.text);
+            self.last_landed = Some(id);
+        } else if let Order::Undo(_) = order {
+            self.last_landed = None;
         }
         if let Order::Approve { id, .. } | Order::Reject { id, .. } | Order::Discard { id, .. } =
             order

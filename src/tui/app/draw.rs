@@ -16,6 +16,7 @@ use crate::tui::view::{Look, Pane, Sheet, pages, table};
 const ROOM_FOR_BOTH: u16 = 14;
 /// The table's heading and borders.
 const TABLE_TRIM: usize = 3;
+const REFUSAL_WIDTH: u16 = 64;
 const WELCOME_WIDTH: u16 = 64;
 
 impl App {
@@ -87,6 +88,7 @@ impl App {
         match &mut self.overlay {
             None => {}
             Some(Overlay::Dialog(dialog)) => dialog.form.draw(buf, look.keys, look.theme),
+            Some(Overlay::Refusal(why)) => draw_refusal(why, buf, look),
             Some(Overlay::Help(pane)) => {
                 let two = 2 * pages::HELP_COLUMN as u16;
                 let columns = match lines::popup_width(two, buf.area) {
@@ -116,6 +118,17 @@ fn list_notes(board: &Board, look: &Look) -> Vec<Span<'static>> {
     ];
     let note = |text| Span::styled(format!("· {text} "), look.theme.accent);
     notes.into_iter().flatten().map(note).collect()
+}
+
+fn draw_refusal(why: &str, buf: &mut Buffer, look: &Look) {
+    let width = lines::popup_width(REFUSAL_WIDTH, buf.area).into();
+    let words = lines::paragraphs(why, look.theme.warning, 0, width);
+    let rows = [vec![Text::default()], words, vec![Text::default()]].concat();
+    let keys = [Action::Send, Action::Cancel].map(|action| look.keys.name(action));
+    let hints = hint_line(&[(keys.join(" or "), "close")], look.theme);
+    let size = (REFUSAL_WIDTH, rows.len());
+    let area = lines::popup("Nothing was done", hints, size, buf, look.theme);
+    lines::draw(&rows, area, buf);
 }
 
 fn draw_page(

@@ -241,7 +241,8 @@ fn draw_diff(detail: &mut Detail, with_panel: bool, mut area: Rect, buf: &mut Bu
     lines::draw(&above, strip, buf);
     if let Some(diff) = &mut detail.diff {
         diff.view.render(rest, buf, theme);
-        diff.seen = diff.arrived && !rest.is_empty();
+        diff.no_room = rest.is_empty();
+        diff.seen = diff.arrived && !diff.no_room;
     }
 }
 

@@ -31,7 +31,9 @@ impl App {
             (Some(Overlay::Dialog(dialog)), _) if dialog.form.is_question() => {
                 return vec![Context::Question, Context::Form];
             }
-            (Some(Overlay::Dialog(_) | Overlay::Find(_)), _) => return vec![Context::Form],
+            (Some(Overlay::Dialog(_) | Overlay::Find(_) | Overlay::Refusal(_)), _) => {
+                return vec![Context::Form];
+            }
             (Some(_), _) => return vec![Context::Everywhere],
             (None, Tab::Log) if !self.opened => &[Context::List, Context::Log],
             _ if !self.opened => &[Context::List],
@@ -56,18 +58,26 @@ impl App {
             return self.act(Action::Suspend);
         }
         let action = keys.action(&self.contexts(), key);
-        let typing = matches!(self.overlay, Some(Overlay::Dialog(_) | Overlay::Find(_)));
+        let typing = matches!(
+            self.overlay,
+            Some(Overlay::Dialog(_) | Overlay::Find(_) | Overlay::Refusal(_))
+        );
         if action.is_none() && !typing && key.modifiers.contains(KeyModifiers::ALT) {
             // Esc and a key in quick succession arrive as Alt and that key.
             self.key(KeyCode::Esc.into())?;
             return self.key(KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT));
         }
         let elsewhere = [Context::Diff, Context::Log, Context::List, Context::Search];
-        let elsewhere = (elsewhere.into_iter()).find(|it| keys.action(&[*it], key).is_some());
+        let elsewhere = (elsewhere.into_iter()).find_map(|it| Some((it, keys.action(&[it], key)?)));
         let page = self.page();
         match (&mut self.overlay, action) {
             (Some(Overlay::Dialog(_)), _) => self.dialog_key(action, key),
             (Some(Overlay::Find(_)), _) => self.find_key(action, key),
+            (Some(Overlay::Refusal(_)), _) => {
+                self.overlay
+                    .take_if(|_| matches!(action, Some(Action::Send | Action::Cancel)));
+                Ok(())
+            }
             (Some(Overlay::Help(pane) | Overlay::Stats(_, pane)), Some(action)) => {
                 match super::navigate::distance(action, page) {
                     Some(rows) => pane.scroll(rows),
@@ -75,12 +85,26 @@ impl App {
                 }
                 Ok(())
             }
-            (None, Some(action)) => self.act(action),
-            (None, None) => elsewhere.map_or(Ok(()), |context| {
-                Err(format!("That key works {}", context.title().to_lowercase()))
+            (None, Some(action)) => self.act(action).or_else(|why| self.refuse(action, why)),
+            (None, None) => elsewhere.map_or(Ok(()), |(context, action)| {
+                let why = format!("That key works {}", context.title().to_lowercase());
+                self.refuse(action, why)
             }),
             (Some(_), None) => Ok(()),
         }
+    }
+
+    /// After some keys, people type on without looking up.
+    fn refuse(&mut self, action: Action, why: String) -> Acted {
+        use Action::*;
+        if !matches!(
+            action,
+            Comment | Reject | Rerun | MoreRounds | Dismiss | Find
+        ) {
+            return Err(why);
+        }
+        self.overlay = Some(Overlay::Refusal(why));
+        Ok(())
     }
 
     fn act(&mut self, action: Action) -> Acted {

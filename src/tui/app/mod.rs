@@ -4,6 +4,7 @@
 mod decide;
 mod detail;
 mod dialog;
+mod drafts;
 mod draw;
 mod draw_detail;
 mod footer;
@@ -22,7 +23,7 @@ use ratatui::layout::Rect;
 
 use super::board::{Board, is_thrashing, wants_person};
 use super::diff::{Comment, Wake};
-use super::form::{Form, Input};
+use super::form::Input;
 use super::log::{Page, Request};
 use super::orders::{Done, Order};
 use super::settings::{Choices, Settings};
@@ -32,6 +33,7 @@ use crate::store::Store;
 use crate::task::{Row, Stats, Status, Task};
 use detail::{Detail, Tab};
 use dialog::Dialog;
+use drafts::Drafts;
 
 const NOTICE_TIME: SignedDuration = SignedDuration::from_secs(6);
 
@@ -86,6 +88,9 @@ pub enum Draft {
 
 enum Overlay {
     Dialog(Box<Dialog>),
+    /// Why nothing was done, where the user may be typing. It takes every letter, so that none
+    /// runs as a command.
+    Refusal(String),
     Help(Pane),
     Stats(Box<Stats>, Pane),
     /// The line at the bottom that takes a filter or a search.
@@ -129,8 +134,7 @@ pub struct App {
     panel: Option<bool>,
     shows_panel: bool,
     overlay: Option<Overlay>,
-    /// A new task that was closed unsent.
-    unsent: Option<Form>,
+    drafts: Drafts,
     comments: HashMap<String, Vec<Comment>>,
     /// `a` came while the rest of a diff was loading.
     approve_when_loaded: bool,
@@ -164,7 +168,7 @@ impl App {
             panel: None,
             shows_panel: false,
             overlay: None,
-            unsent: None,
+            drafts: Drafts::default(),
             comments: HashMap::new(),
             approve_when_loaded: false,
             last_landed: None,
@@ -284,7 +288,7 @@ impl App {
         if let Some(detail) = &mut self.detail {
             let comments = self.comments.get(detail.task.id());
             let comments = comments.map_or(&[][..], Vec::as_slice);
-            let hold = self.opened && detail.diff.as_ref().is_some_and(|diff| diff.seen);
+            let hold = detail.diff.as_ref().is_some_and(|diff| diff.seen);
             detail.show_diff(hold, comments, &self.common_dir, &self.wake);
         }
     }

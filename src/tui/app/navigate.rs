@@ -91,7 +91,7 @@ impl App {
         };
         match action {
             Action::NextTab | Action::PreviousTab => self.tab = self.tab.step(by),
-            Action::NextTask | Action::PreviousTask => self.board.step(by),
+            Action::NextTask | Action::PreviousTask => self.board.step_from_place(by),
             Action::Earlier | Action::Later if self.tab == Tab::Log => {
                 self.detail()?.step_step(by)?
             }

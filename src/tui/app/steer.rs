@@ -22,79 +22,97 @@ fn optional(names: &[String]) -> Vec<String> {
 impl App {
     pub(super) fn new_task(&mut self) -> Acted {
         let base = self.choices.base.as_ref().or(self.header.branch.as_ref());
-        let form = self.unsent.take().unwrap_or_else(|| {
-            Form::new("New task", "add")
-                .input(
-                    label::TASK,
-                    5,
-                    "What should be done? The first line is its title.",
-                )
-                .input(
-                    label::CRITERIA,
-                    3,
-                    "What must be true afterwards, one to a line",
-                )
-                .choice(label::PRESET, optional(&self.choices.presets), 0)
-                .input(label::BASE, 1, base.map_or("", String::as_str))
-                .input(label::AFTER, 1, "tasks that must land first")
-                .input(
-                    label::ISSUE,
-                    1,
-                    "or take the task from a GitHub issue: its number",
-                )
-                .input(label::FILE, 1, "or from a Markdown or TOML file: its path")
-                .input(label::BRANCH, 1, "or review work that exists: its branch")
-        });
+        let form = Form::new("New task", "add")
+            .input(
+                label::TASK,
+                5,
+                "What should be done? The first line is its title.",
+            )
+            .input(
+                label::CRITERIA,
+                3,
+                "What must be true afterwards, one to a line",
+            )
+            .choice(label::PRESET, optional(&self.choices.presets), 0)
+            .input(label::BASE, 1, base.map_or("", String::as_str))
+            .input(label::AFTER, 1, "tasks that must land first")
+            .input(
+                label::ISSUE,
+                1,
+                "or take the task from a GitHub issue: its number",
+            )
+            .input(label::FILE, 1, "or from a Markdown or TOML file: its path")
+            .input(label::BRANCH, 1, "or review work that exists: its branch");
         self.ask_for(form, Order::Add(Box::default()))
     }
 
     /// The marked tasks that `fits` accepts; in an opened task, only that one.
-    fn targets(&self, fits: fn(&Row) -> bool, otherwise: &str) -> Result<Vec<&Row>, String> {
+    fn targets(&self, fits: fn(Status) -> bool, otherwise: &str) -> Result<Vec<&Row>, String> {
         let all = match self.opened {
             true => self.board.selected().into_iter().collect(),
             false => self.board.targets(),
         };
-        let fitting: Vec<_> = all.iter().copied().filter(|row| fits(row)).collect();
-        match all.as_slice() {
-            _ if !fitting.is_empty() => Ok(fitting),
-            [] => Err("There is no task to do that to".to_owned()),
-            [row] => Err(format!("{} is {}: {otherwise}", row.id, row.status.label())),
-            _ => Err(format!("Among the marked tasks, {otherwise}")),
-        }
+        let fitting: Vec<_> = all.iter().copied().filter(|row| fits(row.status)).collect();
+        let why = match all.as_slice() {
+            _ if !fitting.is_empty() => return Ok(fitting),
+            [] => "There is no task to do that to".to_owned(),
+            [row] => format!("{} is {}: {otherwise}", row.id, row.status.label()),
+            _ => format!("Among the marked tasks, {otherwise}"),
+        };
+        Err(match self.hidden_marks() {
+            Some(hidden) => format!("{why}\n{hidden}"),
+            None => why,
+        })
+    }
+
+    /// Names the marked tasks that a key applies to although they are not in the list.
+    pub(super) fn hidden_marks(&self) -> Option<String> {
+        let hidden = self.board.hidden_marks();
+        (!self.opened && !hidden.is_empty())
+            .then(|| format!("Marked, and hidden by the filter: {}", names(&hidden)))
     }
 
     pub(super) fn kill(&mut self) -> Acted {
-        let alive = |row: &Row| row.status.is_busy() || matches!(row.status, Status::Parked(_));
-        let rows = self.targets(alive, "there is nothing to kill")?;
+        let rows = self.targets(Status::is_killable, "there is nothing to kill")?;
         let (what, which) = subject(&rows);
         let form = Form::new(format!("Kill {what}?"), "kill")
             .say(Tone::Plain, which)
             .say(
                 Tone::Quiet,
                 "The agents stop now. The work is kept, and can be resumed.",
-            );
+            )
+            .warn(self.hidden_marks());
         let order = Order::Kill(ids(&rows));
         self.ask_for(form, order)
     }
 
     pub(super) fn resume(&mut self, with_options: bool) -> Acted {
-        // A ready task resumes too, once its worktree has been edited.
-        let stopped = |row: &Row| row.status.is_resumable() || row.status == Status::Ready;
-        let mut rows = self.targets(stopped, "there is nothing to resume")?;
+        let mut rows = self.targets(Status::may_resume, "there is nothing to resume")?;
         if rows.iter().any(|row| row.status.is_resumable()) {
             rows.retain(|row| row.status.is_resumable());
         }
-        let title = format!("More rounds for {}", subject(&rows).0);
+        let (what, which) = subject(&rows);
+        let only_selected = ids(&rows) == self.selected.as_slice();
         let order = Order::Resume {
             ids: ids(&rows),
             rounds: with_options.then_some(MORE_ROUNDS),
             note: None,
         };
-        if !with_options {
+        if only_selected && !with_options {
             self.order(order);
             return Ok(());
         }
-        let form = Form::new(title, "resume")
+        let mut form = match with_options {
+            true => Form::new(format!("More rounds for {what}"), "resume"),
+            false => Form::new(format!("Resume {what}?"), "resume"),
+        };
+        if !only_selected {
+            form = form.say(Tone::Plain, which).warn(self.hidden_marks());
+        }
+        if !with_options {
+            return self.ask_for(form, order);
+        }
+        let form = form
             .input(label::ROUNDS, 1, &MORE_ROUNDS.to_string())
             .input(
                 label::NOTE,
@@ -230,15 +248,15 @@ impl App {
 
     pub(super) fn quit(&mut self) -> Acted {
         let comments: usize = self.comments.values().map(Vec::len).sum();
-        if comments == 0 {
+        let comments = (comments > 0).then(|| count(comments, "unsent comment"));
+        let drafts = self.drafts.names().map(|it| format!("Your draft of {it}"));
+        let lost = comments.into_iter().chain(drafts);
+        let lost: Vec<_> = lost.map(|it| format!("{it} will be lost")).collect();
+        if lost.is_empty() {
             self.effects.push(Effect::Quit);
             return Ok(());
         }
-        let lost = format!("{} will be lost", count(comments, "unsent comment"));
-        self.ask(
-            Form::new("Quit?", "quit").say(Tone::Warning, lost),
-            Purpose::Quit,
-        )
+        self.ask(Form::new("Quit?", "quit").warn(lost), Purpose::Quit)
     }
 }
 

@@ -10,7 +10,7 @@ use super::cells::spelled;
 use super::loader::Loaded;
 use super::marks::{Marks, Note, Place};
 use super::rows::{Layout, Row, file_rows, note_rows};
-use super::{Side, flags};
+use super::{Side, Source, flags};
 use crate::git::read::{ChangedFile, Entry, Mode, Text, TextDiff};
 use crate::task::protected_paths;
 
@@ -265,7 +265,7 @@ impl Document {
         (named(&path).or_else(prefixed).or_else(absolute)).or_else(only_ending)
     }
 
-    pub fn place(&self, row: usize) -> Option<Place> {
+    pub fn place(&self, row: usize, source: &Source) -> Option<Place> {
         let file = &self.files[self.file_at(row)?];
         let mut upwards = (0..=row).rev().map(|row| self.row(row));
         let Row::Line(line) = upwards.find(|row| !matches!(row, Row::Note(_)))? else {
@@ -275,7 +275,8 @@ impl Document {
         let text = side.of(file.lines()?).line(line).trim_ascii();
         Some(Place {
             file: file.name.clone(),
-            line: u32::try_from(line + 1).ok()?,
+            line: Some(u32::try_from(line + 1).ok()?),
+            commit: source.holder(side == Side::Old).to_owned(),
             removed: side == Side::Old,
             text: spelled(text, LONGEST_QUOTE),
         })

@@ -2,12 +2,15 @@
 
 use super::Side;
 use crate::review::{Finding, FindingId, Severity};
+use crate::task::short;
 use crate::text::{one_line, truncate};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Marks {
     pub findings: Vec<FindingMark>,
     pub comments: Vec<Comment>,
+    /// Comments on other commits. They stand at the head of their file, not at a line.
+    pub outdated: Vec<Comment>,
     /// The globs of `loop.protected`.
     pub protected: Vec<String>,
     /// The commits before and after each edit that a reviewer made. Its lines are marked.
@@ -30,15 +33,26 @@ pub struct Comment {
     pub text: String,
 }
 
-/// A line of the diff.
+/// A line of the diff, or a whole file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Place {
     pub file: String,
     /// From 1; in the old file if the line is `removed`.
-    pub line: u32,
+    pub line: Option<u32>,
     pub removed: bool,
     /// Printable, on one line, and cut if it is very long.
     pub text: String,
+    /// The commit whose file has that line.
+    pub commit: String,
+}
+
+impl Place {
+    pub fn name(&self) -> String {
+        match self.line {
+            Some(line) => format!("{}:{line}", self.file),
+            None => self.file.clone(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,9 +117,28 @@ impl Marks {
                 title: one_line(title),
                 detail: detail.to_owned(),
                 file: Some(place.file.clone()),
-                line: index(place.line).map(|line| (side, line)),
+                line: place.line.and_then(index).map(|line| (side, line)),
             }
         });
-        findings.chain(comments).collect()
+        let outdated = self.outdated.iter().map(|Comment { place, text }| Note {
+            kind: NoteKind::Comment,
+            label: "You (outdated)".to_owned(),
+            title: one_line(text),
+            detail: format!(
+                "Made on {} of {}\n{}",
+                place.name(),
+                short(&place.commit),
+                place.text
+            ),
+            file: Some(place.file.clone()),
+            line: None,
+        });
+        findings.chain(comments).chain(outdated).collect()
+    }
+
+    /// The comment behind one of [`Self::notes`].
+    pub(super) fn comment(&self, note: usize) -> Option<&Comment> {
+        let at = note.checked_sub(self.findings.len())?;
+        self.comments.iter().chain(&self.outdated).nth(at)
     }
 }

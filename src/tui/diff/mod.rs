@@ -26,6 +26,7 @@ use document::Document;
 use loader::{Loader, News};
 pub use marks::{Comment, FindingMark, Marks, Place};
 pub use navigate::Command;
+use rows::Row;
 use search::Query;
 use syntax::Colours;
 
@@ -38,6 +39,13 @@ pub struct Source {
     pub common_dir: PathBuf,
     pub from: String,
     pub to: String,
+}
+
+impl Source {
+    /// The commit that has the removed lines, or else the others.
+    pub fn holder(&self, removed: bool) -> &str {
+        if removed { &self.from } else { &self.to }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -176,7 +184,30 @@ impl DiffView {
 
     /// The line under the cursor, or the one that the note under the cursor is about.
     pub fn cursor(&self) -> Option<Place> {
-        self.document.place(self.cursor)
+        self.document.place(self.cursor, &self.source)
+    }
+
+    /// What a comment made now is about: the place of the comment under the cursor, the line, or
+    /// else the file. `None` only while there is no file.
+    pub fn comment_place(&self) -> Option<Place> {
+        let document = &self.document;
+        let first = document.files.first()?;
+        let file = match document.row(self.cursor) {
+            Row::Note(row) if self.marks.comment(row.note).is_some() => {
+                return self.marks.comment(row.note).map(|it| it.place.clone());
+            }
+            Row::Listed(file) => Some(*file),
+            _ => document.file_at(self.cursor),
+        };
+        self.cursor().or_else(|| {
+            Some(Place {
+                file: file.map_or(first, |at| &document.files[at]).name.clone(),
+                line: None,
+                removed: false,
+                text: String::new(),
+                commit: self.source.to.clone(),
+            })
+        })
     }
 
     /// Changes the document, keeping the cursor and the top of the screen on what they showed.

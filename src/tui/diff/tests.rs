@@ -117,7 +117,7 @@ impl Viewer {
             "{}:{}{}",
             place.file,
             if place.removed { "-" } else { "" },
-            place.line
+            place.line.unwrap()
         )
     }
 

@@ -1,3 +1,4 @@
+mod guards;
 mod screens;
 mod shop;
 
@@ -25,10 +26,12 @@ fn approval(shop: &Shop, id: &str, force: bool, lessons: &[&str]) -> Order {
 fn one_key_lands_only_with_the_diff_on_screen() {
     let mut shop = Shop::busy();
     shop.select("add-retry")
-        .keys("a\n")
-        .shows("Land add-retry on main?");
+        .keys("a")
+        .shows("Land add-retry on main?")
+        .keys("\n")
+        .shows("Only y confirms");
     assert_eq!(shop.orders, []);
-    shop.keys("nda");
+    shop.keys("\nda");
     assert_eq!(shop.orders, [approval(&shop, "add-retry", false, &[])]);
 }
 
@@ -132,12 +135,12 @@ fn marked_tasks_are_steered_together() {
     let killed = ["search", "rate-limit", "dark-mode"]
         .map(String::from)
         .into();
+    let Order::Approve { id, how } = approval(&shop, "add-retry", false, &[]) else {
+        unreachable!()
+    };
     assert_eq!(
         shop.orders,
-        [
-            approval(&shop, "add-retry", false, &[]),
-            Order::Kill(killed)
-        ]
+        [Order::ApproveAll(vec![(id, how)]), Order::Kill(killed)]
     );
 }
 
@@ -198,7 +201,10 @@ fn a_plan_is_edited_and_approved() {
                 id: id.clone(),
                 text
             },
-            Order::ApprovePlan(id)
+            Order::ApprovePlan {
+                id,
+                text: shop::PLAN.into()
+            }
         ]
     );
 }

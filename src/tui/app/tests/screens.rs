@@ -6,7 +6,7 @@ use crate::tui::app::Message;
 use crate::tui::theme::{Depth, Theme};
 
 /// A name, the task to select, and the keys that lead to the screen.
-pub const SCREENS: [(&str, &str, &str); 19] = [
+pub const SCREENS: [(&str, &str, &str); 20] = [
     ("list", "csv-export", ""),
     ("running", "rate-limit", ""),
     ("filtered", "csv-export", "/running\n*"),
@@ -25,6 +25,7 @@ pub const SCREENS: [(&str, &str, &str); 19] = [
     ("rerun", "csv-export", "R"),
     ("more_rounds", "csv-export", "+"),
     ("kill", "rate-limit", "x"),
+    ("refusal", "rate-limit", "r"),
     ("dismiss", "csv-export", "\t\nD"),
 ];
 

@@ -48,7 +48,7 @@ test limit::bursts ... \x1b[31mFAILED\x1b[0m
 The bucket refills before the burst is counted.
 ▸ Edit src/limit.rs
 ";
-const PLAN: &str = "# Steps\n1. Add a `Cart::save` that writes to the session.\n2. Restore it at login.\n\n- Guests keep their cart for a week.";
+pub const PLAN: &str = "# Steps\n1. Add a `Cart::save` that writes to the session.\n2. Restore it at login.\n\n- Guests keep their cart for a week.";
 
 const FINDINGS: [(&str, &str, u32); 6] = [
     ("Quotes are not escaped", "src/lib.rs", 3),
