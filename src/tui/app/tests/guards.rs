@@ -202,7 +202,11 @@ fn landing_and_moving_on_clears_the_ready_tasks() {
         let expected = approval(&shop, id, false, &[]);
         assert_eq!(shop.keys("a").orders.pop(), Some(expected));
         let (round, lessons) = (1, Vec::new());
-        shop.play(id).push([Event::Approved { round, lessons }]);
+        shop.play(id).push([Event::Approved {
+            round,
+            lessons,
+            subject: None,
+        }]);
         shop.publish(id);
         shop.keys("J");
     }
