@@ -72,7 +72,7 @@ impl App {
             let mut title = vec![Span::styled(" Tasks ", look.theme.strong)];
             title.extend(list_notes(&self.board, look));
             if let (true, Some(row)) = (detail.is_empty(), self.board.selected()) {
-                title.push(format!("{} ", one_line(&row.title)).into());
+                title.push(format!("· {} ", one_line(&row.title)).into());
             }
             let place = self.board.position().map_or(0, |at| at + 1);
             let place = format!(" {place} of {} ", self.board.shown().len());

@@ -112,7 +112,7 @@ table! {
         Help          "help"             "?"            "every key"
         Repaint       "repaint"          "ctrl-l"       "draw the screen again"
         Suspend       "suspend"          "ctrl-z"       "suspend the dashboard"
-        Quit          "quit"             "q ctrl-c"     "quit; loops go on"
+        Quit          "quit"             "q ctrl-c"     "quit the dashboard"
     }
     Diff {
         Comment       "comment"          "c"            "comment on the line, for a rejection"

@@ -114,8 +114,7 @@ fn finding(
         .into_iter()
         .find(|fix| fix.id == id);
     if let Some(answer) = answer {
-        let text = format!("The fixer: {}", fix_words(answer));
-        rows.extend(paragraphs(&text, theme.warning, INDENT, width));
+        rows.extend(paragraphs(&fix_words(answer), theme.warning, INDENT, width));
     }
     if dismissed {
         rows.extend(dismissal(task, &id, width, theme));
@@ -133,9 +132,10 @@ pub fn fixers_notes<'a>(task: &'a Task, round: &'a Round) -> Vec<&'a FixNote> {
 }
 
 pub fn fix_words(fix: &FixNote) -> String {
+    let said = format!("The fixer {} it", fix.outcome.name());
     match &fix.reason {
-        Some(reason) => format!("{}: {reason}", fix.outcome.name()),
-        None => fix.outcome.name().to_owned(),
+        Some(reason) => format!("{said}: {reason}"),
+        None => said,
     }
 }
 

@@ -19,6 +19,9 @@ pub fn sheet(task: &Task, viewed: Option<&Round>, size: (usize, usize), look: &L
         sheet.rows.push(Text::default());
         let text = lines::paragraphs(&task.spec.text, look.theme.muted, 1, width);
         sheet.rows.extend(text);
+    } else if let Some(round) = task.rounds.last().filter(|_| has_nothing_to_chart(task)) {
+        let facts = super::standing::facts(task, viewed.unwrap_or(round), width, look);
+        sheet.rows.extend(facts);
     } else {
         // The window of rounds ends at the last one, unless an earlier one is being viewed.
         let room = (width / 14).max(2);
@@ -28,11 +31,20 @@ pub fn sheet(task: &Task, viewed: Option<&Round>, size: (usize, usize), look: &L
         let rounds = &rounds[..rounds.len().min(room)];
         let viewed = viewed.map(|round| round.number);
         let around = sheet.rows.len() + 7 + task.rounds.len();
-        let bars = height.saturating_sub(around).clamp(4, 10);
+        // A short pane gives up the gap and then the bars' height, to keep their counts and axis.
+        if height >= sheet.rows.len() + 8 {
+            sheet.rows.push(Text::default());
+        }
+        let fitting = height.saturating_sub(sheet.rows.len() + 2).max(1);
+        let bars = height.saturating_sub(around).clamp(4, 10).min(fitting);
         let chart = chart(rounds, viewed, bars, width >= 100, look.theme);
         let chart_width = chart.iter().map(Text::width).max().unwrap_or(0) + 3;
-        let grid = grid(rounds, width.saturating_sub(chart_width), look.theme);
-        sheet.rows.push(Text::default());
+        let grid = grid(
+            rounds,
+            &task.trend().reason,
+            width.saturating_sub(chart_width),
+            look.theme,
+        );
         for at in 0..chart.len().max(grid.len()) {
             let mut row = fit(chart.get(at).cloned().unwrap_or_default(), chart_width);
             row.extend(grid.get(at).cloned().unwrap_or_default().spans);
@@ -43,6 +55,11 @@ pub fn sheet(task: &Task, viewed: Option<&Round>, size: (usize, usize), look: &L
     history(task, viewed, &mut sheet, look);
     steps(task, &mut sheet, look.theme);
     sheet
+}
+
+fn has_nothing_to_chart(task: &Task) -> bool {
+    let mut counts = task.rounds.iter().filter_map(Round::blocking_count);
+    counts.all(|blocking| blocking == 0)
 }
 
 /// From the bottom of a bar up.
@@ -117,7 +134,8 @@ fn legend(theme: &Theme) -> Text {
     spans.collect()
 }
 
-fn grid(rounds: &[Round], width: usize, theme: &Theme) -> Vec<Text> {
+/// The findings that `evidence` names come first, then the open ones.
+fn grid(rounds: &[Round], evidence: &str, width: usize, theme: &Theme) -> Vec<Text> {
     let mut followed: BTreeMap<FindingId, (&Tracked, Vec<Span>)> = BTreeMap::new();
     let blank = vec![Span::styled(glyph::SMALL_DOT, theme.muted); rounds.len()];
     let mut open: &[FindingId] = &[];
@@ -153,9 +171,14 @@ fn grid(rounds: &[Round], width: usize, theme: &Theme) -> Vec<Text> {
         .iter()
         .map(|round| format!("{:<step$}", round.number));
     let heading = format!("     {} FINDING", numbers.collect::<String>());
-    let mut rows = vec![Text::from(Span::styled(heading, theme.muted))];
+    let mut rows = Vec::new();
     let mut followed: Vec<_> = followed.into_values().collect();
-    followed.sort_by_key(|(found, _)| !open.contains(&found.id));
+    let words = evidence.split(|c: char| !c.is_alphanumeric());
+    let named: Vec<FindingId> = words
+        .filter(|word| word.starts_with('F'))
+        .filter_map(|word| word.parse().ok())
+        .collect();
+    followed.sort_by_key(|(found, _)| (!named.contains(&found.id), !open.contains(&found.id)));
     for (found, signs) in followed {
         let (style, severity) = match open.contains(&found.id) {
             true => (Style::new(), severity_style(found.finding.severity, theme)),
@@ -172,11 +195,20 @@ fn grid(rounds: &[Round], width: usize, theme: &Theme) -> Vec<Text> {
         }
         row.push_span(safe(&found.finding.title, style));
         if found.on_fixed_lines && open.contains(&found.id) {
-            row.push_span(Span::styled("  on fixed lines", theme.warning));
+            row.push_span(Span::styled("  in the last fix", theme.warning));
         }
-        rows.push(lines::spread(row, place, width.min(96)));
+        rows.push((row, Text::from(place)));
     }
-    rows
+    let widths = rows
+        .iter()
+        .map(|(row, place)| row.width() + 2 + place.width());
+    let width = widths.fold(96, usize::max).min(width);
+    let rows = rows
+        .into_iter()
+        .map(|(row, place)| lines::spread(row, place, width));
+    std::iter::once(Span::styled(heading, theme.muted).into())
+        .chain(rows)
+        .collect()
 }
 
 pub fn standing_sign(standing: Standing, theme: &Theme) -> Span<'static> {

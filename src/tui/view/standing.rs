@@ -114,7 +114,13 @@ fn deferred(task: &Task, round: &Round) -> Vec<(String, String)> {
     left.map(|fix| {
         let found = fix.id.parse().ok().and_then(|id| task.finding(id));
         let title = found.map_or("", |found| &found.finding.title);
-        (fix.id.clone(), format!("{title} ({})", fix_words(fix)))
+        let mut open = round.tally.iter().flat_map(|tally| &tally.open);
+        // One that blocks has been named in full already.
+        let text = match open.any(|id| id.to_string() == fix.id) {
+            true => fix_words(fix),
+            false => format!("{title}. {}", fix_words(fix)),
+        };
+        (fix.id.clone(), text)
     })
     .collect()
 }
@@ -217,6 +223,20 @@ pub fn panel(task: &Task, round: &Round, width: usize, look: &Look) -> Sheet {
 
 /// The same in a line or two, above a narrow diff.
 pub fn strip(task: &Task, round: &Round, width: usize, look: &Look) -> Vec<Text> {
+    let mut rows = facts(task, round, width, look);
+    let cautions = task.cautions_for(round);
+    if !cautions.is_empty() {
+        rows.extend(
+            warning(&cautions.join("; "), width, look.theme)
+                .into_iter()
+                .take(2),
+        );
+    }
+    rows
+}
+
+/// The review, the gate, the criteria and the cost.
+pub fn facts(task: &Task, round: &Round, width: usize, look: &Look) -> Vec<Text> {
     let theme = look.theme;
     let mut facts = verdict(task, round, look);
     let grades = task.live_criteria().map(|it| grade(Some(round), it));
@@ -240,14 +260,5 @@ pub fn strip(task: &Task, round: &Round, width: usize, look: &Look) -> Vec<Text>
     let others = others.into_iter().filter(|(number, _)| *number > 0);
     facts.extend(others.map(|(number, noun)| Span::styled(count(number, noun), theme.accent)));
     facts.push(Span::styled(cost(task), theme.muted));
-    let mut rows = hanging(vec![" ".into()], look.joined(facts), width);
-    let cautions = task.cautions_for(round);
-    if !cautions.is_empty() {
-        rows.extend(
-            warning(&cautions.join("; "), width, theme)
-                .into_iter()
-                .take(2),
-        );
-    }
-    rows
+    hanging(vec![" ".into()], look.joined(facts), width)
 }

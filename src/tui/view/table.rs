@@ -16,6 +16,8 @@ use crate::tui::theme::glyph;
 /// The cursor, the state's sign and their spaces.
 const GUTTER: usize = 3;
 const ROUNDS_SHOWN: usize = 7;
+/// Beyond this, spare width goes to titles that would be cut.
+const ENOUGH_FOR_NOW: usize = 44;
 const SILENCE_WORTH_SHOWING: u64 = 10;
 const WORRYING_SILENCE: u64 = 120;
 
@@ -71,7 +73,7 @@ fn columns(board: &Board, width: usize) -> (Vec<(Column, usize)>, usize) {
     let optional = [
         (Column::Trend, 11, 0),
         (Column::Spark, widest(|row| recent(row).len()).max(3), 0),
-        (Column::Round, 5, 20),
+        (Column::Round, 5, 0),
         (Column::Cost, 6, 24),
         (Column::Age, 3, 24),
         (Column::Gate, 4, 24),
@@ -88,6 +90,11 @@ fn columns(board: &Board, width: usize) -> (Vec<(Column, usize)>, usize) {
             left -= width + gap;
             columns.push((column, width));
         }
+    }
+    if let Some((Column::Title, title)) = columns.last_mut() {
+        let wanted = widest(|row| row.title.len()).saturating_sub(*title);
+        let more = wanted.min(left.saturating_sub(ENOUGH_FOR_NOW));
+        (*title, left) = (*title + more, left - more);
     }
     columns.extend((left >= 8).then_some((Column::Now, left)));
     columns.sort();

@@ -44,6 +44,29 @@ fn every_screen() {
 }
 
 #[test]
+fn a_short_preview_keeps_the_axis_and_the_finding_in_the_headline() {
+    let mut shop = Shop::busy();
+    shop.size = (80, 18);
+    shop.select("csv-export")
+        .shows("ROUND")
+        .shows("r1  r2  r3  r4")
+        .shows("F2   ● ✓ · ↺");
+    shop.size = (60, 15);
+    shop.shows("Tasks · Export orders");
+}
+
+#[test]
+fn a_task_that_nothing_blocked_has_no_chart() {
+    let mut shop = Shop::empty();
+    let title = "A title that is a good deal longer than a fifth of a wide screen";
+    shop.add("easy", title, &[&[]]).stop();
+    shop.load();
+    assert!(!shop.shows("gate passed").screen().contains("carried"));
+    shop.size = (200, 50);
+    assert_eq!(shop.screen().matches(title).count(), 2);
+}
+
+#[test]
 fn welcome() {
     snapshots("welcome", &mut Shop::empty());
 }
