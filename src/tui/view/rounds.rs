@@ -194,8 +194,9 @@ fn grid(rounds: &[Round], evidence: &str, width: usize, theme: &Theme) -> Vec<Te
             place.extend(found.finding.place().map(|at| safe(&at, theme.muted)));
         }
         row.push_span(safe(&found.finding.title, style));
-        if found.on_fixed_lines && open.contains(&found.id) {
-            row.push_span(Span::styled("  in the last fix", theme.warning));
+        let note = Span::styled("  in the last fix", theme.warning);
+        if found.on_fixed_lines && open.contains(&found.id) && row.width() + note.width() <= width {
+            row.push_span(note);
         }
         rows.push((row, Text::from(place)));
     }

@@ -267,7 +267,11 @@ fn now(row: &Row, width: usize, board: &Board, look: &Look) -> Text {
                 let text = format!("{} {}", glyph::WARNING, count(row.cautions, "caution"));
                 notes.push(Span::styled(text, theme.warning));
             }
-            notes.push(size.to_string().into());
+            let whole = size.to_string();
+            notes.push(match whole.len() <= width {
+                true => whole.into(),
+                false => format!("+{} -{}", size.added, size.removed).into(),
+            });
         }
         (Status::Parked(_), _, _, Some(wake)) => {
             let wait = wake.duration_since(look.now).try_into().unwrap_or_default();
