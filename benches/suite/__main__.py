@@ -26,8 +26,9 @@ BENCHMARKS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "memory": engine.memory,
     "hundred-loops": engine.hundred_loops,
     "scheduling": engine.scheduling,
-    "worktrees": engine.worktrees,
     "matching": engine.matching,
+    # Last, because the disk stays busy for minutes afterwards.
+    "worktrees": engine.worktrees,
 }
 
 
