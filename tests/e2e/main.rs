@@ -14,6 +14,7 @@ mod limits;
 mod looping;
 mod methods;
 mod processes;
+mod project;
 mod pty;
 mod shapes;
 mod steering;

@@ -17,28 +17,66 @@ const LAYERS: [&[&str]; 8] = [
     &["review", "text"],
 ];
 const FIRST_PURE_LAYER: usize = 6;
-const IMPURE: [&str; 9] = ["std::fs", "std::process", "std::env", "std::net", "std::thread", "::now()", "TimeZone::system", "git2", "println!"];
+const IMPURE: [&str; 9] = [
+    "std::fs",
+    "std::process",
+    "std::env",
+    "std::net",
+    "std::thread",
+    "::now()",
+    "TimeZone::system",
+    "git2",
+    "println!",
+];
 
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
 fn files_under(dir: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
-    entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+    let entries = fs::read_dir(dir)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    entries
+        .flat_map(|path| {
+            if path.is_dir() {
+                files_under(&path)
+            } else {
+                vec![path]
+            }
+        })
+        .collect()
 }
 
 /// Each source file's layer, path and text, less its tests.
 fn sources() -> Vec<(usize, PathBuf, String)> {
     let mut sources = Vec::new();
-    for module in fs::read_dir(root().join("src")).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()) {
+    for module in fs::read_dir(root().join("src"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_dir())
+    {
         let name = module.file_name().unwrap().to_str().unwrap();
-        let layer = LAYERS.iter().position(|layer| layer.contains(&name)).unwrap_or_else(|| panic!("{name} is in no layer"));
+        let layer = LAYERS
+            .iter()
+            .position(|layer| layer.contains(&name))
+            .unwrap_or_else(|| panic!("{name} is in no layer"));
         for path in files_under(&module) {
-            let is_test = path.strip_prefix(&module).unwrap().iter().any(|part| part.to_string_lossy().starts_with("test"));
+            let is_test = path
+                .strip_prefix(&module)
+                .unwrap()
+                .iter()
+                .any(|part| part.to_string_lossy().starts_with("test"));
             if path.extension().is_some_and(|ending| ending == "rs") && !is_test {
                 let text = fs::read_to_string(&path).unwrap();
-                sources.push((layer, path, text.split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned()));
+                sources.push((
+                    layer,
+                    path,
+                    text.split("#[cfg(test)]\nmod tests {")
+                        .next()
+                        .unwrap()
+                        .to_owned(),
+                ));
             }
         }
     }
@@ -49,9 +87,17 @@ fn sources() -> Vec<(usize, PathBuf, String)> {
 fn imports_point_down() {
     for (layer, path, text) in sources() {
         for after in text.split("crate::").skip(1) {
-            let end = if after.starts_with('{') { after.find(';') } else { after.find(|c: char| !c.is_alphanumeric()) };
+            let end = if after.starts_with('{') {
+                after.find(';')
+            } else {
+                after.find(|c: char| !c.is_alphanumeric())
+            };
             for word in after[..end.unwrap()].split(|c: char| !c.is_alphanumeric()) {
-                assert!(!LAYERS[..layer].concat().contains(&word), "{} uses {word}", path.display());
+                assert!(
+                    !LAYERS[..layer].concat().contains(&word),
+                    "{} uses {word}",
+                    path.display()
+                );
             }
         }
     }
@@ -59,7 +105,10 @@ fn imports_point_down() {
 
 #[test]
 fn the_core_touches_no_file_process_clock_or_environment() {
-    for (_, path, text) in sources().iter().filter(|(layer, ..)| *layer >= FIRST_PURE_LAYER) {
+    for (_, path, text) in sources()
+        .iter()
+        .filter(|(layer, ..)| *layer >= FIRST_PURE_LAYER)
+    {
         for word in IMPURE {
             assert!(!text.contains(word), "{} uses {word}", path.display());
         }
@@ -68,24 +117,49 @@ fn the_core_touches_no_file_process_clock_or_environment() {
 
 fn flags_in(text: &str) -> std::collections::BTreeSet<&str> {
     let words = text.split(|c: char| !c.is_alphanumeric() && c != '-');
-    words.filter(|word| word.len() > 2 && word.starts_with("--") && *word != "--help").collect()
+    words
+        .filter(|word| word.len() > 2 && word.starts_with("--") && *word != "--help")
+        .collect()
 }
 
 #[test]
 fn the_command_reference_has_every_command_and_flag_and_no_other() {
     let project = Project::without_repository();
     let reference = fs::read_to_string(root().join("docs/commands.md")).unwrap();
-    let rows: Vec<&str> = reference.lines().filter_map(|line| line.strip_prefix("| `loopdeck ")?.split_once("` |")).map(|(usage, _)| usage).collect();
+    let rows: Vec<&str> = reference
+        .lines()
+        .filter_map(|line| line.strip_prefix("| `loopdeck ")?.split_once("` |"))
+        .map(|(usage, _)| usage)
+        .collect();
     let help = project.ok(&["--help"]);
-    let listed = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap().lines();
-    let commands: Vec<&str> = listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help").collect();
+    let listed = help
+        .split("Commands:\n")
+        .nth(1)
+        .unwrap()
+        .split("\n\n")
+        .next()
+        .unwrap()
+        .lines();
+    let commands: Vec<&str> = listed
+        .filter(|line| !line.starts_with("   "))
+        .filter_map(|line| line.split_whitespace().next())
+        .filter(|name| *name != "help")
+        .collect();
     assert_eq!(commands.len(), rows.len(), "{commands:?}");
     for command in commands {
         let help = project.ok(&[command, "-h"]);
         assert!(help.contains("Example"), "{command} has no example");
-        let options = help.lines().map(str::trim).filter(|line| line.starts_with('-'));
-        let options: Vec<&str> = options.map(|line| line.split("  ").next().unwrap()).collect();
-        let row = rows.iter().find(|row| row.split(' ').next() == Some(command)).unwrap_or_else(|| panic!("{command} is missing"));
+        let options = help
+            .lines()
+            .map(str::trim)
+            .filter(|line| line.starts_with('-'));
+        let options: Vec<&str> = options
+            .map(|line| line.split("  ").next().unwrap())
+            .collect();
+        let row = rows
+            .iter()
+            .find(|row| row.split(' ').next() == Some(command))
+            .unwrap_or_else(|| panic!("{command} is missing"));
         assert_eq!(flags_in(row), flags_in(&options.join(" ")), "{command}");
     }
 }
@@ -98,17 +172,27 @@ fn the_reference_names_every_field_of_the_json() {
     let reference = fs::read_to_string(root().join("docs/commands.md")).unwrap();
     for object in [&task, &task["rounds"][0], &task["rounds"][0]["findings"][0]] {
         for field in object.as_object().unwrap().keys() {
-            assert!(reference.contains(&format!("`{field}`")), "{field} is missing");
+            assert!(
+                reference.contains(&format!("`{field}`")),
+                "{field} is missing"
+            );
         }
     }
 }
 
 #[test]
 fn links_in_the_manual_lead_somewhere() {
-    for page in files_under(&root().join("docs")).into_iter().chain(["README.md", "CONTRIBUTING.md"].map(|name| root().join(name))) {
+    for page in files_under(&root().join("docs"))
+        .into_iter()
+        .chain(["README.md", "CONTRIBUTING.md"].map(|name| root().join(name)))
+    {
         for link in fs::read_to_string(&page).unwrap().split("](").skip(1) {
             let target = link.split([')', '#']).next().unwrap();
-            assert!(target.contains("://") || page.parent().unwrap().join(target).exists(), "{}: {target}", page.display());
+            assert!(
+                target.contains("://") || page.parent().unwrap().join(target).exists(),
+                "{}: {target}",
+                page.display()
+            );
         }
     }
 }
@@ -117,22 +201,50 @@ fn links_in_the_manual_lead_somewhere() {
 fn completions_offer_task_ids_and_the_man_page_has_every_command() {
     let project = Project::new();
     project.run("add-retry", "ready");
-    assert!(project.ok(&["completions", "fish"]).contains("LOOPDECK_COMPLETE=fish"));
-    let asked = project.command(LOOPDECK).env("LOOPDECK_COMPLETE", "fish").args(["--", "loopdeck", "approve", "add"]).output();
+    assert!(
+        project
+            .ok(&["completions", "fish"])
+            .contains("LOOPDECK_COMPLETE=fish")
+    );
+    let asked = project
+        .command(LOOPDECK)
+        .env("LOOPDECK_COMPLETE", "fish")
+        .args(["--", "loopdeck", "approve", "add"])
+        .output();
     assert_eq!(Ran::from(asked.unwrap()).exits(0).out.trim(), "add-retry");
     let page = project.ok(&["man"]);
-    assert!(page.contains(".TH loopdeck") && page.contains(".SS rerun") && page.contains("--review-only"));
-    assert_eq!(project.ok(&["--version"]), concat!("loopdeck ", env!("CARGO_PKG_VERSION")));
+    assert!(
+        page.contains(".TH loopdeck")
+            && page.contains(".SS rerun")
+            && page.contains("--review-only")
+    );
+    assert_eq!(
+        project.ok(&["--version"]),
+        concat!("loopdeck ", env!("CARGO_PKG_VERSION"))
+    );
 }
 
 #[test]
 fn a_closed_pipe_is_no_error() {
     let project = Project::new();
     project.run("t", "ready");
-    for command in [&["list"][..], &["show", "t", "--json"], &["diff", "t"], &["log", "t"], &["man"]] {
+    for command in [
+        &["list"][..],
+        &["show", "t", "--json"],
+        &["diff", "t"],
+        &["log", "t"],
+        &["man"],
+    ] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        let ran = Ran::from(project.command(LOOPDECK).args(command).stdout(writer).output().unwrap());
+        let ran = Ran::from(
+            project
+                .command(LOOPDECK)
+                .args(command)
+                .stdout(writer)
+                .output()
+                .unwrap(),
+        );
         assert_eq!((ran.code, ran.err.as_str()), (0, ""), "{command:?}");
     }
 }
