@@ -41,7 +41,7 @@ pub fn completions(shell: &str, out: &mut impl Write) -> Result<()> {
 
 /// One page, with every command's flags on it.
 pub fn man_page(out: &mut impl Write) -> Result<()> {
-    let mut command = Cli::command().disable_help_subcommand(true);
+    let mut command = Cli::command().disable_help_subcommand(true).term_width(72);
     command.build();
     let page = clap_mangen::Man::new(command.clone());
     page.render_title(out)?;
@@ -54,13 +54,26 @@ pub fn man_page(out: &mut impl Write) -> Result<()> {
         .get_subcommands_mut()
         .filter(|command| !command.is_hide_set())
     {
-        let help = command.render_long_help().to_string().replace('\\', "\\e");
-        writeln!(out, ".SS {}\n.nf", command.get_name())?;
-        // "\&" keeps a line that starts with a dot from being read as a request.
-        help.lines()
-            .try_for_each(|line| writeln!(out, "\\&{line}"))?;
-        writeln!(out, ".fi")?;
+        writeln!(out, ".SS {}", command.get_name())?;
+        verbatim(&command.render_long_help().to_string(), out)?;
     }
-    page.render_extra_section(out)?;
+    writeln!(out, ".SH EXAMPLES")?;
+    verbatim(
+        &command
+            .get_after_help()
+            .map(ToString::to_string)
+            .unwrap_or_default()
+            .replace("Examples:\n", ""),
+        out,
+    )?;
     Ok(page.render_version_section(out)?)
+}
+
+fn verbatim(text: &str, out: &mut impl Write) -> std::io::Result<()> {
+    writeln!(out, ".nf")?;
+    for line in text.replace('\\', "\\e").lines() {
+        // "\&" keeps a line that starts with a dot from being read as a request.
+        writeln!(out, "\\&{line}")?;
+    }
+    writeln!(out, ".fi")
 }

@@ -66,26 +66,6 @@ impl Deck {
         })
     }
 
-    /// Starts the tasks that stopped because what they come after had not been pulled, if it has been.
-    pub(super) fn start_after_pull(&self) -> Result<()> {
-        for row in self
-            .site
-            .store
-            .rows()?
-            .iter()
-            .filter(|row| row.status == Status::Attention(crate::task::Reason::Dependency))
-        {
-            if self
-                .site
-                .missing_dependency(&self.task(&row.id)?)
-                .is_ok_and(|why| why.is_none())
-            {
-                self.resume(&row.id, None, None)?;
-            }
-        }
-        Ok(())
-    }
-
     /// The same for every open one. It gives up at the first error, which would only repeat.
     pub fn refresh_pull_requests(&self, max_age: Duration) -> Result<()> {
         let rows = self.site.store.rows()?;

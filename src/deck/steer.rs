@@ -60,6 +60,26 @@ impl Deck {
         })
     }
 
+    /// Starts the tasks that stopped because what they come after had not been pulled, if it has been.
+    pub(super) fn start_after_pull(&self) -> Result<()> {
+        for row in self
+            .site
+            .store
+            .rows()?
+            .iter()
+            .filter(|row| row.status == Status::Attention(crate::task::Reason::Dependency))
+        {
+            if self
+                .site
+                .missing_dependency(&self.task(&row.id)?)
+                .is_ok_and(|why| why.is_none())
+            {
+                self.resume(&row.id, None, None)?;
+            }
+        }
+        Ok(())
+    }
+
     /// A running task is stopped first. Returns the round's number.
     pub fn rerun(&self, id: &str, how: &Rerun) -> Result<u32> {
         let task = self.task(id)?;

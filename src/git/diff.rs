@@ -1,4 +1,4 @@
-//! Differences between commits, the same whatever the config and attributes say.
+//! Differences between commits, the same whatever the config and `.gitattributes` say.
 
 use std::io::Write;
 use std::ops::Range;
@@ -50,6 +50,14 @@ impl Repo {
             }
         }
         Ok(changes)
+    }
+
+    /// Git cannot be told to ignore `info/attributes`, which an agent with a shell can write.
+    pub fn may_hide_text(&self, diff: &Diff) -> bool {
+        let marks_binary = |text: String| text.contains("-diff") || text.contains("binary");
+        diff.patch.contains("\nBinary files ")
+            && std::fs::read(self.common_dir().join("info/attributes"))
+                .is_ok_and(|bytes| marks_binary(text(&bytes)))
     }
 
     /// The files of `from` that `to` changes or lacks.

@@ -71,6 +71,10 @@ impl Runner {
                 self.caution(commit, format!("an agent wrote files that are ignored or kept out of commits, and will not land: {files}"))?;
             }
         }
+        if self.site.repo.may_hide_text(&diff) {
+            let text = "the reviewer may not have seen all of the diff: info/attributes in the git folder marks files as binary".to_owned();
+            self.caution(self.head()?.id, text)?;
+        }
         let review = self.track(report)?;
         let path = self
             .site

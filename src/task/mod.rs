@@ -1,6 +1,7 @@
 //! Pure: a task's events, the state folded from them, its next step, and the scheduler.
 
 mod assess;
+mod budget;
 mod decide;
 mod event;
 mod fixing;

@@ -18,7 +18,12 @@ impl Task {
 
     /// The round under way, or the last one.
     pub fn current_round(&self) -> u32 {
-        let opening = self.open_step().map_or(0, |step| step.round);
+        let is_between_rounds = self.status == Status::Running
+            && matches!(self.next(), Action::Run(Step::Make(work)) if work != Work::FixGate);
+        let opening = self.open_step().map_or(
+            self.last_round_number() + u32::from(is_between_rounds),
+            |step| step.round,
+        );
         opening.max(self.last_round_number())
     }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use color_eyre::eyre::{Result, WrapErr, eyre};
-use rustix::process::{Signal, kill_current_process_group};
+use rustix::process::{Signal, getpgrp, getpid, kill_current_process_group, kill_process};
 
 use crate::{process, text};
 
@@ -44,5 +44,11 @@ pub fn shell(folder: &Path) -> Result<()> {
 
 /// Ctrl-Z: returns when the user's shell brings the job back.
 pub fn suspend() -> Result<()> {
-    kill_current_process_group(Signal::TSTP).wrap_err("cannot suspend")
+    // A git that is stopped while we are still starting it keeps us from ever stopping, and the
+    // shell from its prompt. So the whole group is stopped only when a wrapper leads it.
+    match getpgrp() == getpid() {
+        true => kill_process(getpid(), Signal::TSTP),
+        false => kill_current_process_group(Signal::TSTP),
+    }
+    .wrap_err("cannot suspend")
 }

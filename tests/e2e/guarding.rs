@@ -175,3 +175,15 @@ fn a_rejected_plan_is_made_again_even_if_planning_was_switched_off() {
         "PLAN-2"
     );
 }
+
+#[test]
+fn text_that_an_attribute_hides_from_the_reviewer_is_a_caution() {
+    let project = Project::new();
+    project.write(".git/info/attributes", "*.txt -diff\n");
+    assert!(
+        project.run("t", "ready")["cautions"][0]
+            .as_str()
+            .unwrap()
+            .contains("info/attributes")
+    );
+}

@@ -1,0 +1,51 @@
+//! `loopdeck clean`.
+
+use std::io::Write;
+
+use color_eyre::eyre::Result;
+
+use super::{Exit, output};
+use crate::deck::Deck;
+use crate::task::ref_for;
+
+pub fn run(deck: &Deck, dry_run: bool, out: &mut impl Write) -> Result<Exit> {
+    let cleaned = deck.clean(dry_run)?;
+    writeln!(
+        out,
+        "Disk used: {} in worktrees, {} in journals and logs",
+        size(cleaned.worktrees),
+        size(cleaned.store)
+    )?;
+    let verb = if dry_run { "Would free" } else { "Freed" };
+    for (id, bytes) in &cleaned.freed {
+        writeln!(out, "{verb} {} from {id}", size(*bytes))?;
+    }
+    if cleaned.freed.is_empty() {
+        writeln!(
+            out,
+            "No ended task holds anything; open tasks are never cleaned"
+        )?;
+    }
+    let refs = ref_for("ID", "");
+    writeln!(
+        out,
+        "Commits are kept: `git for-each-ref {refs}` lists a task's, and `git branch NAME REF` brings one back"
+    )?;
+    cleaned
+        .problems
+        .iter()
+        .for_each(|problem| output::warn(problem));
+    Ok(if cleaned.problems.is_empty() {
+        Exit::Done
+    } else {
+        Exit::Failed
+    })
+}
+
+fn size(bytes: u64) -> String {
+    match bytes {
+        ..1_000_000 => format!("{} kB", bytes.div_ceil(1000)),
+        1_000_000..1_000_000_000 => format!("{:.1} MB", bytes as f64 / 1e6),
+        _ => format!("{:.1} GB", bytes as f64 / 1e9),
+    }
+}
