@@ -259,10 +259,12 @@ pub fn plan(deck: &Deck, args: &args::Plan, out: &mut impl Write) -> Result<()> 
         }
         None => return Ok(writeln!(out, "{}", printable(&plan.text))?),
     };
-    deck.edit_plan(
-        &args.id,
-        &decode(&bytes).map_err(|why| eyre!("the new plan {why}; the old one was kept"))?,
-    )?;
+    let text = decode(&bytes).map_err(|why| eyre!("the new plan {why}; the old one was kept"));
+    text.and_then(|text| deck.edit_plan(&args.id, &text))
+        .map_err(|error| match args.edit {
+            true => eyre!("{error:#}; {}", process::keep_text(&bytes)),
+            false => error,
+        })?;
     say(format!(
         "{0}: the plan is changed; `loopdeck approve {0}` starts the work",
         args.id

@@ -1,5 +1,6 @@
 //! The user's editor.
 
+use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
@@ -36,4 +37,20 @@ pub fn edit(folder: &Path, target: &Path) -> Result<()> {
         bail!("the editor {editor:?} failed ({status})");
     }
     Ok(())
+}
+
+/// Puts text that was refused in a file, and says where.
+pub fn keep_text(text: &[u8]) -> String {
+    let write = || -> std::io::Result<_> {
+        let mut file = tempfile::Builder::new()
+            .prefix("loopdeck-")
+            .suffix(".md")
+            .tempfile()?;
+        file.write_all(text)?;
+        Ok(file.keep()?.1)
+    };
+    match write() {
+        Ok(path) => format!("your text is kept in {}", path.display()),
+        Err(error) => format!("your text could not be kept: {error}"),
+    }
 }

@@ -21,7 +21,7 @@ mod tests;
 
 pub use cancel::Cancel;
 pub use detach::{inherited_lock, spawn_detached};
-pub use editor::{edit, edit_text};
+pub use editor::{edit, edit_text, keep_text};
 pub use guard::{GUARD_COMMAND, guard_main};
 pub use id::ProcessId;
 pub use job::{Exit, Job, Stream};

@@ -1,7 +1,6 @@
 //! The user's own editor and shell.
 
 use std::env;
-use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
@@ -12,23 +11,12 @@ use crate::{process, text};
 
 pub fn edit_text(draft: &str) -> Result<String> {
     let saved = process::edit_text(draft)?;
-    text::decode(&saved).map_err(|why| eyre!("what the editor saved {why}; {}", keep(&saved)))
-}
-
-/// Puts text that was refused in a file, and says where.
-pub fn keep(text: &[u8]) -> String {
-    let write = || -> std::io::Result<_> {
-        let mut file = tempfile::Builder::new()
-            .prefix("loopdeck-")
-            .suffix(".md")
-            .tempfile()?;
-        file.write_all(text)?;
-        Ok(file.keep()?.1)
-    };
-    match write() {
-        Ok(path) => format!("your text is kept in {}", path.display()),
-        Err(error) => format!("your text could not be kept: {error}"),
-    }
+    text::decode(&saved).map_err(|why| {
+        eyre!(
+            "what the editor saved {why}; {}",
+            process::keep_text(&saved)
+        )
+    })
 }
 
 pub fn shell(folder: &Path) -> Result<()> {

@@ -2,7 +2,6 @@
 
 use color_eyre::eyre::{Result, bail, ensure, eyre};
 
-use super::external;
 use crate::deck::{Approve, Deck, NewTasks, Origin, Rerun};
 use crate::task::{Row, Status, Task};
 use crate::text::count;
@@ -107,7 +106,7 @@ impl Order {
                 deck.edit_plan(id, text)
                     .map_err(|error| match text.trim() {
                         "" => error,
-                        _ => eyre!("{error:#}; {}", external::keep(text.as_bytes())),
+                        _ => eyre!("{error:#}; {}", crate::process::keep_text(text.as_bytes())),
                     })?;
                 format!("{id}: the plan is changed, and waits for your approval")
             }
