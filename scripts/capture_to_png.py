@@ -28,12 +28,8 @@ PALETTES = {
 }
 # Box-drawing characters are drawn by hand, so that they join: the weight of the arms that go
 # left, right, up and down.
-ARMS = dict(
-    zip(
-        "─│┌┐└┘├┤┬┴┼━┃╭╮╰╯",
-        "1100 0011 0101 1001 0110 1010 0111 1011 1101 1110 1111 2200 0022 0101 1001 0110 1010".split(),
-    )
-)
+WEIGHTS = "1100 0011 0101 1001 0110 1010 0111 1011 1101 1110 1111 2200 0022 0101 1001 0110 1010"
+ARMS = dict(zip("─│┌┐└┘├┤┬┴┼━┃╭╮╰╯", WEIGHTS.split(), strict=True))
 SEQUENCE = re.compile(r"\x1b\[([0-9;:]*)m|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|(.)")
 SWITCHES = {1: "bold", 2: "dim", 3: "italic", 4: "underline", 7: "reverse", 9: "struck"}
 
@@ -59,10 +55,13 @@ class Cell:
     pen: Pen
 
 
+def inked(pen: Pen, code: int, colour: int | Rgb | None) -> Pen:
+    return replace(pen, fg=colour) if code // 10 in (3, 9) else replace(pen, bg=colour)
+
+
 def restyled(pen: Pen, parameters: str) -> Pen:
     codes = iter(int(code.split(":")[0] or 0) for code in parameters.split(";"))
     for code in codes:
-        layer = "fg" if code // 10 in (3, 9) else "bg"
         if code == 0:
             pen = Pen()
         elif code in SWITCHES:
@@ -73,11 +72,11 @@ def restyled(pen: Pen, parameters: str) -> Pen:
             pen = replace(pen, **{SWITCHES[code - 20]: False})
         elif code in (38, 48, 58):
             colour = next(codes) if next(codes) == 5 else (next(codes), next(codes), next(codes))
-            pen = pen if code == 58 else replace(pen, **{layer: colour})
+            pen = pen if code == 58 else inked(pen, code, colour)
         elif code in (39, 49):
-            pen = replace(pen, **{layer: None})
+            pen = inked(pen, code, None)
         elif code // 10 in (3, 4, 9, 10):
-            pen = replace(pen, **{layer: code % 10 + (8 if code >= 90 else 0)})
+            pen = inked(pen, code, code % 10 + (8 if code >= 90 else 0))
     return pen
 
 
