@@ -4,13 +4,18 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use color_eyre::eyre::{Result, WrapErr};
 use jiff::Timestamp;
 
 use super::{Journal, Lock, Store, files};
 use crate::task::{Row, RunnerId, check_id};
+
+/// Fewer are not worth starting a thread for.
+const ROWS_PER_THREAD: usize = 256;
 
 /// Another release may derive a row differently.
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
@@ -75,8 +80,21 @@ impl Store {
 
     /// Every task, oldest first.
     pub fn rows(&self) -> Result<Vec<Row>> {
-        let mut rows: Vec<Row> = self.ids()?.iter().filter_map(|id| self.row(id)).collect();
-        rows.sort_by_key(|row| row.added_at);
+        let ids = self.ids()?;
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let mut shares = ids.chunks(ids.len().div_ceil(cores).max(ROWS_PER_THREAD));
+        let read =
+            |ids: &[String]| -> Vec<Row> { ids.iter().filter_map(|id| self.row(id)).collect() };
+        let mut rows = thread::scope(|scope| {
+            let own = shares.next().unwrap_or_default();
+            let others: Vec<_> = shares.map(|ids| scope.spawn(move || read(ids))).collect();
+            let mut rows = read(own);
+            for other in others {
+                rows.extend(other.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            }
+            rows
+        });
+        rows.sort_by_cached_key(|row| row.added_at);
         Ok(rows)
     }
 
