@@ -26,7 +26,7 @@ pub struct FileStat {
 
 impl Repo {
     pub fn diff(&self, from: &str, to: &str) -> Result<Diff> {
-        self.diff_with("--unified=3", from, to)
+        self.diff_with(&["--unified=3"], from, to)
     }
 
     pub fn write_diff(&self, from: &str, to: &str, out: &mut impl Write) -> Result<()> {
@@ -35,18 +35,22 @@ impl Repo {
 
     /// Every changed file, with the lines that `to` adds or rewrites in it.
     pub fn changes(&self, from: &str, to: &str) -> Result<Changes> {
-        let diff = self.diff_with("--unified=0", from, to)?;
+        // The lines between a file's edits tell a line that moved from one that was re-wrapped.
+        let one_hunk = ["--unified=0", "--inter-hunk-context=100000000"];
+        let diff = self.diff_with(&one_hunk, from, to)?;
         let mut changes = Changes::default();
+        let mut lines = diff.lines().peekable();
         for file in &diff.files {
-            changes.files.insert(file.path.clone(), Vec::new());
+            let mut edit = Edit::default();
+            while let Some((_, line)) = lines.next_if(|(of, _)| std::ptr::eq(*of, file)) {
+                edit.take(line);
+            }
+            if !edit.whole && edit.before == edit.after {
+                changes.cosmetic.insert(file.path.clone());
+            }
+            changes.files.insert(file.path.clone(), edit.added);
             if let Some(old) = &file.old_path {
                 changes.renames.insert(old.clone(), file.path.clone());
-            }
-        }
-        for (file, line) in diff.lines() {
-            if let Some(lines) = new_side(line).filter(|lines| !lines.is_empty()) {
-                let ranges = changes.files.entry(file.path.clone()).or_default();
-                ranges.push(lines);
             }
         }
         Ok(changes)
@@ -72,15 +76,15 @@ impl Repo {
 
     /// The files to which `to` adds conflict markers.
     pub fn conflict_markers(&self, from: &str, to: &str) -> Result<Vec<String>> {
-        let diff = self.diff_with("--unified=0", from, to)?;
+        let diff = self.diff_with(&["--unified=0"], from, to)?;
         let marked = diff.lines().filter(|(_, line)| adds_marker(line));
         let mut files: Vec<String> = marked.map(|(file, _)| file.path.clone()).collect();
         files.dedup();
         Ok(files)
     }
 
-    fn diff_with(&self, context: &str, from: &str, to: &str) -> Result<Diff> {
-        let git = self.diff_tree().args(["--numstat", "-z", context]);
+    fn diff_with(&self, context: &[&str], from: &str, to: &str) -> Result<Diff> {
+        let git = self.diff_tree().args(["--numstat", "-z"]).args(context);
         Ok(Diff::parse(&git.operands([from, to, "--"]).run()?))
     }
 
@@ -144,12 +148,46 @@ impl Diff {
     }
 }
 
-/// The new side of a hunk header such as `@@ -3,2 +4,5 @@`.
-fn new_side(line: &str) -> Option<Range<u32>> {
+/// What a patch does to one file.
+#[derive(Default)]
+struct Edit {
+    /// The number of the next line on the new side; `None` outside a hunk.
+    line: Option<u32>,
+    added: Vec<Range<u32>>,
+    /// The two sides without white space.
+    before: String,
+    after: String,
+    /// It deletes the file or changes a binary one.
+    whole: bool,
+}
+
+impl Edit {
+    fn take(&mut self, line: &str) {
+        let (Some(at), Some((sign @ ("+" | "-" | " " | "\\"), text))) =
+            (self.line, line.split_at_checked(1))
+        else {
+            self.whole |= line.starts_with("deleted file ") || line.starts_with("Binary files ");
+            self.line = new_start(line);
+            return;
+        };
+        if matches!(sign, "-" | " ") {
+            self.before.extend(text.split_whitespace());
+        }
+        if matches!(sign, "+" | " ") {
+            self.after.extend(text.split_whitespace());
+            self.line = Some(at + 1);
+        }
+        if sign == "+" {
+            let run = self.added.pop_if(|run| run.end == at);
+            self.added.push(run.map_or(at, |run| run.start)..at + 1);
+        }
+    }
+}
+
+/// Where the new side of a hunk starts, from a header such as `@@ -3,2 +4,5 @@`.
+fn new_start(line: &str) -> Option<u32> {
     let side = line.strip_prefix("@@ -")?.split(' ').nth(1)?;
-    let (start, count) = side.split_once(',').unwrap_or((side, "1"));
-    let start: u32 = start.parse().ok()?;
-    Some(start..start.saturating_add(count.parse().ok()?))
+    side.split(',').next()?.parse().ok()
 }
 
 /// `=======` does not count: it also underlines headings.

@@ -262,6 +262,33 @@ fn a_finding_that_vanishes_from_an_unchanged_file_is_unconfirmed() {
 }
 
 #[test]
+fn a_cosmetic_change_confirms_no_fix() {
+    for file in [
+        Some("src/a.rs"),
+        Some("a.rs"),
+        Some("src"),
+        Some("old.rs"),
+        None,
+    ] {
+        for cosmetic in [true, false] {
+            let mut all = Loop::default();
+            let mut findings = lettered("A");
+            findings[0].file = file.map(String::from);
+            all.add(findings, &Changes::default());
+            let mut changes = changed("src/a.rs", 1..2);
+            changes.renames.insert("old.rs".into(), "src/a.rs".into());
+            changes.cosmetic.extend(cosmetic.then(|| "src/a.rs".into()));
+            all.add(Vec::new(), &changes);
+            assert_eq!(
+                all.tally().unconfirmed.len(),
+                usize::from(cosmetic),
+                "{file:?}"
+            );
+        }
+    }
+}
+
+#[test]
 fn a_blocker_demoted_in_an_unchanged_file_is_unconfirmed() {
     let mut all = Loop::of("ABC");
     let mut demoted = lettered("abc");

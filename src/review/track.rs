@@ -1,6 +1,6 @@
 //! Turns a report into a review: each finding gets its lasting id and its marks.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -25,7 +25,7 @@ pub struct Review {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<Finding>,
     /// Findings of the review before that are gone, or less severe, although the file they name did
-    /// not change.
+    /// not change, or only cosmetically.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unconfirmed: Vec<FindingId>,
 }
@@ -37,6 +37,8 @@ pub struct Changes {
     pub files: BTreeMap<String, Vec<Range<u32>>>,
     /// Old path to new path.
     pub renames: BTreeMap<String, String>,
+    /// The `files` that changed in nothing but white space, mode or name.
+    pub cosmetic: BTreeSet<String>,
 }
 
 impl Changes {
@@ -53,14 +55,19 @@ impl Changes {
     }
 
     fn could_have_fixed(&self, finding: &Finding) -> bool {
-        match &finding.file {
-            Some(file) => {
-                let folder = format!("{}/", file.trim_end_matches('/'));
-                look_up(&self.files, self.follow(file)).is_some()
-                    || self.files.keys().any(|path| path.starts_with(&folder))
-            }
-            None => !self.files.is_empty() || !self.renames.is_empty(),
-        }
+        let mut edited = self
+            .files
+            .keys()
+            .filter(|path| !self.cosmetic.contains(*path));
+        let Some(file) = &finding.file else {
+            return edited.next().is_some();
+        };
+        let (folder, file) = (
+            format!("{}/", file.trim_end_matches('/')),
+            self.follow(file),
+        );
+        !self.cosmetic.contains(file)
+            && edited.any(|path| same_file(path, file) || path.starts_with(&folder))
     }
 }
 

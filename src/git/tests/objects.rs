@@ -67,6 +67,32 @@ fn changed_lines_belong_to_the_right_files() {
 }
 
 #[test]
+fn white_space_modes_and_names_are_cosmetic() {
+    let p = Project::new();
+    let from = p.user.commit(
+        r"for f in blank crlf wrap mode moved edit dashes; do printf '%s\n' $f 'a b' c d > $f; done
+          printf '{\n{\nx\n }\n}\n' > indent; printf '\0a' > image; printf '\0b' > icon; : > gone",
+    );
+    let to = p.user.commit(
+        r"echo >> blank; printf 'crlf \r\na b\r\nc\r\nd' > crlf; printf 'wrap a\nb\nc\n\td\n' > wrap
+          printf ' {\n {\n x\n  }\n }\n' > indent; chmod +x mode; git mv icon logo; git mv a.txt z.txt; echo > hollow
+          printf 'moved\nc\nd\na b\n' > moved; echo e >> edit; echo '++ x' >> dashes
+          printf '\0 a' > image; rm gone; echo new > new",
+    );
+    let changes = p.repo.changes(&from, &to).unwrap();
+    let (cosmetic, real): (Vec<_>, Vec<_>) =
+        (changes.files.keys()).partition(|path| changes.cosmetic.contains(*path));
+    assert_eq!(
+        cosmetic,
+        [
+            "blank", "crlf", "hollow", "indent", "logo", "mode", "wrap", "z.txt"
+        ]
+    );
+    assert_eq!(real, ["dashes", "edit", "gone", "image", "moved", "new"]);
+    assert_eq!(changes.files["wrap"], [1..3, 4..5]);
+}
+
+#[test]
 fn merges_from_the_given_fork_and_finds_markers() {
     let p = Project::new();
     let apart = p.work("echo 10 >> a.txt; printf 'Title\n=======\n' > doc");
