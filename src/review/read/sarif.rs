@@ -27,21 +27,176 @@ pub fn read(source: &str) -> Result<Vec<Finding>, Unreadable> {
         // SARIF writes "nothing found" as an empty list, and "did not run" as no list.
         let results = (run["results"].as_array())
             .ok_or_else(|| Unreadable::ToolFailed("a SARIF run has no list of results".into()))?;
-        let driver_rules = list(&run["tool"]["driver"]["rules"]);
-        let rules: HashMap<&str, &Value> = (list(&run["tool"]["extensions"]).iter())
-            .flat_map(|extension| list(&extension["rules"]))
-            .chain(driver_rules)
-            .filter_map(|rule| Some((rule["id"].as_str()?, rule)))
-            .collect();
+        let run = Run::new(run);
         for result in results.iter().filter(|result| is_open(result)) {
-            let id = result["ruleId"].as_str().or(result["rule"]["id"].as_str());
-            let rule = (id.and_then(|id| rules.get(id).copied()))
-                .or_else(|| nth(driver_rules, &result["ruleIndex"]))
-                .unwrap_or(&Value::Null);
-            findings.push(finding(result, id.or(rule["id"].as_str()), rule, run)?);
+            findings.push(finding(result, &run)?);
         }
     }
+    if findings.iter().any(|finding| finding.title.is_empty()) {
+        return Err(Unreadable::Malformed(
+            "a SARIF result has no message".into(),
+        ));
+    }
     Ok(findings)
+}
+
+/// The findings of a run that may have failed, or of a result whose run is lost.
+pub fn salvage(part: &Value) -> Vec<Finding> {
+    let results = match part["ruleId"].is_string() {
+        true => std::slice::from_ref(part),
+        false => list(&part["results"]),
+    };
+    let run = Run::new(part);
+    (results.iter())
+        .filter(|result| {
+            is_open(result) && (result["message"].is_object() || result["level"].is_string())
+        })
+        .filter_map(|result| finding(result, &run).ok())
+        .collect()
+}
+
+/// A rule's component (0 is the driver, then the extensions) and its id.
+type RuleKey<'a> = (usize, &'a str);
+
+/// A run, with what its results refer to.
+struct Run<'a> {
+    json: &'a Value,
+    components: Vec<&'a Value>,
+    /// By name and by guid.
+    component_names: HashMap<&'a str, usize>,
+    /// By id and by guid, each with its component. `None` stands for any component.
+    rules: HashMap<(Option<usize>, &'a str), (usize, &'a Value)>,
+    /// What invocations set a rule to: the gravest, and each by its invocation.
+    overrides: HashMap<RuleKey<'a>, (Severity, HashMap<u64, Severity>)>,
+}
+
+impl<'a> Run<'a> {
+    fn new(json: &'a Value) -> Self {
+        let tool = &json["tool"];
+        let mut run = Self {
+            json,
+            components: [&tool["driver"]]
+                .into_iter()
+                .chain(list(&tool["extensions"]))
+                .collect(),
+            component_names: HashMap::new(),
+            rules: HashMap::new(),
+            overrides: HashMap::new(),
+        };
+        let names = |of: &'a Value, key| {
+            [&of[key], &of["guid"]]
+                .into_iter()
+                .filter_map(Value::as_str)
+        };
+        for (at, component) in run.components.iter().enumerate().rev() {
+            run.component_names
+                .extend(names(component, "name").map(|name| (name, at)));
+            for rule in list(&component["rules"]) {
+                let keys = names(rule, "id").flat_map(|name| [(Some(at), name), (None, name)]);
+                run.rules.extend(keys.map(|key| (key, (at, rule))));
+            }
+        }
+        for (at, invocation) in (0..).zip(list(&json["invocations"])) {
+            for entry in list(&invocation["ruleConfigurationOverrides"]) {
+                if let Some(level) = entry["configuration"]["level"].as_str() {
+                    let (key, _) = run.rule(&entry["descriptor"], &Value::Null);
+                    let set = severity(level).unwrap_or(Severity::Critical);
+                    let (gravest, each) = run.overrides.entry(key).or_insert((set, HashMap::new()));
+                    *gravest = set.min(*gravest);
+                    each.insert(at, set);
+                }
+            }
+        }
+        run
+    }
+
+    /// The rule that a reference means; a result may hold the id and the index itself.
+    fn rule(&self, reference: &'a Value, result: &'a Value) -> (RuleKey<'a>, &'a Value) {
+        let owner = &reference["toolComponent"];
+        let component = (owner["index"].as_u64())
+            .and_then(|index| usize::try_from(index).ok()?.checked_add(1))
+            .or_else(|| {
+                let name = owner["guid"].as_str().or(owner["name"].as_str())?;
+                self.component_names.get(name).copied()
+            });
+        let at = component.unwrap_or(0);
+        let name = [&result["ruleId"], &reference["id"], &reference["guid"]]
+            .into_iter()
+            .find_map(Value::as_str);
+        let named = |name| self.rules.get(&(component, name)).copied();
+        let indexed = || {
+            let rules = list(&self.components.get(at)?["rules"]);
+            Some((
+                at,
+                nth(rules, &reference["index"]).or(nth(rules, &result["ruleIndex"]))?,
+            ))
+        };
+        let (at, rule) = (name.and_then(named).or_else(indexed))
+            // "R1/a" is a case of the rule R1.
+            .or_else(|| named(name?.rsplit_once('/')?.0))
+            .unwrap_or((at, &Value::Null));
+        ((at, rule["id"].as_str().or(name).unwrap_or_default()), rule)
+    }
+
+    fn severity(
+        &self,
+        result: &Value,
+        key: RuleKey<'a>,
+        rule: &Value,
+    ) -> Result<Severity, Unreadable> {
+        let undecided = matches!(result["kind"].as_str(), Some("review" | "open"));
+        if let Some(level) = result["level"].as_str().or(undecided.then_some("none")) {
+            return severity(level);
+        }
+        let default = rule["defaultConfiguration"]["level"].as_str();
+        let default = severity(default.unwrap_or("warning"))?;
+        let Some((gravest, each)) = self.overrides.get(&key) else {
+            return Ok(default);
+        };
+        Ok(match result["provenance"]["invocationIndex"].as_u64() {
+            Some(invocation) => *each.get(&invocation).unwrap_or(&default),
+            // Any invocation may have found it, so the gravest level counts.
+            None if each.len() < list(&self.json["invocations"]).len() => default.min(*gravest),
+            None => *gravest,
+        })
+    }
+
+    /// The file at an artifact location, after the bases that it is relative to.
+    fn file(&self, location: &Value) -> Option<String> {
+        let mut location = match location["uri"].is_string() {
+            true => location,
+            false => &nth(list(&self.json["artifacts"]), &location["index"])?["location"],
+        };
+        let mut uri = location["uri"].as_str()?.to_owned();
+        // The bounds are for bases that form a circle, or are no paths.
+        for _ in 0..8 {
+            let id = location["uriBaseId"].as_str().unwrap_or_default();
+            location = &self.json["originalUriBaseIds"][id];
+            let is_path = |base: &&str| {
+                base.len() < 1024 && (base.starts_with("file:") || !base.contains("://"))
+            };
+            let relative = !uri.starts_with('/') && !uri.starts_with("file:");
+            let Some(base) = location["uri"]
+                .as_str()
+                .filter(is_path)
+                .filter(|base| relative && !base.is_empty())
+            else {
+                break;
+            };
+            let base = base.strip_suffix('/').unwrap_or(base);
+            uri = format!("{base}/{}", uri.trim_start_matches("./"));
+        }
+        Some(place::from_uri(&uri))
+    }
+}
+
+fn severity(level: &str) -> Result<Severity, Unreadable> {
+    match words::plain(level).as_str() {
+        "error" => Ok(Severity::Critical),
+        "warning" => Ok(Severity::ShouldFix),
+        "note" | "none" => Ok(Severity::Nit),
+        other => Err(unknown("SARIF level", other)),
+    }
 }
 
 fn list(value: &Value) -> &[Value] {
@@ -83,32 +238,18 @@ fn is_open(result: &Value) -> bool {
     !suppressed && !passed && result["baselineState"] != "absent"
 }
 
-fn finding(
-    result: &Value,
-    id: Option<&str>,
-    rule: &Value,
-    run: &Value,
-) -> Result<Finding, Unreadable> {
-    let level = result["level"]
-        .as_str()
-        .or(rule["defaultConfiguration"]["level"].as_str());
-    let severity = match words::plain(level.unwrap_or("warning")).as_str() {
-        "error" => Severity::Critical,
-        "warning" => Severity::ShouldFix,
-        "note" | "none" => Severity::Nit,
-        other => return Err(unknown("SARIF level", other)),
-    };
+fn finding<'a>(result: &'a Value, run: &Run<'a>) -> Result<Finding, Unreadable> {
+    let (key, rule) = run.rule(&result["rule"], result);
+    let severity = run.severity(result, key, rule)?;
+    let id = [&result["ruleId"], &result["rule"]["id"], &rule["id"]]
+        .into_iter()
+        .find_map(Value::as_str);
     let message = message(&result["message"], rule);
     let (headline, more) = message
         .trim()
         .split_once('\n')
         .unwrap_or((message.trim(), ""));
     let title = match (id, headline) {
-        (None, "") => {
-            return Err(Unreadable::Malformed(
-                "a SARIF result has no message".into(),
-            ));
-        }
         (Some(only), "") | (None, only) => only.to_owned(),
         (Some(id), headline) => format!("{id}: {headline}"),
     };
@@ -118,15 +259,12 @@ fn finding(
         .trim()
         .to_owned();
     let location = &result["locations"][0]["physicalLocation"];
-    let artifact = &location["artifactLocation"];
-    let uri = (artifact["uri"].as_str())
-        .or_else(|| nth(list(&run["artifacts"]), &artifact["index"])?["location"]["uri"].as_str());
     let line = text(&location["region"]["startLine"]);
     Ok(Finding {
         severity,
         title,
         detail: Some(detail).filter(|detail| !detail.is_empty()),
-        file: uri.map(place::from_uri),
+        file: run.file(&location["artifactLocation"]),
         line: line.and_then(|line| place::line_number(&line)),
         criterion: None,
     })
@@ -138,14 +276,24 @@ fn message(message: &Value, rule: &Value) -> String {
         .or_else(|| rule["messageStrings"][message["id"].as_str()?]["text"].as_str())
         .or(rule["shortDescription"]["text"].as_str())
         .unwrap_or_default();
-    let mut pieces = template.split('{');
-    let mut text = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let filled = piece.split_once('}').and_then(|(number, after)| {
-            let argument = message["arguments"][number.parse::<usize>().ok()?].as_str()?;
-            Some(crate::text::truncate(argument, 200) + after)
-        });
-        text += &filled.unwrap_or_else(|| format!("{{{piece}"));
+    let (mut text, mut rest) = (String::new(), template);
+    while let Some(at) = rest.find(['{', '}']) {
+        let (brace, after) = rest[at..].split_at(1);
+        text += &rest[..at];
+        let end = after.trim_start_matches(|c: char| c.is_ascii_digit());
+        let number = after[..after.len() - end.len()].parse::<usize>().ok();
+        let argument = number.and_then(|number| message["arguments"][number].as_str());
+        match argument.zip(end.strip_prefix('}')).filter(|_| brace == "{") {
+            Some((argument, after)) => {
+                text += &crate::text::truncate(argument, 200);
+                rest = after;
+            }
+            // A doubled brace stands for one.
+            None => {
+                text += brace;
+                rest = after.strip_prefix(brace).unwrap_or(after);
+            }
+        }
     }
-    text
+    text + rest
 }

@@ -257,6 +257,77 @@ fn sarif_levels_rules_and_places() {
 }
 
 #[test]
+fn a_sarif_level_follows_overrides_extensions_and_kinds() {
+    use Severity::{Critical, Nit, ShouldFix};
+    let rules = |level| json!([{"id": "R1", "defaultConfiguration": {"level": level}}]);
+    let tool = json!({"driver": {"rules": rules("note")}, "extensions": [{"name": "x", "rules": rules("error")}]});
+    let set = |rule: Value, level| json!({"ruleConfigurationOverrides": [{"descriptor": rule, "configuration": {"level": level}}]});
+    let raised = set(json!({"index": 0}), "error");
+    let extension = json!({"index": 0, "toolComponent": {"index": 0}});
+    let from = |at| json!({"ruleId": "R1", "provenance": {"invocationIndex": at}});
+    for (invocations, mut result, expected) in [
+        (json!([raised, {}]), from(0), Critical),
+        (json!([raised, {}]), from(1), Nit),
+        (json!([{}, raised]), json!({"ruleId": "R1/a"}), Critical),
+        (
+            json!([raised]),
+            json!({"ruleId": "R1", "level": "warning"}),
+            ShouldFix,
+        ),
+        (
+            json!([set(json!({"id": "R2"}), "note")]),
+            json!({"ruleId": "R2"}),
+            Nit,
+        ),
+        (
+            json!([set(json!({"id": "R2"}), "note"), {}]),
+            json!({"ruleId": "R2"}),
+            ShouldFix,
+        ),
+        (json!([]), json!({"rule": extension}), Critical),
+        (
+            json!([]),
+            json!({"rule": {"id": "R1", "toolComponent": {"name": "x"}}}),
+            Critical,
+        ),
+        (
+            json!([set(extension.clone(), "warning")]),
+            json!({"rule": extension}),
+            ShouldFix,
+        ),
+        (json!([set(extension.clone(), "warning")]), from(0), Nit),
+        (json!([]), json!({"kind": "review"}), Nit),
+        (
+            json!([]),
+            json!({"kind": "review", "level": "error"}),
+            Critical,
+        ),
+    ] {
+        result["message"] = json!({"text": "t"});
+        let text = sarif(json!({"tool": tool, "invocations": invocations, "results": [result]}));
+        assert_eq!(ok(&text).findings[0].severity, expected, "{text}");
+    }
+}
+
+#[test]
+fn sarif_bases_and_doubled_braces() {
+    let bases =
+        json!({"SRC": {"uri": "src/", "uriBaseId": "ROOT"}, "ROOT": {"uri": "file:///tree/"}});
+    for (base, file) in [("SRC", "/tree/src/a.py"), ("%UNKNOWN%", "a.py")] {
+        let at =
+            json!([{"physicalLocation": {"artifactLocation": {"uri": "a.py", "uriBaseId": base}}}]);
+        let message = json!({"text": "{{0}} or {{{0}}} in {1} {", "arguments": ["{{x"]});
+        let results = json!([{"message": message, "locations": at}]);
+        let found = &ok(&sarif(
+            json!({"originalUriBaseIds": bases, "results": results}),
+        ))
+        .findings[0];
+        assert_eq!(found.title, "{0} or {{{x} in {1} {");
+        assert_eq!(found.file.as_deref(), Some(file));
+    }
+}
+
+#[test]
 fn two_linters_in_a_row_add_up() {
     let one =
         sarif(json!({"results": [{"message": {"text": "t"}}], "invocations": [{"exitCode": 1}]}));
