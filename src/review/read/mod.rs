@@ -9,6 +9,7 @@ mod place;
 mod sarif;
 #[cfg(test)]
 mod tests;
+mod unseen;
 mod words;
 
 use std::collections::HashMap;
@@ -132,12 +133,15 @@ fn read_any(
         false => structured(&text, criteria)?,
     };
     let stated = structured.map_or_else(|| markdown::read(&text), Ok)?;
-    let verdict = stated
-        .verdict
-        .unwrap_or(match stated.blocks_under(blocking) {
-            true => Verdict::RequestChanges,
-            false => Verdict::Approve,
-        });
+    let blocks = stated.blocks_under(blocking);
+    if !blocks && let Some(said) = unseen::admission(&text) {
+        let cause = format!("the reviewer did not see the change: {}", quoted(&said));
+        return Err(Unreadable::Unclear(cause));
+    }
+    let verdict = stated.verdict.unwrap_or(match blocks {
+        true => Verdict::RequestChanges,
+        false => Verdict::Approve,
+    });
     Ok(Report {
         verdict,
         criteria: graded_once(stated.criteria, criteria)?,
