@@ -11,7 +11,9 @@ mod track;
 mod trend;
 mod write;
 
-pub use read::{MAX_REVIEW_BYTES, read, read_fixes, read_lessons, read_under, schema};
+pub use read::{
+    MAX_REVIEW_BYTES, dropped_blockers, read, read_fixes, read_lessons, read_under, schema,
+};
 pub use report::*;
 pub use tally::{Dismissals, Outcome, Standing, Tally, findings_json, tally};
 pub use track::{Changes, Review, Tracked, track};

@@ -1,6 +1,7 @@
 //! Reads an agent's final message. A false "nothing blocks" is the worst fault here, so whatever
 //! is in doubt is unreadable.
 
+mod dropped;
 mod embedded;
 mod fixes;
 mod json;
@@ -15,6 +16,7 @@ mod words;
 use std::collections::HashMap;
 use std::fmt;
 
+pub use dropped::dropped_blockers;
 pub use fixes::{read_fixes, read_lessons};
 pub use json::schema;
 

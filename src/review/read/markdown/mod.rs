@@ -30,6 +30,8 @@ struct Scan {
     criteria: Vec<CriterionGrade>,
     /// It ends inside code, or right after a "Verdict" heading.
     cut_off: bool,
+    /// The first line that makes it unreadable. The scan goes on, for [`salvage`].
+    fault: Option<Unreadable>,
 }
 
 pub fn read(text: &str) -> Result<Stated, Unreadable> {
@@ -126,8 +128,47 @@ pub fn check_agreement(prose: &str, review: &Stated) -> Result<(), Unreadable> {
     }
 }
 
+/// What an unreadable text states all the same. A request for changes outweighs any other verdict,
+/// `beside` it or in it.
+pub fn salvage(text: &str, beside: Option<Verdict>) -> Stated {
+    let without = |fence: &str| -> String {
+        let lines = text.split_inclusive('\n');
+        lines
+            .filter(|line| !line.trim_start().starts_with(fence))
+            .collect()
+    };
+    let mut scan = Scan::despite_faults(&without("```m"));
+    // With a fence lost, there is no telling which side of the others is code.
+    if scan.cut_off {
+        scan = Scan::despite_faults(&without("```"));
+    }
+    let requested = beside.filter(|verdict| *verdict == Verdict::RequestChanges);
+    let verdict = requested.or(scan.verdict).or(beside);
+    let findings = (scan.findings().into_iter())
+        .filter(|draft| !draft.repair)
+        .filter(|draft| draft.severity().is_some() || verdict != Some(Verdict::Approve))
+        .map(|mut draft| {
+            // The lines after the first may be other output.
+            if draft.title.is_empty() {
+                draft.title = words::first_sentence(draft.body.lines().next().unwrap_or_default());
+            }
+            draft.finish()
+        });
+    Stated {
+        verdict,
+        findings: findings.collect(),
+        criteria: scan.criteria,
+        repairs: Vec::new(),
+    }
+}
+
 impl Scan {
     fn of(text: &str) -> Result<Self, Unreadable> {
+        let mut scan = Self::despite_faults(text);
+        scan.fault.take().map_or(Ok(scan), Err)
+    }
+
+    fn despite_faults(text: &str) -> Self {
         let document = lines::parse(text);
         let mut scan = Self {
             cut_off: document.ends_inside_code,
@@ -164,19 +205,19 @@ impl Scan {
                 verdict_follows = signs::labelled(line).is_none_or(|(_, rest)| rest.is_empty());
             }
             if verdict_follows
-                || (!literal && (scan.take_verdict(line, announced)? || scan.take_grade(line)))
+                || (!literal && (scan.take_verdict(line, announced) || scan.take_grade(line)))
             {
                 scan.outline.interrupt(line);
-            } else {
-                scan.outline.take(line)?;
+            } else if let Err(fault) = scan.outline.take(line) {
+                scan.fault.get_or_insert(fault);
             }
         }
         scan.cut_off |= verdict_follows && scan.verdict.is_none();
-        Ok(scan)
+        scan
     }
 
     /// Whether the line gave a verdict. `announced` is true right under a "Verdict" heading.
-    fn take_verdict(&mut self, line: &Line, announced: bool) -> Result<bool, Unreadable> {
+    fn take_verdict(&mut self, line: &Line, announced: bool) -> bool {
         let (label, value) = signs::labelled(line).unwrap_or_default();
         let top_level = line.depth == 0 && !matches!(line.shape, Shape::Row(_));
         let could_be_finding =
@@ -229,16 +270,17 @@ impl Scan {
             (None, "")
         };
         let Some(verdict) = verdict else {
-            return Ok(false);
+            return false;
         };
         self.outline.loose.push(said.to_owned());
-        match self.verdict.replace(verdict) {
-            Some(other) if other != verdict => {
-                let cause = format!("it says both {} and {}", other.name(), verdict.name());
-                Err(Unreadable::Contradictory(cause))
-            }
-            _ => Ok(true),
+        if let Some(other) = self.verdict.filter(|other| *other != verdict) {
+            let cause = format!("it says both {} and {}", other.name(), verdict.name());
+            self.fault.get_or_insert(Unreadable::Contradictory(cause));
         }
+        if self.verdict != Some(Verdict::RequestChanges) {
+            self.verdict = Some(verdict);
+        }
+        true
     }
 
     /// Whether the line did nothing but grade a criterion.
