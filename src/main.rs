@@ -1,13 +1,16 @@
 //! loopdeck: `docs/architecture.md` says how the modules fit together.
 
 mod agent;
+mod checks;
 mod cli;
 mod config;
 mod deck;
 mod demo;
 mod forge;
+mod gate;
 mod git;
 mod intake;
+mod landing;
 mod process;
 mod review;
 mod runner;
@@ -15,6 +18,7 @@ mod store;
 mod task;
 mod text;
 mod tui;
+mod workdir;
 
 use std::process::ExitCode;
 

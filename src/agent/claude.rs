@@ -106,6 +106,10 @@ impl Claude {
                 "tool_use" => {
                     let name = transcript.tool_call(text(&block["name"]), &block["input"]);
                     self.last_tool_was_shell = name == "Bash";
+                    // At once, so that a review which dies before its result still leaves it.
+                    if name == "StructuredOutput" {
+                        transcript.show(&format!("{:#}", block["input"]));
+                    }
                 }
                 _ => {}
             }
@@ -146,10 +150,7 @@ impl Claude {
         transcript.message.clear();
         match &event["structured_output"] {
             Value::Null => transcript.keep(text(&event["result"])),
-            structured => {
-                transcript.keep(&structured.to_string());
-                transcript.show(&format!("{structured:#}"));
-            }
+            structured => transcript.keep(&structured.to_string()),
         }
         transcript.end = Some(Ok(()));
     }

@@ -184,6 +184,9 @@ Examples:
         /// Remove nothing
         #[arg(long)]
         dry_run: bool,
+        /// Also remove the idle workdirs that are kept warm
+        #[arg(long)]
+        pool: bool,
     },
     /// Rounds to clean, thrash rate, cost and time by preset, agent and role
     #[command(after_help = "Example:\n  loopdeck stats --json | jq .by_agent")]

@@ -7,13 +7,15 @@ use color_eyre::eyre::Result;
 use super::{Exit, output};
 use crate::deck::Deck;
 use crate::task::ref_for;
+use crate::text::count;
 
-pub fn run(deck: &Deck, dry_run: bool, out: &mut impl Write) -> Result<Exit> {
-    let cleaned = deck.clean(dry_run)?;
+pub fn run(deck: &Deck, dry_run: bool, with_pool: bool, out: &mut impl Write) -> Result<Exit> {
+    let cleaned = deck.clean(dry_run, with_pool)?;
     writeln!(
         out,
-        "Disk used: {} in worktrees, {} in journals and logs",
+        "Disk used: {} in worktrees, {} in the pool, {} in journals and logs",
         size(cleaned.worktrees),
+        size(cleaned.pool),
         size(cleaned.store)
     )?;
     let verb = if dry_run { "Would free" } else { "Freed" };
@@ -25,6 +27,15 @@ pub fn run(deck: &Deck, dry_run: bool, out: &mut impl Write) -> Result<Exit> {
             out,
             "No ended task holds anything; open tasks are never cleaned"
         )?;
+    }
+    let (idle, bytes) = (count(cleaned.idle, "idle workdir"), size(cleaned.pool));
+    match (cleaned.idle, with_pool) {
+        (0, _) => {}
+        (_, true) => writeln!(out, "{verb} {bytes} from {idle}")?,
+        (_, false) => writeln!(
+            out,
+            "The pool keeps {idle} warm; `loopdeck clean --pool` frees {bytes}"
+        )?,
     }
     let refs = ref_for("ID", "");
     writeln!(

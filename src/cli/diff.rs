@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use color_eyre::eyre::Result;
 
 use super::args;
-use super::output::{BAD, BOLD, BUSY, GOOD, PLAIN, paint};
+use super::output::{BAD, BOLD, BUSY, GOOD, PLAIN, paint, say};
 use crate::deck::{Deck, Span};
 use crate::text::printable;
 
@@ -16,6 +16,12 @@ pub fn run(deck: &Deck, args: &args::Diff, out: &mut impl Write) -> Result<()> {
         None if args.since_rejection => Span::SinceRejection,
         None => Span::Whole,
     };
+    let round = args
+        .round
+        .map_or(task.rounds.last(), |number| task.round(number));
+    if let Some(remark) = round.and_then(|round| round.remark()) {
+        say(format!("note: {remark}"));
+    }
     if args.raw && !io::stdout().is_terminal() {
         return deck.write_diff(&task, span, out);
     }

@@ -56,7 +56,7 @@ fn criterion(task: &Task, criterion: &Criterion) -> Value {
 }
 
 fn round(round: &Round, with_findings: bool) -> Value {
-    let tally = round.tally.as_ref();
+    let (tally, gate) = (round.tally.as_ref(), round.gate.as_ref());
     let mut value = json!({
         "number": round.number,
         "commit": round.commit.id,
@@ -69,6 +69,8 @@ fn round(round: &Round, with_findings: bool) -> Value {
         "resolved": tally.map(|tally| tally.resolved.len()),
         "unconfirmed": tally.map_or(&[] as &[FindingId], |tally| &tally.unconfirmed),
         "fixes": round.fixes,
+        "edited_checks": gate.map_or(&[][..], |gate| &gate.edited_checks),
+        "gate_with_base_checks": gate.and_then(|gate| gate.with_base_checks).map(|(green, _)| if green { "passed" } else { "failed" }),
     });
     if with_findings {
         let reviewed = round.review().zip(tally);

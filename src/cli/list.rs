@@ -9,7 +9,7 @@ use super::json;
 use super::output::{self, BAD, BOLD, PLAIN, plain};
 use crate::deck::{Deck, Forecast};
 use crate::task::Row;
-use crate::text::{dollars, truncate};
+use crate::text::{dollars, one_line, truncate};
 
 /// A list waits this long for trial merges; the dashboard finishes them in the background.
 const FORECAST_TIME: Duration = Duration::from_millis(300);
@@ -37,6 +37,15 @@ pub fn run(deck: &Deck, as_json: bool, out: &mut impl Write) -> Result<()> {
         let ahead = conflicts
             .get(&row.id)
             .map(|forecast| format!("; {}", conflict(row, forecast)));
+        let caution = match &row.cautions[..] {
+            _ if row.status.has_ended() => String::new(),
+            [] => String::new(),
+            [only] => format!("; caution: {}", truncate(&one_line(only), 80)),
+            [first, ..] => {
+                let first = truncate(&one_line(first), 60);
+                format!("; {} cautions: {first}; …", row.cautions.len())
+            }
+        };
         vec![
             (BOLD, row.id.clone()),
             (output::style_of(row.status), row.status.label()),
@@ -51,7 +60,7 @@ pub fn run(deck: &Deck, as_json: bool, out: &mut impl Write) -> Result<()> {
                 row.trend.kind.name().to_owned(),
             ),
             plain(row.usage.cost_usd.map_or("-".to_owned(), dollars)),
-            plain(truncate(&row.summary, 80) + &ahead.unwrap_or_default()),
+            plain(truncate(&row.summary, 80) + &caution + &ahead.unwrap_or_default()),
         ]
     };
     let headings = [

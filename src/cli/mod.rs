@@ -91,7 +91,7 @@ fn run_in(deck: &Deck, command: TaskCommand, out: &mut impl Write) -> Result<Exi
         TaskCommand::Rerun(args) => act::rerun(deck, args)?,
         TaskCommand::Dismiss(args) => act::dismiss(deck, &args)?,
         TaskCommand::Undo { id } => output::state(&deck.undo(&id)?.row()),
-        TaskCommand::Clean { dry_run } => return clean::run(deck, dry_run, out),
+        TaskCommand::Clean { dry_run, pool } => return clean::run(deck, dry_run, pool, out),
         TaskCommand::Stats { json } => stats::run(deck, json, out)?,
         TaskCommand::Init => setup::init(deck)?,
         TaskCommand::Doctor { json } => return setup::doctor(deck, json, out),

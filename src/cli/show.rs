@@ -49,6 +49,7 @@ pub fn run(deck: &Deck, id: &str, as_json: bool, out: &mut impl Write) -> Result
             .iter()
             .filter(|notice| !notice.caution)
             .map(|notice| notice.text.clone())
+            .chain(task.rounds.last().and_then(Round::remark))
             .collect(),
     )?;
     let proposed = task.lessons.iter().filter(|lesson| !lesson.admitted);

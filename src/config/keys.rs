@@ -88,7 +88,13 @@ const AGENT: Shape = Table(&[
     ("prices", Named(&PRICE)),
 ]);
 
-const WORKTREE: Fields = &[("root", Text), ("copy", GLOBS), ("setup", TEXTS)];
+const WORKTREE: Fields = &[
+    ("root", Text),
+    ("copy", GLOBS),
+    ("setup", TEXTS),
+    ("cache", GLOBS),
+    ("pool", FROM_ZERO),
+];
 
 const MERGE: Fields = &[
     ("strategy", Choice(&["squash", "merge", "pr"])),

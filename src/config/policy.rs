@@ -33,11 +33,7 @@ impl Config {
             max_parallel: self.max_parallel(),
             step_timeout: settings.limits.step_timeout,
             budget: self.budget(),
-            worktree: WorktreePolicy {
-                root: self.worktree_root(common_dir)?,
-                copy: settings.worktree.copy.clone(),
-                setup: settings.worktree.setup.clone(),
-            },
+            worktree: self.worktree_policy(self.worktree_root(common_dir)?),
             merge: settings.merge.clone(),
             memory: settings.memory,
             conventions: settings.conventions.clone(),
@@ -52,14 +48,30 @@ impl Config {
 
     /// `policy` with today's settings for landing, which needs no agent or prompt to be in order.
     pub fn for_landing(&self, policy: &Policy) -> Policy {
+        let today = &self.settings.rules;
         Policy {
             gate: self.gate_policy(self.gate().0),
             merge: self.settings.merge.clone(),
-            worktree: WorktreePolicy {
-                setup: self.settings.worktree.setup.clone(),
-                ..policy.worktree.clone()
+            worktree: self.worktree_policy(policy.worktree.root.clone()),
+            // A task never gains the right to land by itself, and loses it with the config.
+            rules: LoopRules {
+                auto_merge: policy.rules.auto_merge && today.auto_merge,
+                auto_merge_issues: policy.rules.auto_merge_issues && today.auto_merge_issues,
+                protected: today.protected.clone(),
+                ..policy.rules.clone()
             },
             ..policy.clone()
+        }
+    }
+
+    fn worktree_policy(&self, root: PathBuf) -> WorktreePolicy {
+        let worktree = self.settings.worktree.clone();
+        WorktreePolicy {
+            root,
+            copy: worktree.copy,
+            setup: worktree.setup,
+            cache: (worktree.cache).unwrap_or_else(|| project::caches(&self.checkout)),
+            pool: worktree.pool,
         }
     }
 
@@ -197,13 +209,12 @@ impl Config {
         notes.push(format!(
             "No gate is configured, so loopdeck runs `{test}`, going by {sign}."
         ));
-        if let Some(setup) = project
-            .setup
-            .filter(|_| self.settings.worktree.setup.is_empty())
-        {
+        let setup = project::setup(&self.checkout);
+        if !setup.is_empty() && self.settings.worktree.setup.is_empty() {
             notes.push(format!(
                 "A new worktree has no dependencies installed. `loopdeck init` sets worktree.setup \
-                 to `{setup}`."
+                 to `{}`.",
+                setup.join(" && ")
             ));
         }
         (vec![test.to_owned()], notes)

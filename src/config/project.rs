@@ -12,8 +12,6 @@ pub struct Project {
     /// The file that gave the project's kind away.
     pub sign: &'static str,
     pub test: &'static str,
-    /// What a fresh worktree needs before its tests can run.
-    pub setup: Option<&'static str>,
 }
 
 /// A lock file, the command that installs from it, and the test command.
@@ -30,13 +28,26 @@ const JAVASCRIPT: [(&str, &str, &str); 6] = [
     ("package.json", "npm install --no-package-lock", "npm test"),
 ];
 
+/// The same for other languages, whose gates `KINDS` gives. Cargo and Go fetch as they build.
+const LOCK_FILES: [(&str, &str); 7] = [
+    ("uv.lock", "uv sync --frozen"),
+    ("poetry.lock", "poetry install"),
+    ("pdm.lock", "pdm sync"),
+    ("Pipfile.lock", "pipenv sync --dev"),
+    ("Gemfile.lock", "bundle install"),
+    ("composer.lock", "composer install"),
+    ("mix.lock", "mix deps.get"),
+];
+
 /// A file, the start of a line that it must hold, and the test command. The first match wins.
-const KINDS: [(&str, &str, &str); 22] = [
+const KINDS: [(&str, &str, &str); 24] = [
     ("Cargo.toml", "[workspace]", "cargo test --workspace"),
     ("Cargo.toml", "", "cargo test"),
     ("go.mod", "", "go test ./..."),
     ("uv.lock", "name = \"pytest\"", "uv run pytest"),
     ("poetry.lock", "name = \"pytest\"", "poetry run pytest"),
+    ("pdm.lock", "name = \"pytest\"", "pdm run pytest"),
+    ("Pipfile", "pytest", "pipenv run pytest"),
     ("manage.py", "", "python3 manage.py test"),
     ("pytest.ini", "", "python3 -m pytest"),
     ("pyproject.toml", "[tool.pytest", "python3 -m pytest"),
@@ -63,11 +74,7 @@ pub fn detect(checkout: &Path) -> Option<Project> {
             lines.any(|line| line.starts_with(start.as_bytes()))
         })
     });
-    let known = known.map(|&(sign, _, test)| Project {
-        sign,
-        test,
-        setup: None,
-    });
+    let known = known.map(|&(sign, _, test)| Project { sign, test });
     // A Makefile beside a package.json mostly wraps it, and would hide the need for a setup step.
     match known {
         Some(project) if project.sign != "Makefile" => Some(project),
@@ -75,24 +82,43 @@ pub fn detect(checkout: &Path) -> Option<Project> {
     }
 }
 
-fn javascript(checkout: &Path) -> Option<Project> {
+fn package(checkout: &Path) -> Option<(serde_json::Value, &'static str, &'static str)> {
     let text = super::layer::read_text(&checkout.join("package.json")).ok()??;
-    let package: serde_json::Value = serde_json::from_str(&text).ok()?;
+    let &(_, setup, test) = JAVASCRIPT
+        .iter()
+        .find(|(file, ..)| checkout.join(file).is_file())?;
+    Some((serde_json::from_str(&text).ok()?, setup, test))
+}
+
+fn javascript(checkout: &Path) -> Option<Project> {
+    let (package, _, test) = package(checkout)?;
     // `npm init` writes a test script that only fails.
     package["scripts"]["test"]
         .as_str()
         .filter(|script| !script.contains("no test specified"))?;
-    let &(_, setup, test) = JAVASCRIPT
-        .iter()
-        .find(|(file, ..)| checkout.join(file).is_file())?;
-    let has_dependencies = ["dependencies", "devDependencies", "workspaces"]
-        .iter()
-        .any(|key| package.get(key).is_some());
     Some(Project {
         sign: "package.json",
         test,
-        setup: has_dependencies.then_some(setup),
     })
+}
+
+/// What a fresh checkout needs before its tests can run, going by its lock files.
+pub fn setup(checkout: &Path) -> Vec<&'static str> {
+    let has_dependencies = |package: &serde_json::Value| {
+        let mut keys = ["dependencies", "devDependencies", "workspaces"].iter();
+        keys.any(|key| package.get(key).is_some())
+    };
+    let javascript = package(checkout).filter(|(package, ..)| has_dependencies(package));
+    let locked = LOCK_FILES
+        .iter()
+        .filter(|(file, _)| checkout.join(file).is_file());
+    (locked.map(|it| it.1).chain(javascript.map(|it| it.1))).collect()
+}
+
+/// Only folders whose tool notices stale content by itself.
+pub fn caches(checkout: &Path) -> Vec<String> {
+    let is_cargo = checkout.join("Cargo.toml").is_file();
+    is_cargo.then(|| "target".to_owned()).into_iter().collect()
 }
 
 /// A short `loopdeck.toml` that holds only what was found, so that every default stays a default.
@@ -115,9 +141,9 @@ pub fn starter(checkout: &Path) -> String {
         Some(project) => format!("commands = {}", list(project.test)),
         None => format!("# commands = {}", list("make test")),
     };
-    let setup = match project.and_then(|project| project.setup) {
-        Some(setup) => format!("setup = {}", list(setup)),
-        None => format!("# setup = {}", list("make deps")),
+    let setup = match setup(checkout) {
+        none if none.is_empty() => format!("# setup = {}", list("make deps")),
+        setup => format!("setup = {}", Value::from(setup)),
     };
     format!(
         "# loopdeck's settings for this repository. `loopdeck doctor` checks them.
@@ -129,11 +155,11 @@ pub fn starter(checkout: &Path) -> String {
 # preset = \"default\"
 
 [gate]
-# Each must succeed in a task's worktree before the change is reviewed.
+# Each must succeed in a clean checkout before the change is reviewed.
 {gate}
 
 [worktree]
-# Run once in each new worktree.
+# Installs what a clean checkout lacks, for agents and for the gate.
 {setup}
 # Untracked files that each worktree needs. They are never committed.
 # copy = [\".env\"]

@@ -97,6 +97,8 @@ pub struct Worktree {
     pub root: Option<String>,
     pub copy: Vec<String>,
     pub setup: Vec<String>,
+    pub cache: Option<Vec<String>>,
+    pub pool: Option<usize>,
 }
 
 pub fn duration<'de, D: Deserializer<'de>>(written: D) -> Result<Duration, D::Error> {

@@ -48,6 +48,7 @@ impl Deck {
         let (mut drafts, source, from_strangers) = self.drafts(&new.origin)?;
         new.apply_to(&mut drafts)?;
         let mut added = Added::default();
+        added.notes.extend(self.unread_config());
         let is_batch = drafts.len() > 1;
         let mut check = |draft: Draft| match draft.issue {
             Some(number) => {

@@ -4,7 +4,7 @@ use color_eyre::eyre::{Result, bail, eyre};
 
 use super::{Deck, allowed};
 use crate::git::Advance;
-use crate::store::Lock;
+use crate::store::{Journal, Lock};
 use crate::task::{Event, Files, Status, StepKind, Task, short};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -35,6 +35,22 @@ impl Deck {
     /// Puts the task in the merge queue, and returns at once.
     pub fn queue_approval(&self, id: &str, how: &Approve) -> Result<()> {
         let mut journal = self.journal(id)?;
+        if let Err(error) = self.record_approval(&mut journal, how) {
+            // Among many approvals, a message that passes is easily missed.
+            let _ = journal.transact(|task| {
+                let before = (task.status, task.detail.clone());
+                let (notice, status, detail) = Task::after_refusal(before, &format!("{error:#}"));
+                Ok(match status {
+                    Status::Ready => vec![notice, Event::Stopped { status, detail }],
+                    _ => Vec::new(),
+                })
+            });
+            return Err(error);
+        }
+        self.schedule()
+    }
+
+    fn record_approval(&self, journal: &mut Journal, how: &Approve) -> Result<()> {
         let decide = |task: &Task| -> Result<Event> {
             let round =
                 allowed(task.approvable(how.round, how.commit.as_deref(), how.force))?.number;
@@ -48,21 +64,16 @@ impl Deck {
             })
         };
         let task = journal.task();
+        let id = task.id();
         decide(task)?;
         if how.round.is_none() && self.is_edited(task)? {
             bail!(
                 "the worktree of {id} holds edits that nobody has reviewed, so nothing was landed; `loopdeck resume {id}` has them committed, gated and reviewed"
             );
         }
-        let policy = self
-            .site
-            .config_of(task)?
-            .map(|config| config.for_landing(&task.policy));
-        let configured = policy
-            .filter(|policy| *policy != task.policy)
-            .map(|policy| Event::Configured(Box::new(policy)));
-        journal.transact(|task| Ok(configured.into_iter().chain([decide(task)?]).collect()))?;
-        self.schedule()
+        let policy = self.site.landing_policy(task)?;
+        let configured = policy.map(|policy| Event::Configured(Box::new(policy)));
+        journal.transact(|task| Ok(configured.into_iter().chain([decide(task)?]).collect()))
     }
 
     /// Waits for a queued approval. A refusal is an error.
@@ -137,7 +148,7 @@ impl Deck {
         // Held so that others can tell an undo under way from one that crashed.
         let running = Lock::wait(&store.run_lock(id))?;
         journal.transact(|task| allowed(task.undoable()).map(|_| vec![Event::Undoing]))?;
-        let moved = Lock::wait(&self.site.base_lock())
+        let moved = Lock::wait(&store.base_lock())
             .and_then(|moving| repo.retreat(&base, &landing.commit, &landing.onto, moving.file()));
         let refusal = match moved {
             Ok(Advance::Done) => None,
@@ -153,26 +164,26 @@ impl Deck {
             return Err(refusal);
         }
         // Without its worktree the task is still whole: the next runner makes one.
-        let keep_out = self.bring_worktree_back(journal.task()).unwrap_or_default();
+        let keep_out = self.bring_worktree_back(&mut journal).unwrap_or_default();
         journal.append([Event::Undone { keep_out }])?;
         drop(running);
         Ok(journal.into_task())
     }
 
-    fn bring_worktree_back(&self, task: &Task) -> Option<Vec<std::path::PathBuf>> {
-        if task.files != Files::Missing {
-            return Some(task.keep_out.clone());
+    fn bring_worktree_back(&self, journal: &mut Journal) -> Option<Vec<std::path::PathBuf>> {
+        if journal.task().files != Files::Missing {
+            return Some(journal.task().keep_out.clone());
         }
-        let path = &task.workspace.as_ref()?.path;
-        let worktree = self
-            .site
-            .repo
-            .add_worktree(path, Some(&task.branch()), &task.head.as_ref()?.id)
-            .ok()?;
+        let start = journal.task().head.clone()?;
+        let workspace = self.site.place(journal.task()).ok()?;
+        let (path, head) = (workspace.path.clone(), start.id.clone());
+        journal.append([Event::Placed { workspace, start }]).ok()?;
+        let (pool, task) = (self.site.pool(), journal.task());
+        let worktree = (pool.check_out(&path, Some(&task.branch()), &head, &task.policy)).ok()?;
         // Copied files that the journal does not know of could be committed.
         self.site
             .copy_in(task, &worktree)
-            .inspect_err(|_| drop(self.site.repo.remove_worktree(path)))
+            .inspect_err(|_| drop(pool.release(&path, &task.policy)))
             .ok()
     }
 }

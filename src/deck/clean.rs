@@ -14,6 +14,9 @@ use crate::task::{Files, Task};
 pub struct Cleaned {
     pub worktrees: u64,
     pub store: u64,
+    /// How many workdirs are kept warm, and their size.
+    pub idle: usize,
+    pub pool: u64,
     /// Each ended task that held something, and how much.
     pub freed: Vec<(String, u64)>,
     pub problems: Vec<String>,
@@ -21,9 +24,13 @@ pub struct Cleaned {
 
 impl Deck {
     /// Removes the logs, prompts and leftover worktrees of ended tasks. Their journals, reviews and
-    /// commits stay, and open tasks are not touched.
-    pub fn clean(&self, dry_run: bool) -> Result<Cleaned> {
+    /// commits stay, and open tasks are not touched. Idle workdirs go only `with_pool`.
+    pub fn clean(&self, dry_run: bool, with_pool: bool) -> Result<Cleaned> {
+        let pool = self.site.pool();
+        let idle = pool.idle()?;
         let mut cleaned = Cleaned {
+            idle: idle.len(),
+            pool: idle.iter().map(|it| disk_used(&pool.spare(it).files)).sum(),
             store: disk_used(self.site.store.root()),
             ..Cleaned::default()
         };
@@ -50,6 +57,9 @@ impl Deck {
                 Ok(()) => cleaned.freed.push((task.id().to_owned(), size)),
                 Err(error) => cleaned.problems.push(format!("{}: {error:#}", task.id())),
             }
+        }
+        if with_pool && !dry_run {
+            pool.shrink(0)?;
         }
         Ok(cleaned)
     }

@@ -6,6 +6,7 @@ use super::Deck;
 use crate::git::{Author, Worktree};
 use crate::store::{Damaged, Journal};
 use crate::task::{branch_for, ref_for, short};
+use crate::workdir::Kind;
 
 impl Deck {
     /// Stops the task, keeps its work under refs, and moves its records aside. Returns what to
@@ -22,11 +23,19 @@ impl Deck {
             self.keep(id, &tip)?;
         }
         let mut left = Vec::new();
-        for worktree in repo.worktrees_named(id)? {
+        let pool = self.site.pool();
+        for checkout in pool.held_by(id, Kind::Gate)? {
+            pool.remove(&checkout)?;
+        }
+        let mut worktrees = repo.worktrees_named(id)?;
+        worktrees.retain(|it| pool.owner(it.path()).is_none());
+        let lent = pool.held_by(id, Kind::Work)?;
+        worktrees.extend(lent.iter().filter_map(|path| repo.worktree(path)));
+        for worktree in worktrees {
             // Only the journal knew which new files are work and which are copied secrets.
             if worktree.untracked()?.is_empty() {
                 self.keep_edits(id, &worktree)?;
-                repo.remove_worktree(worktree.path())?;
+                pool.remove(worktree.path())?;
             } else {
                 left.push(format!(
                     "{} holds files that are in no commit, so it was left, with the branch {branch}; take what you need, then `git worktree remove --force` it",
@@ -34,6 +43,8 @@ impl Deck {
                 ));
             }
         }
+        // A later task of the same id must not be taken for the owner of what was left.
+        lent.iter().try_for_each(|path| pool.disown(path))?;
         if left.is_empty()
             && let Err(error) = repo.delete_branch(&branch)
         {

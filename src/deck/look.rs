@@ -136,10 +136,8 @@ impl Deck {
 
     /// The task's worktree, while it has one.
     pub fn worktree_of(&self, task: &Task) -> Option<PathBuf> {
-        task.workspace
-            .as_ref()
-            .map(|workspace| workspace.path.clone())
-            .filter(|path| path.is_dir())
+        let path = self.site.workdir_of(task);
+        path.filter(|path| path.is_dir()).map(Path::to_owned)
     }
 
     pub fn write_diff(&self, task: &Task, span: Span, out: &mut impl Write) -> Result<()> {

@@ -26,7 +26,7 @@ pub use origin::{NewTasks, Origin};
 pub use setup::Verdict;
 pub use steer::Rerun;
 
-use crate::config::Config;
+use crate::config::{Config, FILE_NAME};
 use crate::runner::{Site, check_prompts};
 use crate::store::Journal;
 use crate::task::{Event, Task};
@@ -60,6 +60,18 @@ impl Deck {
 
     pub fn config(&self) -> Result<Config> {
         Config::load(self.checkout(), None)
+    }
+
+    /// A config between here and the checkout's root, which a user may take to be in force.
+    fn unread_config(&self) -> Option<String> {
+        let here = self.cwd.canonicalize().ok()?;
+        let folders = here.strip_prefix(self.checkout()).ok()?.ancestors();
+        let mut files = (folders.filter(|it| it.parent().is_some())).map(|it| it.join(FILE_NAME));
+        let file = files.find(|file| self.checkout().join(file).is_file())?;
+        Some(format!(
+            "{} is not read: loopdeck reads only the {FILE_NAME} at the root of the checkout.",
+            one_line(&file.to_string_lossy())
+        ))
     }
 
     /// Starts whatever can start. Every verb does so itself; a watcher calls it when a runner has
@@ -106,25 +118,30 @@ impl Deck {
 /// An agent can write the config in a task's worktree, so a command started there uses the
 /// checkout that the task came from.
 fn outside_task_worktrees(site: Site) -> Result<Site> {
-    let owner = site.repo.checkout().and_then(|here| {
-        let id = here
-            .file_name()?
-            .to_str()
-            .filter(|id| site.store.exists(id))?;
-        let task = Journal::open(&site.store, id).ok()?.into_task();
-        let worktrees = task
-            .workspace
-            .as_ref()?
-            .path
-            .parent()?
-            .canonicalize()
-            .ok()?;
-        (here.starts_with(worktrees) && here != task.spec.checkout).then_some(task)
-    });
-    match owner {
-        Some(task) => Site::discover(&site.checkout_of(&task)),
-        None => Ok(site),
-    }
+    let Some(here) = site.repo.checkout() else {
+        return Ok(site);
+    };
+    let task_called = |id: &str| Some(Journal::open(&site.store, id).ok()?.into_task());
+    let checkout = match site.pool().owner(here) {
+        Some(id) => match task_called(&id) {
+            Some(task) => Some(site.checkout_of(&task)),
+            None => site
+                .repo
+                .main_checkout()?
+                .or(Some(site.repo.common_dir().into())),
+        },
+        // Format 1 named a worktree after its task.
+        None => (here.file_name().and_then(|name| name.to_str()))
+            .filter(|id| site.store.exists(id))
+            .and_then(task_called)
+            .filter(|task| {
+                let home = task.workspace.as_ref().and_then(|it| it.path.parent());
+                let home = home.and_then(|it| it.canonicalize().ok());
+                home.is_some_and(|home| here.starts_with(home)) && here != task.spec.checkout
+            })
+            .map(|task| site.checkout_of(&task)),
+    };
+    checkout.map_or(Ok(site.clone()), |checkout| Site::discover(&checkout))
 }
 
 /// Makes a pure decision's refusal an error.

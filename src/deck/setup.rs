@@ -108,6 +108,7 @@ impl Deck {
         checks.extend(
             ui_problems
                 .into_iter()
+                .chain(self.unread_config())
                 .map(|problem| Check::new("config", Verdict::Warning, problem)),
         );
 

@@ -5,18 +5,22 @@ mod checkouts;
 mod command;
 mod diff;
 mod half_written;
+mod hooks;
 mod objects;
 pub mod read;
 mod remotes;
 mod repo;
 #[cfg(test)]
 mod tests;
+mod trees;
 mod version;
 mod worktree;
 
 pub use base::Advance;
 pub use diff::{Diff, FileStat};
+pub use hooks::Hooks;
 pub use objects::{Author, Merged};
 pub use repo::Repo;
+pub use trees::{Entry, TreeChange};
 pub use version::check_version;
-pub use worktree::{Scan, Worktree};
+pub use worktree::{Caches, Scan, Spare, Worktree, files_to_copy, remove};

@@ -65,9 +65,14 @@ impl Log {
         self.write(format!("{start}{text}\n").as_bytes());
     }
 
-    /// The last 64 KiB that were written, with a note if there was more.
-    pub fn tail(&self) -> String {
-        self.last(self.total)
+    /// How much has been written so far.
+    pub fn mark(&self) -> u64 {
+        self.total
+    }
+
+    /// The last 64 KiB of what was written after `mark`, with a note if there was more.
+    pub fn since(&self, mark: u64) -> String {
+        self.last(self.total - mark)
     }
 
     /// As much of the last `wanted` bytes as is still in memory.
@@ -108,8 +113,8 @@ mod tests {
         log.write(b"half");
         log.line("one");
         log.line("two");
-        assert_eq!(log.tail(), "half\none\ntwo\n");
-        assert_eq!(std::fs::read_to_string(&path).unwrap(), log.tail());
+        assert_eq!(log.since(0), "half\none\ntwo\n");
+        assert_eq!(std::fs::read_to_string(&path).unwrap(), log.since(0));
     }
 
     #[test]
@@ -120,8 +125,8 @@ mod tests {
         log.room = 100;
         log.write("noise\n".repeat(100_000).as_bytes());
         log.line("the last words");
-        assert!(log.tail().contains("earlier output left out]\nnoise\n"));
-        assert!(log.tail().len() < TAIL_BYTES + 100);
+        assert!(log.since(0).contains("earlier output left out]\nnoise\n"));
+        assert!(log.since(0).len() < TAIL_BYTES + 100);
         drop(log);
         let text = std::fs::read_to_string(&path).unwrap();
         assert_eq!(text.matches("log full").count(), 1);

@@ -126,7 +126,7 @@ impl Runner {
         match store::tail(&log, MAX_GATE_OUTPUT) {
             Ok((text, 0)) => text,
             Ok((text, skipped)) => {
-                let whole = self.scratch().join("gate.log");
+                let whole = self.scratch().join(format!("gate-{}.log", step.number));
                 let place = fs::hard_link(&log, &whole)
                     .or_else(|_| fs::copy(&log, &whole).map(drop))
                     .map_or(log, |()| whole);

@@ -116,6 +116,12 @@ impl Runner {
         fs::write(&prompt_file, &prompt)
             .wrap_err_with(|| format!("cannot write {}", prompt_file.display()))?;
         let worktree = self.worktree()?;
+        let mut env = self.environment(turn.role.name());
+        // One that only reads runs nothing of the project's, and must not start from its files.
+        if access == Access::Write {
+            let inside = self.context().variables_for(worktree.path())?.into_iter();
+            env.extend(inside.filter(|it| !turn.agent.env.contains_key(&*it.0.to_string_lossy())));
+        }
         let call = Call {
             spec: &turn.agent,
             role: turn.role,
@@ -124,7 +130,7 @@ impl Runner {
             schema,
             worktree: worktree.path(),
             scratch: &self.scratch(),
-            env: self.environment(turn.role.name()),
+            env,
             timeout: task.policy.step_timeout,
             usd_left: task.usd_left(self.spent_today()),
             tokens_left: task.tokens_left(),

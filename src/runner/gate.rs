@@ -1,51 +1,143 @@
 //! Runs the project's checks, on a task's commit or on the base without it.
 
-use std::fs;
-use std::path::Path;
+use color_eyre::eyre::Result;
 
-use color_eyre::eyre::{OptionExt, Result};
-
-use super::site::BASE_GATES;
-use super::{Flow, Runner, failed, slots};
+use super::{Flow, Runner, failed};
+use crate::checks::ignored_sources;
+use crate::gate::{self, BaseVerdict, EditedChecks, Gate, Verdict};
 use crate::git::Author;
-use crate::process::{Exit, Log};
-use crate::store::write_atomically;
-use crate::task::{Commit, Event, GateResult, Outcome, Reason, StepKind, ref_for, short};
+use crate::landing::edited_hooks;
+use crate::process::Log;
+use crate::task::{
+    Commit, Event, GateKind, GateResult, GateRun, LeftOut, Outcome, Reason, StepKind, ref_for,
+    short,
+};
+use crate::text::listed;
+use crate::workdir::Context;
+
+fn gate_of(context: &Context) -> Gate<'_> {
+    Gate {
+        context,
+        commands: &context.policy.gate.commands,
+        is_landing: false,
+    }
+}
 
 impl Runner {
-    pub(super) fn gate(&mut self) -> Result<Flow> {
-        self.take_in_mended_base()?;
+    pub(super) fn gate(&mut self, kind: GateKind) -> Result<Flow> {
+        match kind {
+            GateKind::Clean => self.take_in_mended_base()?,
+            GateKind::Worktree => self.refresh_setup(&self.head()?.id)?,
+            GateKind::BaseChecks => {}
+        }
         let mut log = self.begin(StepKind::Gate, None)?;
-        let commands = self.task().policy.gate.commands.clone();
-        if commands.is_empty() {
+        if self.task().policy.gate.commands.is_empty() {
             log.line("no gate is configured");
             return self.end(Outcome::Gated(GateResult::None));
         }
-        let result = self.run_gate(&commands, self.worktree()?.path(), &mut log)?;
+        let context = self.context();
+        let run = match kind {
+            GateKind::BaseChecks => self.gate_with_base_checks(&context, &mut log)?,
+            _ => self.gate_head(kind, &context, &mut log)?,
+        };
         drop(log);
-        let scan = self.scan()?;
-        if self.tidy_from(&scan, "files that changed during the gate were set aside")?
-            && result.is_some_and(|result| result != GateResult::Failed)
-        {
-            self.warn_of_altered_files(&scan.tree)?;
-        }
-        self.end(result.map_or(Outcome::Cancelled, Outcome::Gated))
+        self.tidy("files that changed during the gate were set aside")?;
+        self.end(run.map_or(Outcome::Cancelled, |run| Outcome::GateRan(Box::new(run))))
     }
 
-    /// A gate that mends what it then tests has not tested the commit.
-    fn warn_of_altered_files(&mut self, tree: &str) -> Result<()> {
-        let (repo, head) = (&self.site.repo, self.head()?);
-        let altered = repo.altered(&head.id, tree)?;
-        if altered.is_empty() {
-            return Ok(());
+    fn gate_head(
+        &self,
+        kind: GateKind,
+        context: &Context,
+        log: &mut Log,
+    ) -> Result<Option<GateRun>> {
+        let (gate, head, task) = (gate_of(context), self.head()?, self.task());
+        let (repo, worktree) = (&context.repo, self.worktree()?);
+        let left_out = context.left_out(&worktree, &task.keep_out)?;
+        let verdict = if kind == GateKind::Clean {
+            gate.in_clean_checkout(&head.id, log)?
+        } else {
+            log.line("the gate is red in a clean checkout; trying the task's worktree");
+            gate.in_worktree(&worktree, &head.id, &task.keep_out, log)?
+        };
+        let Some(verdict) = verdict else {
+            return Ok(None);
+        };
+        let mut run = GateRun::new(kind, verdict.result);
+        if verdict.is_green() {
+            if kind == GateKind::Worktree {
+                run.cautions.push(missing_setup(&task.spec.base, &left_out));
+            }
+            run.cautions.extend(verdict.cautions);
+            let hooks = edited_hooks(repo, &head.fork, &head.tree)?;
+            if !hooks.is_empty() {
+                run.cautions
+                    .push(format!("it changes the commit hooks: {}", listed(&hooks)));
+            }
+            let edited = EditedChecks::of(repo, &head, gate.commands)?;
+            run.edited_checks = edited.paths();
+            // No test needs them, or the gate would be red, but they are lost with the worktree.
+            let lost = ignored_sources(&left_out.own, &edited.changed_files());
+            if !lost.is_empty() {
+                let files = listed(&lost);
+                run.cautions.push(format!(
+                    "git ignores these files, so they will not land: {files}"
+                ));
+            }
         }
-        self.caution(head.id, super::message::gate_altered(&altered))
+        Ok(Some(GateRun { left_out, ..run }))
+    }
+
+    fn gate_with_base_checks(
+        &mut self,
+        context: &Context,
+        log: &mut Log,
+    ) -> Result<Option<GateRun>> {
+        let (gate, head, repo) = (gate_of(context), self.head()?, &context.repo);
+        let edited = EditedChecks::of(repo, &head, gate.commands)?;
+        let files = listed(&edited.paths());
+        log.line(&format!("gating again, with the base's {files} put back"));
+        let text = "Put the base's checks back";
+        let commit = repo.commit_tree(&edited.tree()?, &[&head.id], text, Author::Loopdeck)?;
+        let task = self.task();
+        let verdict = match task.rounds.last().is_some_and(|it| task.needs_worktree(it)) {
+            true => self.gate_in_worktree_at(&gate, &commit, log)?,
+            false => gate.in_clean_checkout(&commit, log)?,
+        };
+        let Some(verdict) = verdict else {
+            return Ok(None);
+        };
+        let mut run = GateRun::new(GateKind::BaseChecks, verdict.result);
+        if !verdict.is_green() {
+            let red: Vec<_> = self
+                .task()
+                .red_commits
+                .iter()
+                .map(|it| &it.commit)
+                .collect();
+            run.cautions.extend(edited.caution(&red)?);
+        }
+        Ok(Some(run))
+    }
+
+    fn gate_in_worktree_at(
+        &mut self,
+        gate: &Gate,
+        commit: &str,
+        log: &mut Log,
+    ) -> Result<Option<Verdict>> {
+        self.tidy("edits made between steps were set aside")?;
+        let (worktree, keep_out) = (self.worktree()?, self.task().keep_out.clone());
+        worktree.restore(None, commit, &keep_out)?;
+        let verdict = gate.in_worktree(&worktree, commit, &keep_out, log);
+        self.come_back("files that changed during the gate were set aside")?;
+        verdict
     }
 
     /// After a stop at a red base, the user has most likely mended that base.
     fn take_in_mended_base(&mut self) -> Result<()> {
         let (repo, task, head) = (self.site.repo.clone(), self.task(), self.head()?);
-        if task.course.base_gate != Some((head.fork.clone(), false)) {
+        if !task.course.base_excused || task.course.base_gate != Some((head.fork.clone(), false)) {
             return Ok(());
         }
         let Some(tip) = repo
@@ -70,100 +162,32 @@ impl Runner {
         self.journal.append([Event::Restored])
     }
 
-    /// `None` when cancelled. A time-out is a red gate.
-    pub(super) fn run_gate(
-        &self,
-        commands: &[String],
-        folder: &Path,
-        log: &mut Log,
-    ) -> Result<Option<GateResult>> {
-        let (gate, is_landing) = (&self.task().policy.gate, self.task().approval.is_some());
-        let Some(_slot) = slots::gate_slot(
-            &self.site.store,
-            gate.max_parallel,
-            is_landing,
-            &self.cancel,
-            log,
-        )?
-        else {
-            return Ok(None);
-        };
-        for retry in 0..=gate.retries {
-            if retry > 0 {
-                log.line(&format!("retry {retry} of {}", gate.retries));
-            }
-            match self.run_commands("gate", commands, folder, gate.timeout, log)? {
-                None if retry == 0 => return Ok(Some(GateResult::Passed)),
-                None => return Ok(Some(GateResult::PassedOnRetry)),
-                Some(stopper) if matches!(stopper.exit, Exit::Cancelled) => return Ok(None),
-                Some(_) => {}
-            }
-        }
-        Ok(Some(GateResult::Failed))
-    }
-
-    /// Once for each commit, however many tasks ask.
     pub(super) fn gate_base(&mut self) -> Result<Flow> {
         let mut log = self.begin(StepKind::BaseGate, None)?;
-        let fork = self.head()?.fork;
-        let verdict = self
-            .site
-            .store
-            .base_gate_file(&fork, &self.task().policy.gate.commands);
-        let Some(_alone) = slots::wait_for(&verdict.with_extension("lock"), &self.cancel)? else {
-            return self.end(Outcome::Cancelled);
-        };
-        let known = fs::read_to_string(&verdict).unwrap_or_default();
-        if let Some((colour, task)) = known.split_once(' ') {
-            log.line(&format!(
-                "the gate is {colour} on {}, as found for {task}",
-                short(&fork)
-            ));
-            return self.end(Outcome::BaseGated {
-                green: colour == "green",
-            });
-        }
-        log.line(&format!(
-            "gating {} without this task's change",
-            short(&fork)
-        ));
-        let outcome = self
-            .gate_apart(&fork, &mut log)
-            .unwrap_or_else(|error| failed(Reason::Setup, format!("{error:#}")));
-        if let Outcome::BaseGated { green } = outcome {
-            let colour = if green { "green" } else { "red" };
-            write_atomically(
-                &verdict,
-                format!("{colour} {}", self.task().id()).as_bytes(),
-            )?;
-        }
-        self.end(outcome)
+        let (context, task) = (self.context(), self.task());
+        let red = task
+            .rounds
+            .last()
+            .and_then(|round| task.step(round.gate.as_ref()?.step));
+        let since = red.map_or(task.updated_at, |step| step.started_at);
+        let verdict = gate::check_base(&gate_of(&context), &self.head()?.fork, since, &mut log);
+        self.end(match verdict {
+            Ok(BaseVerdict::Green) => Outcome::BaseGated { green: true },
+            Ok(BaseVerdict::Red) => Outcome::BaseGated { green: false },
+            Ok(BaseVerdict::Cancelled) => Outcome::Cancelled,
+            Ok(BaseVerdict::SetupFailed(command)) => failed(Reason::Setup, command.to_string()),
+            Err(error) => failed(Reason::Setup, format!("{error:#}")),
+        })
     }
+}
 
-    /// In a worktree of its own, where nothing that the task built can sway it.
-    fn gate_apart(&self, commit: &str, log: &mut Log) -> Result<Outcome> {
-        let (repo, task) = (&self.site.repo, self.task());
-        let folder = task
-            .workspace
-            .as_ref()
-            .ok_or_eyre("the task has no worktree")?
-            .beside(BASE_GATES);
-        repo.remove_worktree(&folder)?;
-        let worktree = repo.add_worktree(&folder, None, commit)?;
-        let mut run = || -> Result<Outcome> {
-            self.site.copy_in(task, &worktree)?;
-            if let Some(stopper) = self.run_setup(&folder, log)? {
-                return Ok(stopper.into_outcome(log));
-            }
-            let result = self.run_gate(&task.policy.gate.commands, &folder, log)?;
-            Ok(
-                result.map_or(Outcome::Cancelled, |result| Outcome::BaseGated {
-                    green: result != GateResult::Failed,
-                }),
-            )
-        };
-        let outcome = run();
-        repo.remove_worktree(&folder)?;
-        outcome
-    }
+fn missing_setup(base: &str, left_out: &LeftOut) -> String {
+    let lacks = match (&left_out.own[..], &left_out.provided[..]) {
+        ([], []) => "what it needs".to_owned(),
+        ([], provided) => format!("what an agent added to {}", listed(provided)),
+        (own, _) => listed(own),
+    };
+    format!(
+        "the gate passed only in the task's worktree, and {base} fails it in a clean checkout too: have worktree.setup or worktree.copy provide {lacks}"
+    )
 }

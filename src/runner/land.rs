@@ -1,34 +1,17 @@
-//! Lands an approved commit: merged onto today's base, committed as the user, gated, and only then
-//! made the base's tip or a pull request.
+//! The landing step: has `landing` try, and records what came of it.
 
 use color_eyre::eyre::{OptionExt, Result};
 
-use super::{Flow, Runner};
-use crate::git::Advance;
+use super::{Flow, Runner, message};
+use crate::landing::{self, Approval, Candidate, LandError};
 use crate::process::Log;
-use crate::store::Lock;
 use crate::task::{
-    Event, Landing, Outcome, Reason, Round, Status, StepKind, Strategy, ref_for, short,
+    Event, Landing, Outcome, Reason, Round, Status, StepKind, Strategy, Task, ref_for, short,
 };
+use crate::workdir::Context;
 
 /// How often a landing starts again because the base moved under it.
 const MAX_RESTARTS: usize = 3;
-
-/// Why an attempt did not land.
-pub(super) enum Halt {
-    BaseMoved,
-    Cancelled,
-    /// Nothing is wrong with the change: the task stays as it was.
-    Refused(String),
-    Stopped(Reason, String),
-}
-
-/// Before the base has moved, any failure is a refusal.
-impl From<color_eyre::Report> for Halt {
-    fn from(error: color_eyre::Report) -> Self {
-        Self::Refused(format!("{error:#}"))
-    }
-}
 
 impl Runner {
     pub(super) fn land(&mut self) -> Result<Flow> {
@@ -43,9 +26,10 @@ impl Runner {
             .cloned()
             .ok_or_eyre("the approved round is gone")?;
         let mut log = self.begin(StepKind::Land, None)?;
-        let mut landed = Err(Halt::BaseMoved);
+        let mut landed = Err(LandError::BaseMoved);
         for _ in 0..=MAX_RESTARTS {
-            if matches!(landed, Err(Halt::BaseMoved)) && self.site.ended_as(self.task())?.is_none()
+            if matches!(landed, Err(LandError::BaseMoved))
+                && self.site.ended_as(self.task())?.is_none()
             {
                 landed = self.try_landing(&round, &mut log);
             }
@@ -65,110 +49,102 @@ impl Runner {
             self.site.finish_landing(&mut self.journal)?;
             return Ok(Flow::Stop(status, None));
         }
-        let base = &self.task().spec.base;
-        let (outcome, status, detail) = match landed {
-            Err(Halt::Cancelled) => (Outcome::Cancelled, Status::Interrupted, None),
-            Err(Halt::Stopped(reason, why)) => {
-                (Outcome::Finished, Status::Attention(reason), Some(why))
+        let base = self.task().spec.base.clone();
+        let (reason, why) = match landed {
+            Err(LandError::Cancelled) => {
+                self.end(Outcome::Cancelled)?;
+                return Ok(Flow::Stop(Status::Interrupted, None));
             }
-            Err(Halt::Refused(why)) => {
-                (Outcome::Refused(why), approval.before.0, approval.before.1)
+            Err(LandError::Stopped(reason, why)) => (Some(reason), why),
+            Err(LandError::Red) => {
+                // Should it pass on another try, whoever approves it again has been told.
+                let text = format!("the gate has been red on this commit merged with {base}");
+                self.caution(round.commit.id, text)?;
+                let why = "the gate is red on the merged tree".to_owned();
+                (Some(Reason::MergeGate), why)
             }
-            Ok(()) | Err(Halt::BaseMoved) => {
+            Err(LandError::Refused(why)) => (None, why),
+            Ok(()) | Err(LandError::BaseMoved) => {
                 let why = format!(
                     "{base} moved under each of {} attempts; approve it again when the branch is quieter",
                     MAX_RESTARTS + 1
                 );
-                (Outcome::Refused(why), approval.before.0, approval.before.1)
+                (None, why)
             }
         };
-        if let Outcome::Refused(why) = &outcome {
-            log.line(why);
-            self.notice(format!("not landed: {why}"), false)?;
+        if let Some(reason) = reason {
+            drop(log);
+            self.end(Outcome::Finished)?;
+            return Ok(Flow::Stop(Status::Attention(reason), Some(why)));
         }
+        log.line(&why);
         drop(log);
-        self.end(outcome)?;
+        let (notice, status, detail) = Task::after_refusal(approval.before, &why);
+        self.journal.append([notice])?;
+        self.end(Outcome::Refused(why))?;
         Ok(Flow::Stop(status, detail))
     }
 
-    fn try_landing(&mut self, round: &Round, log: &mut Log) -> Result<(), Halt> {
-        let (repo, base) = (self.site.repo.clone(), self.task().spec.base.clone());
-        let onto = repo
-            .branch_tip(&base)?
-            .ok_or_else(|| Halt::Refused(format!("the base branch {base} no longer exists")))?;
+    fn try_landing(&mut self, round: &Round, log: &mut Log) -> Result<(), LandError> {
+        let (context, base) = (self.context(), self.task().spec.base.clone());
+        let onto = (context.repo.branch_tip(&base)?).ok_or_else(|| {
+            LandError::Refused(format!("the base branch {base} no longer exists"))
+        })?;
         log.line(&format!(
             "merging {} onto {base} at {}",
             short(&round.commit.id),
             short(&onto)
         ));
-        let tree = self.merged_tree(round, &onto)?;
-        if tree == repo.tree_of(&onto)? {
-            self.notice(
-                format!("{base} already held this change, so nothing was added to it"),
-                false,
-            )?;
-            return Ok(self.journal.append([Event::Landing(Landing {
-                commit: onto.clone(),
-                onto,
-            })])?);
-        }
-        let commit = self.checked_commit(round, &onto, &tree, log)?;
+        self.tidy("edits made during the landing were set aside")?;
+        let checked = self.checked_candidate(&context, round, &onto, log);
+        self.come_back("files that changed during the landing were set aside")?;
+        let candidate = checked?;
         if self.cancel.is_set() {
-            return Err(Halt::Cancelled);
+            return Err(LandError::Cancelled);
         }
-        repo.pin(&ref_for(self.task().id(), "landed"), &commit)?;
-        if self.task().policy.merge.strategy == Strategy::Pr {
-            return self
-                .open_pull_request(round, &commit, log)
-                .map_err(|error| {
-                    if self.cancel.is_set() {
-                        Halt::Cancelled
-                    } else {
-                        error.into()
-                    }
-                });
-        }
-        self.journal.append([Event::Landing(Landing {
+        let notices = candidate.notices.iter().map(|text| Event::Noticed {
+            text: text.clone(),
+            caution: false,
+        });
+        let landing = Event::Landing(Landing {
             onto: onto.clone(),
-            commit: commit.clone(),
-        })])?;
-        let moving = Lock::wait(&self.site.base_lock())?;
-        match repo.advance(&base, &onto, &commit, moving.file())? {
-            Advance::Done => {
-                log.line(&format!("{base} is now at {}", short(&commit)));
-                Ok(())
-            }
-            Advance::Moved => Err(Halt::BaseMoved),
-            Advance::Refused(why) => Err(Halt::Refused(why)),
+            commit: candidate.commit.clone(),
+        });
+        if candidate.commit == onto {
+            return Ok(self.journal.append(notices.chain([landing]))?);
         }
+        (context.repo).pin(&ref_for(self.task().id(), "landed"), &candidate.commit)?;
+        if context.policy.merge.strategy == Strategy::Pr {
+            self.journal.append(notices)?;
+            return match self.open_pull_request(round, &candidate.commit, log) {
+                Err(_) if self.cancel.is_set() => Err(LandError::Cancelled),
+                opened => Ok(opened?),
+            };
+        }
+        self.journal.append(notices.chain([landing]))?;
+        landing::publish(&context, &base, &candidate, log)
     }
 
-    fn merged_tree(&self, round: &Round, onto: &str) -> Result<String, Halt> {
-        let (repo, commit) = (&self.site.repo, &round.commit);
-        let tree = if commit.fork == onto {
-            commit.tree.clone()
-        } else {
-            let merged = repo.merge(&commit.fork, onto, &commit.id)?;
-            if !merged.conflicts.is_empty() {
-                return Err(Halt::Stopped(
-                    Reason::Conflict,
-                    format!("both changed {}", merged.conflicts.join(", ")),
-                ));
-            }
-            merged.tree
+    fn checked_candidate(
+        &self,
+        context: &Context,
+        round: &Round,
+        onto: &str,
+        log: &mut Log,
+    ) -> Result<Candidate, LandError> {
+        let task = self.task();
+        let approval = Approval {
+            round,
+            message: message::landing_commit(task, round),
+            cautions: task.cautions_for(round),
+            base: &task.spec.base,
+            branch: task.branch(),
+            worktree: self.worktree()?,
+            never_commit: &task.keep_out,
+            needs_worktree: task.needs_worktree(round),
         };
-        self.check_for_markers(onto, &tree)?;
-        Ok(tree)
-    }
-
-    pub(super) fn check_for_markers(&self, onto: &str, tree: &str) -> Result<(), Halt> {
-        let marked = self.site.repo.conflict_markers(onto, tree)?;
-        if !marked.is_empty() {
-            let files = marked.join(", ");
-            return Err(Halt::Refused(format!(
-                "it would land conflict markers in {files}; reject it, or remove them in its worktree and resume"
-            )));
-        }
-        Ok(())
+        let mut candidate = landing::prepare(context, onto, &approval, log)?;
+        landing::check(context, &approval, &mut candidate, log)?;
+        Ok(candidate)
     }
 }

@@ -30,15 +30,22 @@ impl Runner {
             _ => work,
         };
         let unfinished = self.unfinished_attempt(meeting.is_some());
+        let draft = meeting.as_ref().map(|it| self.draft(it)).transpose()?;
+        // Conflict markers in a lock file would fail it.
+        if work != Work::Resolve {
+            self.refresh_setup(&draft.clone().unwrap_or(self.head()?.id))?;
+        }
         self.agent_step(Step::Make(work).kind(), |runner, turn| {
-            if let Some(meeting) = &meeting {
-                runner.check_out(meeting)?;
+            if let Some(draft) = &draft {
+                runner.check_out(draft)?;
             }
             let brief = Brief {
                 unfinished,
                 ..runner.maker_brief(work, meeting.as_ref(), turn)?
             };
+            runner.watch_shared()?;
             let answer = runner.ask(turn, &brief, Access::Write, None)?;
+            runner.note_shared_changes()?;
             runner.check_base(base.as_deref())?;
             let scan = runner.scan()?;
             match answer {
@@ -65,24 +72,21 @@ impl Runner {
         })
     }
 
-    fn check_out(&self, meeting: &Meeting) -> Result<()> {
+    fn draft(&self, meeting: &Meeting) -> Result<String> {
         let head = self.head()?;
-        let parents = [head.id.as_str(), &meeting.base];
-        let draft = self.site.repo.commit_tree(
-            &meeting.merged.tree,
-            &parents,
-            "Unfinished merge",
-            Author::Loopdeck,
-        )?;
-        self.worktree()?
-            .restore(None, &draft, &self.task().keep_out)
+        let (tree, parents) = (&meeting.merged.tree, [head.id.as_str(), &meeting.base]);
+        (self.site.repo).commit_tree(tree, &parents, "Unfinished merge", Author::Loopdeck)
+    }
+
+    fn check_out(&self, draft: &str) -> Result<()> {
+        self.worktree()?.restore(None, draft, &self.task().keep_out)
     }
 
     /// The base has moved again and the conflict is gone, so no agent is needed.
     fn take_clean_merge(&mut self, meeting: &Meeting) -> Result<Flow> {
         self.begin(StepKind::Resolve, None)?
             .line("the change now merges without a conflict");
-        self.check_out(meeting)?;
+        self.check_out(&self.draft(meeting)?)?;
         let outcome = self.take_work(Work::Resolve, Some(meeting), &self.scan()?, "")?;
         self.end(outcome)
     }
@@ -128,6 +132,11 @@ impl Runner {
                     .filter(|gate| gate.result == GateResult::Failed)
                 {
                     brief.gate_output = self.output_of(gate.step);
+                    if gate.passes_in_worktree == Some(true) {
+                        brief.passes_only_here = true;
+                        brief.left_out = gate.left_out.own.clone();
+                        brief.provided = gate.left_out.provided.clone();
+                    }
                 }
                 brief.findings = findings_of(round, &[]);
                 let grades = round

@@ -5,6 +5,7 @@ use crate::task::{Round, Source, Task, Work};
 use crate::text::{count, one_line, truncate, without_controls};
 
 const SUBJECT_COLUMNS: usize = 72;
+const BODY_COLUMNS: usize = 72;
 
 pub fn subject(task: &Task) -> String {
     match task
@@ -61,11 +62,6 @@ pub fn grade(grade: &CriterionGrade) -> String {
     )
 }
 
-pub fn gate_altered(files: &[String]) -> String {
-    let files = truncate(&files.join(", "), 200);
-    format!("the gate passed after changing {files}, and those changes will not land")
-}
-
 pub fn fix_log(task: &Task, round: u32, fixes: &[FixNote]) -> String {
     let entry = |fix: &FixNote| {
         let found = fix.id.parse().ok().and_then(|id| task.finding(id));
@@ -110,6 +106,27 @@ fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
     parts.join("\n\n") + "\n"
 }
 
+/// Code and long words, such as links, stay whole.
+fn wrapped(text: &str) -> String {
+    let mut is_fenced = false;
+    let wrap = |line: &str| {
+        let words = line.trim_start();
+        is_fenced ^= words.starts_with("```") || words.starts_with("~~~");
+        let is_item = words.starts_with("- ") || words.starts_with("* ");
+        let indent = line.len() - words.len();
+        if is_fenced || !is_item && (indent >= 4 || line.starts_with('\t')) {
+            return line.to_owned();
+        }
+        let hanging = " ".repeat(indent + if is_item { 2 } else { 0 });
+        let options = textwrap::Options::new(BODY_COLUMNS)
+            .break_words(false)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation)
+            .subsequent_indent(&hanging);
+        textwrap::fill(line, options)
+    };
+    text.lines().map(wrap).collect::<Vec<_>>().join("\n")
+}
+
 fn closes(task: &Task) -> String {
     match &task.spec.source {
         Source::Issue { url } => format!("Closes {url}"),
@@ -130,9 +147,9 @@ pub fn landing_commit(task: &Task, landed: &Round) -> String {
     let trailer = format!("Loopdeck-Task: {}", task.id());
     paragraphs([
         subject(task),
-        description(task),
-        criteria,
-        review_history(task, landed),
+        wrapped(&description(task)),
+        wrapped(&criteria),
+        wrapped(&review_history(task, landed)),
         closes(task),
         trailer,
     ])

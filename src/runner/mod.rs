@@ -1,13 +1,12 @@
 //! Carries out a task's next step and records what happened, in a process of the task's own.
 
+mod auto_merge;
 mod brief;
 mod call;
 mod change;
 mod dispatch;
 mod gate;
 mod land;
-mod land_checks;
-mod left_out;
 mod make;
 mod message;
 mod notify;
@@ -18,7 +17,6 @@ mod recover;
 mod review;
 mod setup;
 mod site;
-mod slots;
 mod worktree;
 
 use std::ffi::OsString;
@@ -35,6 +33,7 @@ use crate::store::{Journal, Lock};
 use crate::task::{
     Action, Admit, Commit, Event, Outcome, Reason, Status, Step, StepKind, Task, Usage,
 };
+use crate::workdir;
 
 /// The process that [`Site::dispatch`] starts for a task, with the task's run lock as its stdin.
 pub fn runner_main(id: &str) -> Result<()> {
@@ -98,6 +97,7 @@ impl Runner {
     fn work(&mut self) -> Result<()> {
         process::await_idle(&self.site.owner(self.task()));
         self.sync_worktree()?;
+        self.note_shared_changes()?;
         loop {
             self.journal.refresh()?;
             let flow = match self.task().next() {
@@ -123,7 +123,7 @@ impl Runner {
             Step::Setup => self.set_up(),
             Step::Plan => self.plan(),
             Step::Make(work) => self.make(work),
-            Step::Gate => self.gate(),
+            Step::Gate(kind) => self.gate(kind),
             Step::BaseGate => self.gate_base(),
             Step::Review => self.review(),
             Step::Land => self.land(),
@@ -141,16 +141,17 @@ impl Runner {
                 .collect();
             self.site.admit(&mut self.journal, &all, "automatically")?;
         }
+        let may_land = self.take_up_landing_settings()?;
         self.journal.transact(|task| {
             let Action::Stop(status, detail) = task.next() else {
                 return Ok(Vec::new());
             };
-            let approval =
-                (status == Status::Ready && task.may_auto_merge()).then(|| Event::Approved {
-                    round: task.last_round_number(),
-                    lessons: Vec::new(),
-                    subject: None,
-                });
+            let lands = may_land && status == Status::Ready && task.may_auto_merge();
+            let approval = lands.then(|| Event::Approved {
+                round: task.last_round_number(),
+                lessons: Vec::new(),
+                subject: None,
+            });
             Ok([Event::Stopped { status, detail }]
                 .into_iter()
                 .chain(approval)
@@ -236,8 +237,8 @@ impl Runner {
         self.journal.append([Event::Cautioned { commit, text }])
     }
 
-    /// What agents, gates and setup find in their environment.
-    fn environment(&self, role: &str) -> Vec<(OsString, OsString)> {
+    /// What agents, gates and setup find in their environment, besides their role.
+    fn variables(&self) -> Vec<(OsString, OsString)> {
         let port = self
             .task()
             .workspace
@@ -245,12 +246,28 @@ impl Runner {
             .map_or(0, |workspace| workspace.port);
         [
             ("LOOPDECK_TASK", self.task().id().to_owned()),
-            ("LOOPDECK_ROLE", role.to_owned()),
             ("LOOPDECK_ROUND", self.round().to_string()),
             ("LOOPDECK_PORT", port.to_string()),
         ]
         .map(|(name, value)| (name.into(), value.into()))
         .into()
+    }
+
+    fn environment(&self, role: &str) -> Vec<(OsString, OsString)> {
+        [
+            self.variables(),
+            vec![("LOOPDECK_ROLE".into(), role.into())],
+        ]
+        .concat()
+    }
+
+    /// For the step that is open.
+    fn context(&self) -> workdir::Context {
+        workdir::Context {
+            env: self.variables(),
+            cancel: self.cancel.clone(),
+            ..self.site.context(self.task())
+        }
     }
 }
 

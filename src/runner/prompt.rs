@@ -33,6 +33,14 @@ pub struct Brief {
     pub base_commits: String,
     pub gate_output: String,
     pub gate_commands: Vec<String>,
+    /// The gate is red in a clean checkout and green in the worktree.
+    pub passes_only_here: bool,
+    /// What only the worktree holds, and what it was given.
+    pub left_out: Vec<String>,
+    pub provided: Vec<String>,
+    pub edited_checks: Vec<String>,
+    /// Of the gate with the base's copies of those, if that was red.
+    pub base_checks_output: String,
     pub changed_files: Vec<String>,
     /// The diff in a fence, or where to read it.
     pub diff: String,
@@ -73,10 +81,10 @@ fn variables(role: Role) -> Vec<&'static str> {
         Role::Plan => "task criteria conventions memory plan objections",
         Role::Implement => "task criteria conventions memory may_teach plan rejections unfinished",
         Role::Review => {
-            "task criteria conventions plan diff changed_files files gate_output gate_commands findings blocking may_repair unreadable"
+            "task criteria conventions plan diff changed_files files gate_output gate_commands left_out edited_checks base_checks_output findings blocking may_repair unreadable"
         }
         Role::Fix => {
-            "criteria conventions memory may_teach findings unmet gate_output diff files unfinished"
+            "criteria conventions memory may_teach findings unmet gate_output passes_only_here left_out provided diff files unfinished"
         }
         Role::Resolve => "task conflicts task_commits base_commits unfinished",
     };

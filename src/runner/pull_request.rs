@@ -30,15 +30,10 @@ impl Runner {
         self.site
             .repo
             .push(&task.policy.merge.remote, commit, &request.branch, |argv| {
-                let mut job = Job::new(argv, self.site.checkout_of(task), task.policy.step_timeout);
-                job.merge_stderr = true;
-                let before = log.tail().len();
-                let exit = self.run_logged("land", job, log)?;
-                ensure!(
-                    exit.success(),
-                    "git {exit}: {}",
-                    one_line(log.tail().get(before..).unwrap_or_default())
-                );
+                let job = Job::new(argv, self.site.checkout_of(task), task.policy.step_timeout);
+                let mark = log.mark();
+                let exit = self.context().run("land", job, log)?;
+                ensure!(exit.success(), "git {exit}: {}", one_line(&log.since(mark)));
                 Ok(())
             })?;
         let url = forge::open_pull_request(&self.site.checkout_of(task), &request)?;

@@ -1,7 +1,5 @@
 //! Tells the truth about a task whose runner died.
 
-use std::path::PathBuf;
-
 use color_eyre::eyre::{Report, Result};
 
 use super::Site;
@@ -10,11 +8,6 @@ use crate::store::{Journal, Lock};
 use crate::task::{Event, Row, Status, Task};
 
 impl Site {
-    /// Held, by git itself, while a base branch moves.
-    pub fn base_lock(&self) -> PathBuf {
-        self.store.lock_path("base")
-    }
-
     /// `merged` or `pr-open`, if the task has got that far, whatever its journal had time to say.
     pub fn ended_as(&self, task: &Task) -> Result<Option<Status>> {
         if task.status.has_ended() {
@@ -36,7 +29,7 @@ impl Site {
         if holds()? == once_moved {
             return Ok(once_moved);
         }
-        let _at_rest = Lock::wait(&self.base_lock())?;
+        let _at_rest = Lock::wait(&self.store.base_lock())?;
         holds()
     }
 
@@ -119,6 +112,9 @@ impl Site {
         }
         process::await_idle(&self.owner(journal.task()));
         let task = journal.task();
+        // If these fail, the task's end and the next setup try again.
+        let _ = self.release_gates(task);
+        let _ = self.context(task).recover_shared();
         if task.undoing && !self.base_holds(task)? {
             return journal.append([Event::Undone {
                 keep_out: task.keep_out.clone(),

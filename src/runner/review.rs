@@ -1,5 +1,7 @@
 //! The review step.
 
+use std::path::Path;
+
 use color_eyre::eyre::{OptionExt, Result};
 
 use super::brief::findings_of;
@@ -14,6 +16,10 @@ use crate::task::{
     GateResult, Outcome, Reason, Repair, Reviewed, ReviewerMode, Role, Round, Setback, Size,
     Source, Status, StepKind,
 };
+use crate::text::listed;
+
+/// How much of the end of its log is searched for a review that gave no final message.
+const MAX_LOGGED_REVIEW: u64 = 256 * 1024;
 
 impl Runner {
     pub(super) fn review(&mut self) -> Result<Flow> {
@@ -61,16 +67,7 @@ impl Runner {
             Ok(report) => report,
             Err(outcome) => return Ok(outcome),
         };
-        if report.verdict == review::Verdict::Approve {
-            let left_out = self.left_out(&diff.files)?;
-            if !left_out.is_empty() {
-                let commit = repair
-                    .as_ref()
-                    .map_or(self.head()?.id, |repair| repair.commit.id.clone());
-                let files = crate::text::truncate(&left_out.join(", "), 200);
-                self.caution(commit, format!("an agent wrote files that are ignored or kept out of commits, and will not land: {files}"))?;
-            }
-        }
+        self.warn_of_dropped_blockers(&report)?;
         if self.site.repo.may_hide_text(&diff) {
             let text = "the reviewer may not have seen all of the diff: info/attributes in the git folder marks files as binary".to_owned();
             self.caution(self.head()?.id, text)?;
@@ -121,6 +118,11 @@ impl Runner {
             .filter(|gate| gate.result != GateResult::None)
         {
             brief.gate_output = self.output_of(gate.step);
+            brief.left_out = gate.left_out.own.clone();
+            if let Some(step) = gate.failed_base_checks() {
+                brief.edited_checks = gate.edited_checks.clone();
+                brief.base_checks_output = self.output_of(step);
+            }
         }
         if let Source::Paths(paths) = &task.spec.source {
             brief.files = self.files_in_full(&self.site.repo.paths_at(&round.commit.id, paths)?)?;
@@ -163,6 +165,37 @@ impl Runner {
             }
         }
         Ok(report)
+    }
+
+    /// A review that did not count may have named a blocker that this one leaves out.
+    fn warn_of_dropped_blockers(&mut self, report: &Report) -> Result<()> {
+        let (store, task) = (&self.site.store, self.task());
+        let steps = task.course.unfinished_reviews.iter();
+        let ended = steps.filter_map(|it| task.step(*it).filter(|it| it.ended_at.is_some()));
+        let mut dropped: Vec<String> = ended
+            .flat_map(|step| {
+                let said = std::fs::read(store.answer_of(task.id(), step)).unwrap_or_else(|_| {
+                    let logged =
+                        crate::store::tail(&store.log_of(task.id(), step), MAX_LOGGED_REVIEW);
+                    logged.unwrap_or_default().0.into_bytes()
+                });
+                review::dropped_blockers(&said, report, &task.policy.rules.blocking)
+            })
+            .collect();
+        dropped.sort();
+        dropped.dedup();
+        if dropped.is_empty() {
+            return Ok(());
+        }
+        let text = format!(
+            "a review of round {} that did not count reported what the next one does not: {}",
+            self.round(),
+            listed(&dropped)
+        );
+        match task.notices.iter().any(|notice| notice.text == text) {
+            true => Ok(()),
+            false => self.notice(text, true),
+        }
     }
 
     fn track(&self, report: Report) -> Result<review::Review> {
@@ -226,19 +259,38 @@ impl Runner {
         }))
     }
 
-    fn protected_among(&self, files: &[FileStat]) -> Result<Vec<String>> {
-        let globs = crate::task::protected_paths(&self.task().policy.rules.protected)?;
+    pub(super) fn protected_among(&self, files: &[FileStat]) -> Result<Vec<String>> {
+        let policy = &self.task().policy;
+        let globs = crate::task::protected_paths(&policy.rules.protected)?;
         let paths = files
             .iter()
             .flat_map(|file| file.old_path.iter().chain([&file.path]));
-        // Once landed, these would set the gate, prompts and agents of every later task.
+        // Once landed, these would set the gate, prompts, rules and agents of every later task.
         let configures = |path: &String| {
-            path == crate::config::FILE_NAME || self.task().policy.config_files.contains(path)
+            path == crate::config::FILE_NAME
+                || policy.config_files.contains(path)
+                || policy
+                    .conventions
+                    .iter()
+                    .any(|name| Path::new(path).ends_with(name))
         };
-        Ok(paths
+        let mut protected: Vec<String> = paths
             .filter(|path| globs.is_match(path) || configures(path))
             .cloned()
-            .collect())
+            .collect();
+        // A conventions file may be a link to the one that changed.
+        let (repo, head) = (&self.site.repo, self.head()?);
+        let before = repo.files_at(&head.fork, &policy.conventions)?;
+        if protected.is_empty() && !before.is_empty() {
+            let now = repo.files_at(&head.id, &policy.conventions)?;
+            protected.extend(
+                before
+                    .into_iter()
+                    .filter(|it| !now.contains(it))
+                    .map(|it| it.0),
+            );
+        }
+        Ok(protected)
     }
 }
 

@@ -1,60 +1,15 @@
 //! Makes a task's worktree ready for agents.
 
-use std::ops::ControlFlow;
-use std::path::Path;
-use std::time::{Duration, Instant};
+use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::{Result, eyre};
 
 use super::{Flow, Runner, failed};
 use crate::git::Worktree;
-use crate::process::{self, Exit, Job, Log};
+use crate::process::Log;
 use crate::task::{
-    Commit, Event, Outcome, Reason, Source, Status, StepKind, Workspace, ref_for, short,
+    Commit, Event, Files, Outcome, Reason, Source, Status, StepKind, ref_for, short,
 };
-use crate::text::{one_line, truncate};
-
-const MAX_LISTED_FILES: usize = 1000;
-
-/// The command that stopped a list of them, and how it ended.
-pub(super) struct Stopper {
-    pub command: String,
-    pub exit: Exit,
-}
-
-impl Stopper {
-    pub fn into_outcome(self, log: &Log) -> Outcome {
-        match self.exit {
-            Exit::Cancelled => Outcome::Cancelled,
-            _ => failed(Reason::Setup, format!("{self}: {}", last_words(log))),
-        }
-    }
-}
-
-impl std::fmt::Display for Stopper {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(
-            f,
-            "`{}` {}",
-            truncate(&one_line(&self.command), 80),
-            self.exit
-        )
-    }
-}
-
-/// The last line that a command printed, before the log's own line on how it ended.
-fn last_words(log: &Log) -> String {
-    let tail = log.tail();
-    let line = tail
-        .lines()
-        .rev()
-        .filter(|line| !line.trim().is_empty())
-        .nth(1);
-    line.filter(|line| !line.starts_with("$ "))
-        .map_or("it printed nothing".to_owned(), |line| {
-            truncate(&one_line(line), 200)
-        })
-}
 
 impl Runner {
     pub(super) fn set_up(&mut self) -> Result<Flow> {
@@ -80,34 +35,44 @@ impl Runner {
             None => self.add_worktree(&path)?,
         };
         log.line(&format!("worktree {}", path.display()));
-        let mut keep_out = self.site.copy_in(self.task(), &worktree)?;
         if left_over.is_some() {
+            let copied = self.site.copy_in(self.task(), &worktree)?;
             self.set_aside(
                 &worktree,
-                &keep_out,
+                &copied,
                 "what an earlier setup left was set aside",
             )?;
         }
-        if !self.task().policy.worktree.setup.is_empty() {
-            if let Some(stopper) = self.run_setup(&path, log)? {
-                return Ok(stopper.into_outcome(log));
-            }
-            // File by file where that is practical, so that a maker's work in a new folder is committed.
-            let made = worktree.untracked_files()?;
-            keep_out.extend(if made.len() <= MAX_LISTED_FILES {
-                made
-            } else {
-                worktree.untracked()?
-            });
-            keep_out.sort();
-            keep_out.dedup();
-            self.set_aside(
+        let set_up = self.context().set_up(&worktree, &self.head()?.id, log)?;
+        let keep_out = set_up.never_commit;
+        match set_up.failed {
+            Some(command) if command.was_cancelled() => return Ok(Outcome::Cancelled),
+            Some(command) => return Ok(failed(Reason::Setup, command.to_string())),
+            None if self.task().policy.worktree.setup.is_empty() => {}
+            None => self.set_aside(
                 &worktree,
                 &keep_out,
                 "setup changed tracked files, which was set aside",
-            )?;
+            )?,
         }
         Ok(Outcome::SetUp { keep_out })
+    }
+
+    /// Sets the worktree up again if `commit` needs other dependencies than it has. A failure is
+    /// left for the gate to find, since the task's own change may be the cause.
+    pub(super) fn refresh_setup(&mut self, commit: &str) -> Result<()> {
+        let (worktree, context) = (self.worktree()?, self.context());
+        if self.task().files != Files::Current || !context.is_setup_stale(&worktree, commit)? {
+            return Ok(());
+        }
+        let mut log = self.begin(StepKind::Setup, None)?;
+        log.line("setting up again, because what setup depends on has changed");
+        self.tidy("edits made between steps were set aside")?;
+        worktree.restore(None, commit, &self.task().keep_out)?;
+        let set_up = context.set_up(&worktree, commit, &mut log)?;
+        let keep_out = set_up.never_commit;
+        worktree.restore(Some(&self.task().branch()), &self.head()?.id, &keep_out)?;
+        self.end(Outcome::SetUp { keep_out }).map(drop)
     }
 
     /// The branch may have been committed to since its worktree was lost.
@@ -123,15 +88,10 @@ impl Runner {
                 false,
             )?;
         }
-        repo.add_worktree(path, Some(&branch), &head.id)
+        (self.site.pool()).check_out(path, Some(&branch), &head.id, &self.task().policy)
     }
 
-    fn set_aside(
-        &mut self,
-        worktree: &Worktree,
-        keep_out: &[std::path::PathBuf],
-        what: &str,
-    ) -> Result<()> {
+    fn set_aside(&mut self, worktree: &Worktree, keep_out: &[PathBuf], what: &str) -> Result<()> {
         if self.save(&worktree.scan(keep_out)?, what)? {
             worktree.restore(Some(&self.task().branch()), &self.head()?.id, keep_out)?;
         }
@@ -139,27 +99,15 @@ impl Runner {
     }
 
     /// Chooses the folder, the ports and the first commit, and records them.
-    fn place(&mut self) -> Result<std::path::PathBuf> {
+    fn place(&mut self) -> Result<PathBuf> {
         let task = self.task();
         let start = match &task.head {
             Some(head) => head.clone(),
             None => self.first_commit()?,
         };
-        let port = self
-            .site
-            .account()?
-            .claim_ports(&self.site.store.task_dir(task.id()))?;
-        let path = task.workspace.as_ref().map_or_else(
-            || task.policy.worktree.root.join(task.id()),
-            |known| known.path.clone(),
-        );
-        self.journal.append([Event::Placed {
-            workspace: Workspace {
-                path: path.clone(),
-                port,
-            },
-            start,
-        }])?;
+        let workspace = self.site.place(task)?;
+        let path = workspace.path.clone();
+        self.journal.append([Event::Placed { workspace, start }])?;
         Ok(path)
     }
 
@@ -182,61 +130,5 @@ impl Runner {
             id,
             fork,
         })
-    }
-
-    pub(super) fn run_setup(&self, folder: &Path, log: &mut Log) -> Result<Option<Stopper>> {
-        let policy = &self.task().policy;
-        self.run_commands(
-            "setup",
-            &policy.worktree.setup,
-            folder,
-            policy.step_timeout,
-            log,
-        )
-    }
-
-    /// Runs shell commands in turn until one fails. They share the time limit.
-    pub(super) fn run_commands(
-        &self,
-        role: &str,
-        commands: &[String],
-        folder: &Path,
-        limit: Duration,
-        log: &mut Log,
-    ) -> Result<Option<Stopper>> {
-        let start = Instant::now();
-        for command in commands {
-            log.line(&format!("$ {command}"));
-            let exit = self.run_logged(
-                role,
-                Job::shell(command, folder, limit.saturating_sub(start.elapsed())),
-                log,
-            )?;
-            if !exit.success() {
-                let stopper = Stopper {
-                    command: command.clone(),
-                    exit,
-                };
-                log.line(&stopper.to_string());
-                return Ok(Some(stopper));
-            }
-        }
-        Ok(None)
-    }
-
-    pub(super) fn run_logged(&self, role: &str, mut job: Job, log: &mut Log) -> Result<Exit> {
-        job.env = self.environment(role);
-        job.owner = Some(self.site.owner(self.task()));
-        let exit = process::run(job, &self.cancel, |_, bytes| {
-            log.write(bytes);
-            ControlFlow::Continue(())
-        })?;
-        match exit {
-            // A shutdown signals the job and the runner alike, in no order.
-            _ if !exit.success() && self.cancel.is_set() => Ok(Exit::Cancelled),
-            // These say nothing about the code, so they must never make a gate red.
-            Exit::Unguarded | Exit::NotStarted(_) => Err(eyre!("a {role} command {exit}")),
-            _ => Ok(exit),
-        }
     }
 }

@@ -7,9 +7,10 @@ use color_eyre::eyre::Result;
 
 use crate::config::{self, Config};
 use crate::git::{Author, Repo, Scan, Worktree};
-use crate::process::Owner;
+use crate::process::{Cancel, Owner};
 use crate::store::{Account, Journal, Store, stable_hash};
-use crate::task::{Event, Landing, Status, Task, ref_for, short};
+use crate::task::{Event, Landing, Policy, Status, Task, Workspace, ref_for, short};
+use crate::workdir::{self, Kind, Pool};
 
 #[derive(Clone)]
 pub struct Site {
@@ -72,6 +73,12 @@ impl Site {
         Config::load(&checkout, task.spec.preset.as_deref()).map(Some)
     }
 
+    /// The task's policy with today's settings for landing, if that is another.
+    pub fn landing_policy(&self, task: &Task) -> Result<Option<Policy>> {
+        let today = self.config_of(task)?.map(|it| it.for_landing(&task.policy));
+        Ok(today.filter(|today| *today != task.policy))
+    }
+
     /// Why a task cannot start yet although those that it comes after have merged: they did so on
     /// GitHub and were not pulled, or into another branch.
     pub fn missing_dependency(&self, task: &Task) -> Result<Option<String>> {
@@ -94,17 +101,64 @@ impl Site {
         Ok(None)
     }
 
-    pub fn worktree_of(&self, task: &Task) -> Option<Worktree> {
-        self.repo.worktree(&task.workspace.as_ref()?.path)
+    pub fn pool(&self) -> Pool {
+        Pool::new(&self.repo, &self.store)
     }
 
-    /// Brings `worktree.copy` and `.worktreeinclude` files into a worktree.
-    pub fn copy_in(&self, task: &Task, worktree: &Worktree) -> Result<Vec<PathBuf>> {
-        let checkout = self.checkout_of(task);
-        if checkout == self.repo.common_dir() {
-            return Ok(Vec::new());
+    /// The task's workdir, until that passes to another. Format 1 named it after the task.
+    pub fn workdir_of<'a>(&self, task: &'a Task) -> Option<&'a Path> {
+        let path = &task.workspace.as_ref()?.path;
+        let is_own = match self.pool().owner(path) {
+            Some(owner) => owner == task.id(),
+            None => path.ends_with(task.id()),
+        };
+        is_own.then_some(path)
+    }
+
+    pub fn worktree_of(&self, task: &Task) -> Option<Worktree> {
+        self.repo.worktree(self.workdir_of(task)?)
+    }
+
+    /// Gives the task a workdir and ports, unless it has them.
+    pub fn place(&self, task: &Task) -> Result<Workspace> {
+        let port = self
+            .account()?
+            .claim_ports(&self.store.task_dir(task.id()))?;
+        let path = match self.workdir_of(task) {
+            Some(path) => path.to_owned(),
+            None => self.pool().claim(Kind::Work, task.id(), &task.policy)?,
+        };
+        Ok(Workspace { path, port })
+    }
+
+    /// For work on a task's workdirs that runs none of its commands.
+    pub fn context(&self, task: &Task) -> workdir::Context {
+        workdir::Context {
+            repo: self.repo.clone(),
+            store: self.store.clone(),
+            task: task.id().to_owned(),
+            policy: task.policy.clone(),
+            checkout: self.files_of(task),
+            env: Vec::new(),
+            owner: self.owner(task),
+            cancel: Cancel::never(),
         }
-        worktree.copy_in(&checkout, &task.policy.worktree.copy)
+    }
+
+    /// The checkout that files are copied from. A bare repository has none.
+    pub fn files_of(&self, task: &Task) -> Option<PathBuf> {
+        Some(self.checkout_of(task)).filter(|checkout| checkout != self.repo.common_dir())
+    }
+
+    pub fn copy_in(&self, task: &Task, worktree: &Worktree) -> Result<Vec<PathBuf>> {
+        workdir::copy_in(worktree, self.files_of(task).as_deref(), &task.policy)
+    }
+
+    /// Takes back the clean checkouts that a runner died with. None of its processes may be left.
+    pub fn release_gates(&self, task: &Task) -> Result<()> {
+        let pool = self.pool();
+        (pool.held_by(task.id(), Kind::Gate)?.iter())
+            .try_for_each(|path| pool.release(path, &task.policy))
     }
 
     /// Pins whatever the worktree holds beyond the task's head: edits, and commits that someone
@@ -143,7 +197,7 @@ impl Site {
         self.save(task, &worktree.scan(&keep_out)?)
     }
 
-    /// Removes a task's worktree and branch and frees its ports. All its work stays pinned.
+    /// Frees a task's workdir, branch and ports. All its work stays pinned.
     pub fn clear_away(&self, task: &Task) -> Result<Vec<Event>> {
         let (Some(workspace), Some(head)) = (&task.workspace, &task.head) else {
             return Ok(Vec::new());
@@ -171,10 +225,20 @@ impl Site {
             self.repo.pin(&name, &tip)?;
             kept("the task's branch had been moved", &name);
         }
-        for folder in [workspace.path.clone(), workspace.beside(BASE_GATES)] {
-            self.repo.remove_worktree(&folder)?;
+        self.release_gates(task)?;
+        let mut workdirs = self.pool().held_by(task.id(), Kind::Work)?;
+        if let Some(own) = self
+            .workdir_of(task)
+            .filter(|own| !workdirs.iter().any(|it| it == own))
+        {
+            workdirs.extend([own.to_owned(), workspace.beside(BASE_GATES)]);
         }
-        let _ = std::fs::remove_dir_all(workspace.beside(SCRATCH));
+        if self.workdir_of(task).is_some() {
+            let _ = std::fs::remove_dir_all(workspace.beside(SCRATCH));
+        }
+        for workdir in workdirs {
+            self.pool().release(&workdir, &task.policy)?;
+        }
         self.repo.delete_branch(&task.branch())?;
         self.account()?
             .release_ports(workspace.port, &self.store.task_dir(task.id()));
@@ -199,4 +263,5 @@ impl Site {
 
 /// Folders beside the worktrees. No task id starts with a dot.
 pub(super) const SCRATCH: &str = ".scratch";
-pub(super) const BASE_GATES: &str = ".base";
+/// Where format 1 gated the base.
+const BASE_GATES: &str = ".base";

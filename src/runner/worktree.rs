@@ -7,7 +7,9 @@ use color_eyre::eyre::{Result, eyre};
 use super::Runner;
 use super::site::SCRATCH;
 use crate::git::{Author, Scan, Worktree};
+use crate::store::write_atomically;
 use crate::task::{Commit, Event, Files, ref_for, short};
+use crate::workdir::SharedState;
 
 impl Runner {
     pub(super) fn worktree(&self) -> Result<Worktree> {
@@ -45,16 +47,8 @@ impl Runner {
         if self.site.worktree_of(self.task()).is_none() {
             let mut text =
                 "the worktree was gone, and is made again from the task's last commit".to_owned();
-            if let Some(left) = self
-                .task()
-                .workspace
-                .as_ref()
-                .filter(|place| place.path.exists())
-            {
-                text += &format!(
-                    "; any files left in it move to {}.kept-N",
-                    left.path.display()
-                );
+            if let Some(left) = self.site.workdir_of(self.task()).filter(|it| it.exists()) {
+                text += &format!("; any files left in it move to {}.kept-N", left.display());
             }
             return self.journal.append([
                 Event::WorktreeGone,
@@ -123,6 +117,19 @@ impl Runner {
         Ok(saved)
     }
 
+    /// Restores the head after another commit was checked out. Someone may have edited that.
+    pub(super) fn come_back(&mut self, what: &str) -> Result<()> {
+        let scan = self.scan()?;
+        if self.is_at_head(&scan)? {
+            return Ok(());
+        }
+        let visited = scan.head.as_ref().map(|it| self.site.repo.tree_of(it));
+        if scan.tree != self.head()?.tree && Some(&scan.tree) != visited.transpose()?.as_ref() {
+            self.save(&scan, what)?;
+        }
+        self.restore_head()
+    }
+
     pub(super) fn restore_head(&self) -> Result<()> {
         self.worktree()?.restore(
             Some(&self.task().branch()),
@@ -188,6 +195,29 @@ impl Runner {
         let is_others =
             repo.is_ancestor(&head.fork, &shared)? && !self.holds_work(&head.fork, &shared)?;
         Ok(is_others.then_some(shared))
+    }
+
+    /// Records the hooks and the stash, for [`Self::note_shared_changes`] after any end of the step.
+    pub(super) fn watch_shared(&self) -> Result<()> {
+        let state = serde_json::to_vec(&self.context().shared_state()?)?;
+        write_atomically(&self.site.store.before_maker_file(self.task().id()), &state)
+    }
+
+    pub(super) fn note_shared_changes(&mut self) -> Result<()> {
+        let (store, task) = (&self.site.store, self.task());
+        let file = store.before_maker_file(task.id());
+        let Ok(bytes) = std::fs::read(&file) else {
+            return Ok(());
+        };
+        let copies = store
+            .task_dir(task.id())
+            .join(format!("hooks-{}", task.steps.len()));
+        if let Ok(before) = serde_json::from_slice::<SharedState>(&bytes) {
+            for (text, caution) in self.context().keep_changed(&before, &copies)? {
+                self.notice(text, caution)?;
+            }
+        }
+        crate::git::remove(&file)
     }
 
     /// Raises a caution if this task's work has reached the base since it was at `before`.

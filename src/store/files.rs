@@ -29,6 +29,13 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
     write().wrap_err_with(|| format!("cannot write {}", path.display()))
 }
 
+/// Like [`write_atomically`], and on disk when it returns.
+pub fn write_durably(path: &Path, content: &[u8]) -> Result<()> {
+    write_atomically(path, content)?;
+    let synced = File::open(path).and_then(|file| file.sync_all());
+    synced.wrap_err_with(|| format!("cannot write {}", path.display()))
+}
+
 /// Like [`write_atomically`], but a power cut may leave the file empty. ext4 flushes a file
 /// that is renamed over another, which takes milliseconds, but not when the two swap names.
 pub fn write_cache(path: &Path, content: &[u8]) -> io::Result<()> {

@@ -36,11 +36,7 @@ impl std::error::Error for Damaged {}
 impl Journal {
     /// Makes a task from its [`Event::Added`]. The caller has made sure that the id is free.
     pub fn create(store: &Store, added: Event) -> Result<()> {
-        let record = Record {
-            format: FORMAT,
-            at: Timestamp::now(),
-            events: vec![added],
-        };
+        let record = Record::new(Timestamp::now(), vec![added]);
         let line = encode(&record)?;
         let task = Task::from_records([record]).map_err(|why| eyre!(why))?;
         if let Some(key) = &task.spec.key {
@@ -122,11 +118,7 @@ impl Journal {
         if events.is_empty() {
             return Ok(());
         }
-        let record = Record {
-            format: FORMAT,
-            at: Timestamp::now(),
-            events,
-        };
+        let record = Record::new(Timestamp::now(), events);
         let line = encode(&record)?;
         // Folded first, so that a line which could not be read back is never written.
         let mut after = self.task.clone();
@@ -294,7 +286,7 @@ mod tests {
         let path = store.journal_path("add-retry");
         let newer = [
             fs::read(&path).unwrap(),
-            b"{\"format\":2,\"what\":1}\n".to_vec(),
+            b"{\"format\":99,\"what\":1}\n".to_vec(),
         ]
         .concat();
         fs::write(&path, &newer).unwrap();

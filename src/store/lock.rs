@@ -18,6 +18,14 @@ impl Lock {
         Ok(Self(Some(file)))
     }
 
+    /// Others may share it, and nobody can take it.
+    pub fn share(path: &Path) -> Result<Self> {
+        let file = open(path)?;
+        file.lock_shared()
+            .wrap_err_with(|| format!("cannot lock {}", path.display()))?;
+        Ok(Self(Some(file)))
+    }
+
     /// `None` when someone else holds it.
     pub fn try_take(path: &Path) -> Result<Option<Self>> {
         let file = open(path)?;

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use color_eyre::eyre::Result;
 
 pub use account::Account;
-pub use files::{make_parent, stable_hash, tail, write_atomically};
+pub use files::{make_parent, names_in, stable_hash, tail, write_atomically, write_durably};
 pub use journal::{Damaged, Journal};
 pub use lock::Lock;
 pub use memory::Memory;
@@ -109,6 +109,11 @@ impl Store {
         self.root.join("locks").join(name)
     }
 
+    /// Held, by git itself, while a base branch moves.
+    pub fn base_lock(&self) -> PathBuf {
+        self.lock_path("base")
+    }
+
     pub fn memory(&self) -> Memory {
         Memory::new(self.root.join("memory"), self.lock_path("memory"))
     }
@@ -127,9 +132,30 @@ impl Store {
         (!is_stale).then_some(id)
     }
 
-    /// The outcome of a gate on the base, by commit and commands, shared by all tasks.
-    pub fn base_gate_file(&self, commit: &str, commands: &[String]) -> PathBuf {
-        let name = format!("{commit}-{}", stable_hash(commands.join("\0").as_bytes()));
+    /// The outcome of a gate on the base, by commit and settings, shared by all tasks.
+    pub fn base_gate_file(&self, commit: &str, settings: &str) -> PathBuf {
+        let name = format!("{commit}-{}", stable_hash(settings.as_bytes()));
         self.root.join("base-gates").join(name)
+    }
+
+    /// Exists once a landing of the task has passed its gate on what `key` describes.
+    pub fn green_landing_file(&self, id: &str, key: &str) -> PathBuf {
+        let name = format!("green-{}", stable_hash(key.as_bytes()));
+        self.task_dir(id).join("steps").join(name)
+    }
+
+    /// Holds a marker for each workdir.
+    pub fn workdirs_dir(&self) -> PathBuf {
+        self.root.join("workdirs")
+    }
+
+    /// The user's hooks as they were before the setups that are running.
+    pub fn before_setup_file(&self) -> PathBuf {
+        self.root.join("before-setup.json")
+    }
+
+    /// The hooks and the stash as they were before the maker that is running.
+    pub fn before_maker_file(&self, id: &str) -> PathBuf {
+        self.task_dir(id).join("before-maker.json")
     }
 }

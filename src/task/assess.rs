@@ -15,8 +15,9 @@ pub enum Judgement {
 
 impl Round {
     pub fn is_clean(&self) -> bool {
-        self.gate_result()
-            .is_some_and(|gate| gate != GateResult::Failed)
+        self.gate
+            .as_ref()
+            .is_some_and(|gate| gate.is_green() && !gate.awaits_base_checks())
             && self
                 .tally
                 .as_ref()
@@ -132,14 +133,7 @@ impl Task {
     }
 
     pub fn cautions_for(&self, round: &Round) -> Vec<String> {
-        let mut cautions = Vec::new();
-        match round.gate_result() {
-            Some(GateResult::None) => cautions.push("no gate ran".to_owned()),
-            Some(GateResult::PassedOnRetry) => {
-                cautions.push("the gate passed only on a retry".to_owned())
-            }
-            _ => {}
-        }
+        let mut cautions = self.gate_cautions(round);
         let protected = round
             .reviewed
             .as_ref()

@@ -121,6 +121,18 @@ impl Task {
         ))
     }
 
+    /// A notice of why an approval did not land, and the state that leaves a task in that was
+    /// `before`. One that stopped for another cause keeps that as its detail.
+    pub fn after_refusal(
+        before: (Status, Option<String>),
+        why: &str,
+    ) -> (Event, Status, Option<String>) {
+        let (text, (status, detail)) = (format!("not landed: {why}"), before);
+        let detail = (status == Status::Ready).then(|| text.clone()).or(detail);
+        let caution = false;
+        (Event::Noticed { text, caution }, status, detail)
+    }
+
     /// Round `number`, or the last.
     pub fn chosen_round(&self, number: Option<u32>) -> Result<&Round, String> {
         let last = self.last_round_number();

@@ -12,7 +12,7 @@ use super::{AgentSpec, Policy, Reason, Status, StepKind, Usage};
 use crate::review::{FixNote, Review};
 use crate::text::os_path;
 
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// One line of a journal. Its events happened together or not at all.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,6 +20,26 @@ pub struct Record {
     pub format: u32,
     pub at: Timestamp,
     pub events: Vec<Event>,
+}
+
+impl Record {
+    /// Stamped with the lowest format that can read it, so that an older runner is not locked out.
+    pub fn new(at: Timestamp, events: Vec<Event>) -> Self {
+        let format = |event: &Event| match event {
+            // Format 1 takes a workdir to be its task's for good, and would remove the next one's.
+            Event::Placed { .. }
+            | Event::StepEnded {
+                outcome: Outcome::GateRan(_),
+                ..
+            } => 2,
+            _ => 1,
+        };
+        Self {
+            format: events.iter().map(format).max().unwrap_or(1),
+            at,
+            events,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -217,7 +237,9 @@ pub enum Outcome {
     },
     /// The fixer changed nothing, and holds every finding to be wrong.
     Disputed(Vec<FixNote>),
+    /// No gate is configured or, in format 1, it ran in the task's worktree.
     Gated(GateResult),
+    GateRan(Box<GateRun>),
     BaseGated {
         green: bool,
     },
@@ -249,6 +271,53 @@ pub enum GateResult {
     Passed,
     PassedOnRetry,
     Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum GateKind {
+    /// In a checkout that no agent has touched.
+    Clean,
+    /// In the task's worktree, after a red one.
+    Worktree,
+    /// With the base's tests and scripts put back, after a green one.
+    BaseChecks,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GateRun {
+    pub kind: GateKind,
+    pub result: GateResult,
+    pub cautions: Vec<String>,
+    pub left_out: LeftOut,
+    pub edited_checks: Vec<String>,
+}
+
+impl GateRun {
+    pub fn new(kind: GateKind, result: GateResult) -> Self {
+        Self {
+            kind,
+            result,
+            cautions: Vec::new(),
+            left_out: LeftOut::default(),
+            edited_checks: Vec::new(),
+        }
+    }
+}
+
+/// What a task's worktree holds that its commit does not, caches apart.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LeftOut {
+    /// Ignored files and empty folders that only this worktree has.
+    pub own: Vec<String>,
+    /// What copying and setup provide, which an agent may have changed.
+    pub provided: Vec<String>,
+}
+
+impl LeftOut {
+    pub fn is_empty(&self) -> bool {
+        self.own.is_empty() && self.provided.is_empty()
+    }
 }
 
 impl GateResult {

@@ -57,11 +57,7 @@ impl Task {
 
     /// Folds an event that the journal does not hold.
     pub fn suppose(&mut self, event: Event) -> Result<(), Inconsistent> {
-        self.absorb([Record {
-            format: FORMAT,
-            at: self.updated_at,
-            events: vec![event],
-        }])
+        self.absorb([Record::new(self.updated_at, vec![event])])
     }
 
     fn new(spec: Spec, policy: Policy, at: Timestamp) -> Self {
@@ -102,6 +98,7 @@ impl Task {
             note: None,
             notices: Vec::new(),
             commit_cautions: Default::default(),
+            red_commits: Vec::new(),
             lessons: Vec::new(),
             usage: Usage::default(),
             approval: None,

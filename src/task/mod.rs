@@ -6,6 +6,7 @@ mod decide;
 mod event;
 mod fixing;
 mod fold;
+mod gating;
 mod id;
 mod next;
 mod policy;
@@ -26,6 +27,7 @@ mod tests;
 pub use assess::Judgement;
 
 pub use event::*;
+pub use gating::{Gate, RedCommit};
 pub use id::{branch_for, check_id, ref_for, slug};
 pub use next::{Action, Step};
 pub use policy::*;

@@ -15,7 +15,7 @@ pub enum Step {
     Setup,
     Plan,
     Make(Work),
-    Gate,
+    Gate(GateKind),
     BaseGate,
     Review,
     Land,
@@ -39,7 +39,7 @@ impl Step {
             Self::Setup => StepKind::Setup,
             Self::Plan => StepKind::Plan,
             Self::Make(work) => work.step().unwrap_or(StepKind::Fix),
-            Self::Gate => StepKind::Gate,
+            Self::Gate(_) => StepKind::Gate,
             Self::BaseGate => StepKind::BaseGate,
             Self::Review => StepKind::Review,
             Self::Land => StepKind::Land,
@@ -113,37 +113,22 @@ impl Task {
         {
             return attention(Reason::Thrash, None);
         }
-        match round.gate_result() {
-            None => Action::Run(Step::Gate),
-            Some(GateResult::Failed) if unreviewed => self.after_red_gate(round),
-            Some(_) if unreviewed => Action::Run(Step::Review),
-            Some(gate) => match self.judge(round) {
+        if let Some(action) = self.next_gate(round) {
+            return action;
+        }
+        let is_red = round.gate_result() == Some(GateResult::Failed);
+        match (unreviewed, is_red) {
+            (true, false) => Action::Run(Step::Review),
+            (true, true) if self.course.red_gates >= self.policy.rules.max_failures => {
+                attention(Reason::Gate, None)
+            }
+            (true, true) => Action::Run(Step::Make(Work::FixGate)),
+            (false, _) => match self.judge(round) {
                 Judgement::Clean => Action::Stop(Status::Ready, None),
                 Judgement::Stop(reason, detail) => attention(reason, detail),
-                Judgement::GoOn
-                    if round.blocking_count() == Some(0) && gate != GateResult::Failed =>
-                {
-                    Action::Recheck
-                }
+                Judgement::GoOn if round.blocking_count() == Some(0) && !is_red => Action::Recheck,
                 Judgement::GoOn => Action::Run(Step::Make(Work::Fix)),
             },
-        }
-    }
-
-    fn after_red_gate(&self, round: &Round) -> Action {
-        if !self.course.base_excused {
-            match &self.course.base_gate {
-                Some((fork, true)) if *fork == round.commit.fork => {}
-                Some((fork, false)) if *fork == round.commit.fork => {
-                    return attention(Reason::BaseGate, None);
-                }
-                _ => return Action::Run(Step::BaseGate),
-            }
-        }
-
-        match self.course.red_gates >= self.policy.rules.max_failures {
-            true => attention(Reason::Gate, None),
-            false => Action::Run(Step::Make(Work::FixGate)),
         }
     }
 

@@ -29,6 +29,19 @@ pub struct Policy {
     pub config_files: Vec<String>,
 }
 
+impl Policy {
+    /// All but the tree that decides the result of gating with `commands`.
+    pub fn gate_settings(&self, commands: &[String]) -> String {
+        let WorktreePolicy { setup, copy, .. } = &self.worktree;
+        format!("{commands:?} {setup:?} {copy:?}")
+    }
+
+    /// How many idle workdirs are kept.
+    pub fn pool_size(&self) -> usize {
+        self.worktree.pool.unwrap_or(self.max_parallel)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LoopRules {
     pub max_rounds: u32,
@@ -199,6 +212,11 @@ pub struct WorktreePolicy {
     pub root: std::path::PathBuf,
     pub copy: Vec<String>,
     pub setup: Vec<String>,
+    /// Ignored folders that stay in a workdir from one use to the next.
+    #[serde(default)]
+    pub cache: Vec<String>,
+    #[serde(default)]
+    pub pool: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -82,8 +82,12 @@ impl Task {
             _ if kind.makes_changes() => self.set_files(Files::HalfDone),
             _ => self.set_files(Files::Stale),
         }
+        let number = self.steps.len() as u32 + 1;
+        if kind == StepKind::Review {
+            self.course.unfinished_reviews.push(number);
+        }
         self.steps.push(StepRecord {
-            number: self.steps.len() as u32 + 1,
+            number,
             kind,
             round,
             agent,
@@ -203,22 +207,19 @@ impl Task {
                 self.course.dispute = fixes;
             }
             Outcome::Gated(result) => {
-                let commands = self.policy.gate.commands.clone();
-                self.last_round_mut()?.gate = Some(Gate {
-                    result,
-                    commands,
-                    step,
-                });
-                self.course.red_gates += u32::from(result == GateResult::Failed);
+                self.take_gate_run(GateRun::new(GateKind::Worktree, result), step)?
             }
+            Outcome::GateRan(run) => self.take_gate_run(*run, step)?,
             Outcome::BaseGated { green } => {
                 let fork = self.last_round_mut()?.commit.fork.clone();
                 self.course.base_gate = Some((fork, green));
+                self.course.base_is_in_doubt = false;
             }
             Outcome::Reviewed(reviewed) => {
                 if let Some(repair) = &reviewed.repair {
                     self.amend_round(repair.commit.clone())?;
                 }
+                self.course.unfinished_reviews.clear();
                 let blocking = self.policy.rules.blocking.clone();
                 let round = self.last_round_mut()?;
                 round.repaired.extend(

@@ -20,7 +20,9 @@ pub struct Row {
     pub counts: Vec<Option<usize>>,
     pub trend: Trend,
     pub gate: Option<GateResult>,
-    pub cautions: usize,
+    pub cautions: Vec<String>,
+    /// Why its last approval did not land, while it is still ready.
+    pub refusal: Option<String>,
     pub size: Option<Size>,
     pub usage: Usage,
     pub head: Option<Commit>,
@@ -56,7 +58,8 @@ impl Row {
                 reason: "Nothing is known".to_owned(),
             },
             gate: None,
-            cautions: 0,
+            cautions: Vec::new(),
+            refusal: None,
             size: None,
             usage: Usage::default(),
             head: None,
@@ -78,7 +81,7 @@ impl Row {
 
     /// It may land with no question of its own.
     pub fn is_plainly_ready(&self) -> bool {
-        self.status == Status::Ready && self.cautions == 0
+        self.status == Status::Ready && self.cautions.is_empty()
     }
 
     /// The scheduler has to look at it.
@@ -104,7 +107,8 @@ impl Task {
             counts: self.rounds.iter().map(Round::blocking_count).collect(),
             trend: self.trend(),
             gate: self.rounds.last().and_then(Round::gate_result),
-            cautions: self.cautions().len(),
+            cautions: self.cautions(),
+            refusal: self.detail.clone().filter(|_| self.status == Status::Ready),
             size: self
                 .last_reviewed()
                 .and_then(|round| Some(round.reviewed.as_ref()?.size)),

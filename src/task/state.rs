@@ -48,6 +48,7 @@ pub struct Task {
     pub notices: Vec<Notice>,
     /// Each with the commit that it holds for.
     pub commit_cautions: BTreeSet<(String, String)>,
+    pub red_commits: Vec<RedCommit>,
     pub lessons: Vec<Lesson>,
     /// The sum of what agents reported.
     pub usage: Usage,
@@ -89,7 +90,13 @@ pub struct Course {
     pub merge_failure: Option<u32>,
     /// The fork that was gated last, and whether it was green.
     pub base_gate: Option<(String, bool)>,
+    /// A person has sent the task on since, so a red verdict there may be out of date.
+    pub base_is_in_doubt: bool,
     pub base_excused: bool,
+    /// The gate has passed in the task's worktree while the base failed in a clean checkout.
+    pub needs_worktree: bool,
+    /// The review steps that have started since one last counted.
+    pub unfinished_reviews: Vec<u32>,
     pub dependencies_excused: bool,
 }
 
@@ -157,14 +164,6 @@ pub struct Round {
     pub blocking: Vec<Severity>,
     /// The counts under today's dismissals; present when it has been reviewed.
     pub tally: Option<Tally>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Gate {
-    pub result: GateResult,
-    pub commands: Vec<String>,
-    /// The step whose log holds its output.
-    pub step: u32,
 }
 
 #[derive(Clone, Debug)]

@@ -15,6 +15,7 @@ impl Task {
         let course = &mut self.course;
         (course.failures, course.overloads, course.red_gates) = (0, 0, 0);
         course.setback = None;
+        course.base_is_in_doubt = true;
         course.dispute.clear();
     }
 
@@ -28,6 +29,7 @@ impl Task {
     pub(super) fn resume(&mut self, rounds: Option<u32>, note: Option<String>, at: Timestamp) {
         let (stopped_as, approval) = (self.status, self.approval.take());
         let repeats = self.repeated_tree().is_some();
+        let only_waited = self.waits_for_base();
         self.requeue(at);
         self.note = note.or(self.note.take());
         if approval.is_some() {
@@ -37,6 +39,7 @@ impl Task {
         }
         let reviewed = self.last_reviewed().map_or(0, |round| round.number);
         match stopped_as {
+            _ if only_waited => {}
             Status::Attention(reason @ (Reason::Conflict | Reason::MergeGate)) => {
                 self.start_afresh();
                 self.course.owed = Some(if reason == Reason::Conflict {
@@ -101,6 +104,7 @@ impl Task {
         course.excused = course.excused.min(number - 1);
         if from == RerunFrom::Start && round.work.step().is_some() {
             course.owed = Some(round.work);
+            course.unfinished_reviews.clear();
             (course.repeat_excused, course.review_rerun) = (0, 0);
             self.head = Some(round.from);
             return Ok(false);

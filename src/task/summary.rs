@@ -140,6 +140,10 @@ impl Task {
             Status::Attention(Reason::Plan) => format!(
                 "read it with `loopdeck plan {id}`, then `loopdeck approve {id}` or `loopdeck reject {id} --reason ...`"
             ),
+            _ if self.waits_for_base() => format!(
+                "see `loopdeck log {id}`; once {} is mended, `loopdeck approve {id}` lands it",
+                self.spec.base
+            ),
             Status::Attention(Reason::BaseGate) => {
                 format!("see `loopdeck log {id}`; {resume} goes on regardless")
             }

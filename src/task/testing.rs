@@ -56,6 +56,8 @@ pub fn policy() -> Policy {
             root: "/worktrees".into(),
             copy: Vec::new(),
             setup: Vec::new(),
+            cache: Vec::new(),
+            pool: None,
         },
         merge: MergePolicy {
             strategy: Strategy::Squash,
@@ -120,11 +122,10 @@ impl Play {
             criteria,
             policy: Box::new(policy),
         }];
-        let records = vec![Record {
-            format: FORMAT,
-            at: Timestamp::from_second(1_800_000_000).unwrap(),
+        let records = vec![Record::new(
+            Timestamp::from_second(1_800_000_000).unwrap(),
             events,
-        }];
+        )];
         Self {
             task: Task::from_records(records.clone()).unwrap(),
             records,
@@ -133,11 +134,7 @@ impl Play {
 
     pub fn push(&mut self, events: impl IntoIterator<Item = Event>) -> &mut Self {
         let at = self.task.updated_at + SignedDuration::from_secs(10);
-        let record = Record {
-            format: FORMAT,
-            at,
-            events: events.into_iter().collect(),
-        };
+        let record = Record::new(at, events.into_iter().collect());
         self.records.push(record.clone());
         self.task.absorb([record]).unwrap();
         self
@@ -191,6 +188,19 @@ impl Play {
             fixes,
             lessons: Vec::new(),
         })
+    }
+
+    /// The run of the gate that the loop asks for.
+    pub fn gate(&mut self, is_green: bool, fill: impl FnOnce(&mut GateRun)) -> &mut Self {
+        let Action::Run(Step::Gate(kind)) = self.task.next() else {
+            panic!("no gate is due: {:?}", self.task.next());
+        };
+        let mut run = GateRun::new(
+            kind,
+            [GateResult::Failed, GateResult::Passed][usize::from(is_green)],
+        );
+        fill(&mut run);
+        self.step(Outcome::GateRan(Box::new(run)))
     }
 
     /// A review with these findings and every criterion met.

@@ -93,7 +93,7 @@ fn a_repeated_tree_stops_before_its_gate_and_is_reviewed_on_resume() {
     assert_eq!(play.task.trend().kind, TrendKind::Oscillating);
     assert_eq!(play.task.row().counts, [Some(1), Some(1), None]);
     resume(&mut play, None);
-    assert_eq!(play.task.next(), Action::Run(Step::Gate));
+    assert_eq!(play.task.next(), Action::Run(Step::Gate(GateKind::Clean)));
 }
 
 #[test]
@@ -377,10 +377,15 @@ fn play_one(play: &mut Play, choice: u8) {
             Action::Run(Step::Make(_)) => {
                 _ = play.make(&format!("tree{}", choice % 16), Vec::new())
             }
-            Action::Run(Step::Gate) if choice > 200 => {
-                _ = play.step(Outcome::Gated(GateResult::Failed))
+            Action::Run(Step::Gate(_)) => {
+                _ = play.gate(choice < 180, |run| {
+                    run.left_out
+                        .own
+                        .extend((choice & 1 == 1).then(|| "data/".to_owned()));
+                    run.edited_checks
+                        .extend((choice & 2 == 2).then(|| "test.sh".to_owned()));
+                })
             }
-            Action::Run(Step::Gate) => _ = play.step(Outcome::Gated(GateResult::Passed)),
             Action::Run(Step::BaseGate) => _ = play.step(Outcome::BaseGated { green: choice > 60 }),
             Action::Run(Step::Review) => _ = play.review(titles),
             other => panic!("{other:?} is never due here"),
@@ -402,6 +407,9 @@ proptest! {
                 prop_assert_eq!(Some(&last.commit), task.head.as_ref());
                 prop_assert_eq!((last.gate_result(), last.blocking_count()), (Some(GateResult::Passed), Some(0)));
                 prop_assert_eq!(last.review().unwrap().criteria.len(), task.criteria.len());
+                let gate = last.gate.as_ref().unwrap();
+                prop_assert!(gate.edited_checks.is_empty() || gate.with_base_checks.is_some());
+                prop_assert!(gate.kind == GateKind::Clean || task.needs_worktree(last));
             }
         }
         let refolded = Task::from_records(play.records.clone()).unwrap();

@@ -7,4 +7,4 @@ mod words;
 
 pub use decode::decode;
 pub use safe::{one_line, printable, without_controls};
-pub use words::{count, dollars, short_duration, truncate};
+pub use words::{count, dollars, listed, short_duration, truncate};

@@ -10,6 +10,16 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// "a, b, c and 4 more".
+pub fn listed(names: &[String]) -> String {
+    const SHOWN: usize = 5;
+    let shown = truncate(&names[..names.len().min(SHOWN)].join(", "), 200);
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
 /// "$1.20"; a cost too small for that is "<$0.01", not zero.
 pub fn dollars(usd: f64) -> String {
     match usd > 0.0 && usd < 0.005 {

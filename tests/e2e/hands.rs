@@ -87,7 +87,7 @@ fn the_files_of_a_worktree_cut_off_from_git_are_kept_beside_it() {
     project
         .loopdeck(&["approve", "t"])
         .exits(0)
-        .saying("t.kept-");
+        .saying("work-1.kept-");
     assert_eq!(project.git(&["ls-files"]), "README.md\nwork.txt");
     assert_eq!(project.get(kept.join("hand.txt")), "precious\n");
 }

@@ -24,7 +24,7 @@ script="$T/scripts/$LOOPDECK_ROLE.$LOOPDECK_ROUND.sh"
 
 /// What agents and gates may call. No coding client is among them.
 const TOOLS: &str = "git sh cat cp cut date dirname basename env expr false grep head id kill ln ls mkdir mv chmod nohup printf ps \
-    rm sed setsid sleep sort tail test touch tr true uname wc yes awk git-lfs ssh-keygen git-upload-pack git-receive-pack";
+    rm sed setsid sleep sort tail test touch tr true uname wc yes awk git-lfs git-crypt readlink ssh-keygen git-upload-pack git-receive-pack";
 
 /// Findings that share no words, so that the matcher keeps them apart.
 const DEFECTS: [&str; 16] = [
@@ -141,6 +141,8 @@ pub struct Project {
     pub root: PathBuf,
     /// Where commands run.
     pub repo: PathBuf,
+    /// More of the user's environment, which wins over the usual.
+    pub env: Vec<(&'static str, PathBuf)>,
 }
 
 impl Project {
@@ -160,6 +162,7 @@ impl Project {
         let project = Self {
             repo: root.join("shop"),
             root,
+            env: Vec::new(),
             _dir: dir,
         };
         for folder in ["shop", "bin", "prompts", "scripts"] {
@@ -265,13 +268,14 @@ impl Project {
 
     /// All of the environment that anything under test gets.
     pub fn environment(&self) -> Vec<(&'static str, PathBuf)> {
-        vec![
+        let usual = [
             ("PATH", self.root.join("bin")),
             ("HOME", self.root.join("home")),
             ("T", self.root.clone()),
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
             ("GIT_CEILING_DIRECTORIES", self.root.clone()),
-        ]
+        ];
+        usual.into_iter().chain(self.env.clone()).collect()
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
@@ -400,4 +404,17 @@ pub fn counts(task: &Value) -> Value {
         .iter()
         .map(|round| round["blocking"].clone())
         .collect()
+}
+
+/// A task's cautions or notices, one to a line.
+pub fn lines(task: &Value, field: &str) -> String {
+    let items = task[field].as_array().unwrap().iter();
+    items
+        .map(|it| format!("{}\n", it.as_str().unwrap()))
+        .collect()
+}
+
+#[track_caller]
+pub fn assert_says(text: &str, words: &str) {
+    assert!(text.contains(words), "no {words:?} in: {text}");
 }

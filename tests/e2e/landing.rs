@@ -339,7 +339,7 @@ fn discarding_and_cleaning_keep_the_work_and_touch_nothing_of_the_users() {
         project.git(&["show", &format!("{saved}:by-hand.txt")]),
         "precious"
     );
-    assert_eq!(project.sh("ls .git/worktrees"), "away\nmine\nopen");
+    assert_eq!(project.sh("ls .git/worktrees"), "away\nmine\nwork-2");
     project.ok(&["approve", "open"]);
 }
 

@@ -176,7 +176,7 @@ fn a_gate_that_stays_red_is_never_reviewed() {
 }
 
 #[test]
-fn a_red_base_is_gated_once_and_stops_tasks_until_they_are_resumed() {
+fn a_red_base_is_gated_anew_for_each_task_and_stops_tasks_until_they_are_resumed() {
     let project = Project::new();
     project
         .config("[gate]\ncommands = ['[ -e work.txt ] || echo base >> $T/gates; [ -e mended ]']");
@@ -185,7 +185,7 @@ fn a_red_base_is_gated_once_and_stops_tasks_until_they_are_resumed() {
     project.run("two", "attention base-gate");
     assert_eq!(
         (project.get("gates"), project.calls("one")),
-        ("base\n".into(), "implement".into())
+        ("base\nbase\n".into(), "implement".into())
     );
     project.ok(&["resume", "one"]);
     project.settles("one", "ready");
@@ -417,17 +417,17 @@ fn notify_is_told_of_thrash_and_of_the_stop() {
 }
 
 #[test]
-fn work_that_the_gate_saw_but_would_not_land_is_a_caution() {
+fn work_that_would_not_land_is_a_caution() {
     let project = Project::new();
-    project.commit(".gitignore", "lib/\n*.log\n");
+    project.commit(".gitignore", "lib/\nbuild/\n*.log\n");
     project.config("[loop]\nauto_merge = true\n[worktree]\nsetup = ['mkdir migrations; touch migrations/.stamp deps.lock']");
     project.script(
         "implement",
-        "mkdir lib; touch lib/new.sh run.sh debug.log migrations/1.sql; echo new > deps.lock",
+        "mkdir lib build; touch lib/new.sh build/all.sh run.sh debug.log migrations/1.sql",
     );
     let caution = project.run("hidden", "ready")["cautions"].to_string();
     assert!(
-        caution.ends_with("will not land: deps.lock, lib/new.sh\"]"),
+        caution.ends_with("will not land: lib/new.sh\"]"),
         "{caution}"
     );
     assert!(project.ok(&["diff", "hidden"]).contains("migrations/1.sql"));

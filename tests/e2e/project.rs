@@ -6,17 +6,20 @@ use std::path::{Path, PathBuf};
 use crate::harness::*;
 
 /// A module may use those of the layers after its own, and of its own.
-const LAYERS: [&[&str]; 8] = [
+const LAYERS: [&[&str]; 11] = [
     &["cli"],
     &["demo"],
     &["tui"],
     &["deck"],
     &["runner"],
+    &["landing"],
+    &["gate"],
+    &["workdir"],
     &["agent", "forge", "git", "process", "store", "config"],
     &["intake", "task"],
-    &["review", "text"],
+    &["checks", "review", "text"],
 ];
-const FIRST_PURE_LAYER: usize = 6;
+const FIRST_PURE_LAYER: usize = 9;
 const IMPURE: [&str; 9] = [
     "std::fs",
     "std::process",

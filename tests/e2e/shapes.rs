@@ -212,6 +212,29 @@ fn lfs() {
     project.git(&["lfs", "fsck"]);
 }
 
+#[test]
+#[ignore = "needs git-crypt"]
+fn git_crypt() {
+    let project = Project::new();
+    project.sh(
+        "git-crypt init; echo '*.key filter=git-crypt diff=git-crypt' > .gitattributes
+                echo old > x.key; git add -A; git commit -qm crypt",
+    );
+    project.config("[gate]\ncommands = ['grep -qx -e old -e new x.key']\n");
+    assert_works(&project, "main");
+    project.script("implement", "grep -q old x.key && echo new > x.key");
+    project.hook("pre-commit", "true");
+    project.run("t", "ready");
+    project.commit("moved", "");
+    project.ok(&["approve", "t"]);
+    assert_says(
+        &project.git(&["cat-file", "blob", "main:x.key"]),
+        "GITCRYPT",
+    );
+    assert_eq!(project.read("x.key"), "new\n");
+    assert_eq!(project.sh("ls .git/git-crypt/keys"), "default");
+}
+
 fn with_submodule() -> Project {
     let add = "git clone -q . ../library; git -c protocol.file.allow=always submodule -q add ../library lib";
     shaped(&format!("{add}; git commit -qm lib"), "shop")

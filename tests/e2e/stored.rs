@@ -22,6 +22,9 @@ const STEERED: &str = "ready-steered";
 /// One that took in a mended base, had a second review of the same commit, and has a caution.
 const MENDED: &str = "ready-mended";
 
+/// From format 2: one that was gated in each way.
+const GATED: &str = "ready-gated";
+
 /// Stands for the folder that the tasks were made in.
 const NEUTRAL_ROOT: &str = "/srv/example";
 
@@ -55,9 +58,18 @@ fn assert_holds(actual: &Value, expected: &Value, place: &str) {
 
 #[test]
 fn a_task_of_each_state_in_format_1_opens_whole() {
-    let (project, folder) = (Project::new(), fixtures().join("format-1"));
+    assert_open_whole("format-1", ids());
+}
+
+#[test]
+fn a_task_of_each_state_in_format_2_opens_whole() {
+    assert_open_whole("format-2", ids().chain([GATED]));
+}
+
+fn assert_open_whole(format: &str, ids: impl Iterator<Item = &'static str>) {
+    let (project, folder) = (Project::new(), fixtures().join(format));
     let tasks = project.records("");
-    for id in ids() {
+    for id in ids {
         let journal = fs::read_to_string(folder.join(format!("{id}.jsonl"))).unwrap();
         project.put(tasks.join(id).join("journal.jsonl"), &journal);
         // As their runners would hold it.
@@ -152,6 +164,16 @@ fn reach(project: &Project, id: &str) {
             project.loopdeck(&["approve", id]);
         }
         STEERED => steer(project, id),
+        GATED => {
+            project.commit(".gitignore", "deps\n");
+            project.commit("check.sh", "test -e deps && test ! -e new\n");
+            project.config("gate.commands = ['sh check.sh']");
+            project.script(
+                "implement",
+                "touch deps new; echo 'test -e deps' > check.sh",
+            );
+            add(&[]);
+        }
         MENDED => {
             project.config("gate.commands = ['test -e mended && echo checked >> README.md']");
             let doubt = json!({"verdict": "NEEDS_DISCUSSION", "findings": []});
@@ -240,7 +262,7 @@ fn every_state_can_be_reached_and_stored() {
         reach(&project, id);
         let state = project.state(id).replace(' ', "-");
         let mut task = project.show(id);
-        let is_ready = [STEERED, MENDED].contains(&id);
+        let is_ready = [STEERED, MENDED, GATED].contains(&id);
         assert_eq!(state, if is_ready { "ready" } else { id }, "{task}");
         // A fixture has no worktree.
         task["worktree"] = Value::Null;
@@ -250,6 +272,10 @@ fn every_state_can_be_reached_and_stored() {
             fs::write(out.join(format!("{id}.{ending}")), text).unwrap();
         }
     };
-    std::thread::scope(|scope| ids().for_each(|id| drop(scope.spawn(move || store(id)))));
+    std::thread::scope(|scope| {
+        ids()
+            .chain([GATED])
+            .for_each(|id| drop(scope.spawn(move || store(id))))
+    });
     println!("wrote {}", out.display());
 }

@@ -1,4 +1,5 @@
 use super::*;
+use crate::git::files_to_copy;
 
 fn paths(items: &[&str]) -> Vec<PathBuf> {
     items.iter().map(PathBuf::from).collect()
@@ -105,23 +106,23 @@ fn a_landing_commit_runs_the_users_hooks() {
     let p = Project::new();
     let work = p.work("echo 10 >> a.txt");
     let worktree = p.repo.worktree(&p.task_path()).unwrap();
-    assert!(!worktree.has_commit_hooks().unwrap());
+    let hooks = || p.repo.commit_hooks(&p.first).unwrap();
+    assert!(hooks().commands.is_empty());
     p.user.sh("git config core.hooksPath .hooks");
     p.user.script(".hooks/commit-msg", "echo Hooked >> \"$1\"");
-    assert!(worktree.has_commit_hooks().unwrap());
+    assert_eq!(hooks().relative, Some(".hooks".into()));
 
     let tree = p.repo.tree_of(&work).unwrap();
-    let staged = worktree.stage_landing(&p.first, &tree, Some(&work), &[]);
+    let staged = worktree.stage_landing(BRANCH, &p.first, &tree, Some(&work), &[]);
     staged.unwrap();
     let message = p.outside.0.join("message");
     fs::write(&message, "#1 fixed\n\n").unwrap();
-    let argv = worktree.commit_argv(&message);
+    let argv = worktree.commit_argv(&hooks().folder_in(worktree.path()), &message);
     let quoted: Vec<_> = argv.iter().map(|a| format!("'{}'", a.display())).collect();
     let agent = Place(p.task_path());
     agent.sh(&quoted.join(" "));
     let expected = format!("{tree} {} {work} #1 fixed\nHooked", p.first);
     assert_eq!(agent.sh("git log -1 --format='%T %P %B'"), expected);
-    assert_eq!(p.repo.branch_tip(BRANCH).unwrap(), Some(work));
 }
 
 #[test]
@@ -134,13 +135,13 @@ fn copies_only_untracked_matches_that_stay_inside() {
                git rm -q up; mkdir up; echo e > up/e.log; ln -s .env in.log; ln -s ../x out.log
                printf '*.log\n' > .worktreeinclude",
     );
-    let patterns = strings(&["./.env", "a.txt", "!no.log"]);
+    let files = files_to_copy(&p.user.0, &strings(&["./.env", "a.txt", "!no.log"])).unwrap();
     for _again in 0..2 {
-        let copied = worktree.copy_in(&p.user.0, &patterns).unwrap();
+        let copied = worktree.copy_in(&p.user.0, &files).unwrap();
         assert_eq!(copied, paths(&[".env", "dir/x.log", "in.log"]));
     }
     assert_eq!(agent.sh("cat in.log; git status -s"), "s");
-    assert_fails(worktree.copy_in(&p.user.0, &strings(&["../x"])), "outside");
+    assert_fails(files_to_copy(&p.user.0, &strings(&["../x"])), "outside");
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! Bringing files that git does not track, such as `.env`, into a worktree.
 
 use std::collections::HashSet;
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
 
 use color_eyre::eyre::{Result, WrapErr, bail};
 
@@ -12,24 +13,57 @@ use crate::git::command::{Git, path, records};
 const INCLUDE_FILE: &str = ".worktreeinclude";
 
 impl Worktree {
-    /// Copies the checkout's untracked and ignored files that match `patterns` or its
-    /// `.worktreeinclude`, both written like `.gitignore`. Returns their relative paths.
-    pub fn copy_in(&self, from_checkout: &Path, patterns: &[String]) -> Result<Vec<PathBuf>> {
-        let wanted = matching(from_checkout, patterns)?;
-        if wanted.is_empty() {
-            return Ok(wanted);
+    /// Copies those of a checkout's files that are not tracked here, and returns them.
+    pub fn copy_in(&self, from_checkout: &Path, files: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        if files.is_empty() {
+            return Ok(Vec::new());
         }
-        let tracked = self.git().args(["ls-files", "-z"]).run()?;
-        let tracked: HashSet<PathBuf> = records(&tracked).map(path).collect();
-        let mut copied = Vec::new();
-        for file in wanted {
+        let tracked = self.tracked()?;
+        let (mut copied, mut newest) = (Vec::new(), SystemTime::UNIX_EPOCH);
+        for file in files {
             let taken = file.ancestors().any(|path| tracked.contains(path));
             let failed = || format!("could not copy {} into the worktree", file.display());
-            if !taken && self.copy(from_checkout, &file).wrap_err_with(failed)? {
-                copied.push(file);
+            if !taken && self.copy(from_checkout, file).wrap_err_with(failed)? {
+                newest = newest.max(from_checkout.join(file).symlink_metadata()?.modified()?);
+                copied.push(file.clone());
             }
         }
+        self.touch(&tracked, newest)?;
         Ok(copied)
+    }
+
+    /// Makes every tracked file newer than any build output that is here now.
+    pub fn touch_all(&self) -> Result<()> {
+        self.touch(&self.tracked()?, SystemTime::now())
+    }
+
+    fn tracked(&self) -> Result<HashSet<PathBuf>> {
+        let index = self.private_index()?;
+        let tracked = self.git_on(&index).args(["ls-files", "-z"]).run()?;
+        Ok(records(&tracked).map(path).collect())
+    }
+
+    /// A build tool trusts output that is newer than its source, wherever that output was built.
+    fn touch(&self, tracked: &HashSet<PathBuf>, older_than: SystemTime) -> Result<()> {
+        let (now, mut touched) = (SystemTime::now(), false);
+        for file in tracked.iter().map(|file| self.path.join(file)) {
+            if let Ok(meta) = file.symlink_metadata()
+                && meta.is_file()
+                && meta.modified()? <= older_than
+            {
+                File::open(file)?.set_modified(now)?;
+                touched = true;
+            }
+        }
+        if touched {
+            let index = self.private_index()?;
+            let refresh = self
+                .git_on(&index)
+                .args(["update-index", "-q", "--refresh"]);
+            refresh.run()?;
+            self.install(&index)?;
+        }
+        Ok(())
     }
 
     /// False for what would lead out of either folder, or replace a folder.
@@ -47,13 +81,19 @@ impl Worktree {
         fs::create_dir_all(to.parent().unwrap_or(&self.path))?;
         match link {
             Some(target) => std::os::unix::fs::symlink(target, to)?,
-            None => drop(fs::copy(from, to)?),
+            None => {
+                let modified = from.metadata()?.modified()?;
+                reflink_copy::reflink_or_copy(from, &to)?;
+                File::open(to)?.set_modified(modified)?;
+            }
         }
         Ok(true)
     }
 }
 
-fn matching(checkout: &Path, patterns: &[String]) -> Result<Vec<PathBuf>> {
+/// The checkout's untracked and ignored files that match `patterns` or its `.worktreeinclude`, both
+/// written like `.gitignore`.
+pub fn files_to_copy(checkout: &Path, patterns: &[String]) -> Result<Vec<PathBuf>> {
     let has_list = checkout.join(INCLUDE_FILE).is_file();
     if patterns.is_empty() && !has_list {
         return Ok(Vec::new());

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 
-use super::{BASELINE, Worktree, has_entries, remove};
+use super::{BASELINE, Caches, Spare, Worktree, has_entries, remove};
 use crate::git::Repo;
 use crate::git::checkouts::git_dir_of;
 use crate::git::command::{Git, path_line};
@@ -21,10 +21,21 @@ impl Repo {
         branch: Option<&str>,
         commit: &str,
     ) -> Result<Worktree> {
+        self.add_worktree_from(None, path, branch, commit)
+    }
+
+    /// The same, made of a spare's files if there is one.
+    pub fn add_worktree_from(
+        &self,
+        spare: Option<(&Spare, &Caches)>,
+        path: &Path,
+        branch: Option<&str>,
+        commit: &str,
+    ) -> Result<Worktree> {
         let failed = || format!("could not make the worktree {}", path.display());
         self.make_room(path).wrap_err_with(failed)?;
         let earlier_tip = branch.map(|name| self.branch_tip(name)).transpose()?;
-        let made = self.make_worktree(path, branch, commit);
+        let made = self.make_worktree(spare, path, branch, commit);
         if made.is_err() {
             // The first error is the one to report, and the next attempt clears what is left.
             let _ = self.remove_worktree(path);
@@ -97,7 +108,13 @@ impl Repo {
         self.linked_at(path)
     }
 
-    fn make_worktree(&self, path: &Path, branch: Option<&str>, commit: &str) -> Result<Worktree> {
+    fn make_worktree(
+        &self,
+        spare: Option<(&Spare, &Caches)>,
+        path: &Path,
+        branch: Option<&str>,
+        commit: &str,
+    ) -> Result<Worktree> {
         // Run from the user's checkout, git gives the worktree the same sparse patterns.
         let git = self.git();
         let git = git.args(["worktree", "add", "--quiet", "--no-checkout"]);
@@ -115,7 +132,15 @@ impl Repo {
 
         let worktree = self.linked_at(path);
         let worktree = worktree.ok_or_else(|| eyre!("it vanished while it was being made"))?;
-        worktree.check_out(None, commit)?;
+        // git-crypt looks for its keys in each worktree's own git folder.
+        let keys = self.common_dir().join("git-crypt");
+        if keys.is_dir() {
+            std::os::unix::fs::symlink("../../git-crypt", worktree.git_dir.join("git-crypt"))?;
+        }
+        match spare {
+            Some((spare, caches)) => worktree.take_over(spare, caches, commit)?,
+            None => worktree.check_out(None, commit)?,
+        }
         worktree.update_submodules()?;
         let nothing = "0".repeat(self.empty_tree().len());
         Git::at(path)

@@ -5,8 +5,8 @@
 //! baseline, work on a private copy of that, and replace the worktree's index with the result.
 
 mod copy;
-mod hooks;
 mod lifecycle;
+mod reuse;
 mod scan;
 mod submodules;
 mod switch;
@@ -21,6 +21,8 @@ use tempfile::TempPath;
 
 use super::Repo;
 use super::command::Git;
+pub use copy::files_to_copy;
+pub use reuse::{Caches, Spare};
 pub use scan::Scan;
 
 /// In the worktree's git folder. Written last, so a worktree without it is half made.
@@ -69,6 +71,8 @@ impl Worktree {
             .config("core.splitIndex=false")
             .config("core.untrackedCache=false")
             .config("core.ignoreStat=false")
+            .config("core.trustctime=true")
+            .config("core.checkStat=default")
             .config("core.safecrlf=false")
             .config("submodule.recurse=false")
     }
@@ -125,7 +129,7 @@ impl<'a> KeepOut<'a> {
 }
 
 /// Removes a file, or a folder with all in it, read-only parts too. Links are not followed.
-fn remove(path: &Path) -> Result<()> {
+pub fn remove(path: &Path) -> Result<()> {
     let removed = match path.symlink_metadata() {
         Err(_) => return Ok(()),
         Ok(found) if found.is_dir() => fs::remove_dir_all(path).or_else(|_| {

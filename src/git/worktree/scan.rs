@@ -65,6 +65,14 @@ impl Worktree {
         })
     }
 
+    /// The files of `commit` that are changed or missing here.
+    pub fn altered(&self, commit: &str, keep_out: &[PathBuf]) -> Result<Vec<String>> {
+        let tree = self.scan(keep_out)?.tree;
+        let changes = self.repo.tree_changes(&self.repo.tree_of(commit)?, &tree)?;
+        let altered = changes.iter().filter(|change| change.old.is_some());
+        Ok(altered.map(|change| change.name()).collect())
+    }
+
     /// New files that are not ignored. A folder that holds only such files stands for them.
     pub fn untracked(&self) -> Result<Vec<PathBuf>> {
         let index = self.private_index()?;
@@ -78,14 +86,13 @@ impl Worktree {
         others(self.git_on(&index), &self.path, &[])
     }
 
-    /// Ignored files. A folder that is ignored whole stands for those in it.
-    pub fn ignored(&self) -> Result<Vec<PathBuf>> {
+    /// All that is not tracked, ignored or not. A folder with nothing tracked stands for what is in
+    /// it, even if that is nothing.
+    pub fn extras(&self) -> Result<Vec<PathBuf>> {
         let index = self.private_index()?;
-        others(
-            self.git_on(&index),
-            &self.path,
-            &["--ignored", "--directory"],
-        )
+        let git = self.git_on(&index).args(["ls-files", "-z", "--others"]);
+        let said = git.arg("--directory").run()?;
+        Ok(records(&said).map(without_slash).collect())
     }
 
     fn update_index(&self, index: &Path, how: &[&str], paths: &[PathBuf]) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Putting the worktree's HEAD, index and files at a commit. No step may be running in it.
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +9,7 @@ use color_eyre::eyre::{Result, bail};
 use super::scan::others;
 use super::{KeepOut, Scan, Worktree, remove};
 use crate::git::checkouts::OPERATIONS;
+use crate::git::command::SETTINGS;
 use crate::git::repo::break_stale_lock;
 
 impl Worktree {
@@ -36,15 +38,34 @@ impl Worktree {
         self.switch(branch, commit, commit, keep_out)
     }
 
-    /// Detaches at `onto` with `tree` checked out and staged, ready for `git commit`.
+    /// Leaves the branch, so that another worktree can use it. No file changes.
+    pub fn detach(&self) -> Result<()> {
+        self.point_head(None, &self.head()?)
+    }
+
+    /// The command, program first, that commits what `stage_landing` staged. Run it in the worktree.
+    pub fn commit_argv(&self, hooks: &Path, message_file: &Path) -> Vec<OsString> {
+        let mut hooks_path = OsString::from("core.hooksPath=");
+        hooks_path.push(hooks);
+        let settings = SETTINGS.map(OsString::from).into_iter().chain([hooks_path]);
+        let mut argv: Vec<OsString> = vec!["git".into()];
+        argv.extend(settings.flat_map(|setting| ["-c".into(), setting]));
+        let commit = ["commit", "--allow-empty", "--cleanup=whitespace", "--file"];
+        argv.extend(commit.map(OsString::from));
+        argv.push(message_file.into());
+        argv
+    }
+
+    /// Puts `branch` at `onto`, with `tree` checked out and staged, ready for `git commit`.
     pub fn stage_landing(
         &self,
+        branch: &str,
         onto: &str,
         tree: &str,
         second_parent: Option<&str>,
         keep_out: &[PathBuf],
     ) -> Result<()> {
-        self.switch(None, onto, tree, keep_out)?;
+        self.switch(Some(branch), onto, tree, keep_out)?;
         if let Some(parent) = second_parent {
             fs::write(self.git_dir.join("MERGE_HEAD"), format!("{parent}\n"))?;
             // Otherwise git drops a first parent that the second descends from.

@@ -53,6 +53,10 @@ fn advice(task: &Task, look: &Look) -> Option<String> {
         Status::Attention(Reason::Plan) => format!("{} shows the plan.", key(Action::Open)),
         Status::Attention(Reason::Conflict) => format!("{resume} has an agent resolve it."),
         Status::Attention(Reason::MergeGate) => format!("{resume} hands the failure to the fixer."),
+        _ if task.waits_for_base() => {
+            let (base, approve) = (&task.spec.base, key(Action::Approve));
+            format!("Once {base} is mended, {approve} lands it.")
+        }
         Status::Attention(Reason::BaseGate | Reason::Dependency) => {
             format!("{resume} goes on regardless.")
         }
@@ -160,6 +164,7 @@ pub fn panel(task: &Task, round: &Round, width: usize, look: &Look) -> Sheet {
     for caution in task.cautions_for(round) {
         sheet.rows.extend(warning(&caution, width, theme));
     }
+    sheet.rows.extend(remark(round, width, theme));
     if !task.criteria.is_empty() {
         sheet.heading("Criteria", theme);
     }
@@ -231,8 +236,17 @@ pub fn strip(task: &Task, round: &Round, width: usize, look: &Look) -> Vec<Text>
                 .into_iter()
                 .take(2),
         );
+    } else {
+        rows.extend(remark(round, width, look.theme).into_iter().take(2));
     }
     rows
+}
+
+fn remark(round: &Round, width: usize, theme: &Theme) -> Vec<Text> {
+    round.remark().map_or_else(Vec::new, |text| {
+        let label = vec![" ".into(), safe("note", theme.accent), " ".into()];
+        hanging(label, safe(&text, Style::new()).into(), width)
+    })
 }
 
 /// The review, the gate, the criteria and the cost.

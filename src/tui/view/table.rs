@@ -262,9 +262,17 @@ fn now(row: &Row, width: usize, board: &Board, look: &Look) -> Text {
             let line = if line.is_empty() { &row.summary } else { line };
             notes.push(safe(line, Style::new()));
         }
+        (Status::Ready, ..) if row.refusal.is_some() => {
+            let why = row.refusal.as_deref().unwrap_or_default();
+            notes.push(safe(&format!("{} {why}", glyph::WARNING), theme.warning));
+        }
         (Status::Ready, _, Some(size), _) => {
-            if row.cautions > 0 {
-                let text = format!("{} {}", glyph::WARNING, count(row.cautions, "caution"));
+            if !row.cautions.is_empty() {
+                let text = format!(
+                    "{} {}",
+                    glyph::WARNING,
+                    count(row.cautions.len(), "caution")
+                );
                 notes.push(Span::styled(text, theme.warning));
             }
             let whole = size.to_string();

@@ -1,0 +1,153 @@
+//! Pure: which of a project's files are its checks, and how to put back what a change did to them.
+
+mod parts;
+mod scripts;
+mod suite;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+pub use suite::{drops_a_test, is_named_alike};
+
+/// The starts of the names of files that tell a test runner what to run.
+const RUNNER_CONFIGS: &str = "pytest.ini tox.ini noxfile.py jest.config. vitest.config. \
+    vitest.workspace. .mocharc. ava.config. karma.conf. playwright.config. phpunit.xml .rspec \
+    nextest.toml";
+const RUNNER_KEYS: &[parts::Key] = &[
+    ("package.json", "/scripts/*"),
+    ("package.json", "/jest"),
+    ("package.json", "/mocha"),
+    ("package.json", "/ava"),
+    ("pyproject.toml", "/tool/pytest"),
+    ("Cargo.toml", "/package/autotests"),
+    ("Cargo.toml", "/lib/test"),
+    ("Cargo.toml", "/lib/doctest"),
+];
+
+/// The same for the programs that commit hooks hand over to.
+const HOOK_CONFIGS: &str = ".pre-commit-config. prek.toml lefthook. .lefthook. .lintstagedrc \
+    lint-staged.config. .commitlintrc commitlint.config. .simple-git-hooks. hk.pkl .overcommit.yml";
+const HOOK_KEYS: &[parts::Key] = &[
+    ("package.json", "/lint-staged"),
+    ("package.json", "/commitlint"),
+    ("package.json", "/simple-git-hooks"),
+    ("package.json", "/husky"),
+];
+
+/// What the gate, or the commit hooks, are made of.
+pub struct Checks {
+    /// Files, and folders of them, that are checks from end to end.
+    scripts: BTreeSet<String>,
+    configs: &'static str,
+    keys: &'static [parts::Key],
+    has_tests: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Test,
+    Script,
+}
+
+/// How to undo an edit to a check.
+#[derive(Debug, PartialEq, Eq)]
+pub struct PutBack {
+    pub kind: Kind,
+    /// `None` is the old file as it was. Otherwise only a part of the file is a check.
+    pub content: Option<String>,
+}
+
+impl Checks {
+    /// `read` gives a file of the base.
+    pub fn of_gate(commands: &[String], read: impl Fn(&str) -> Option<String>) -> Self {
+        Self {
+            scripts: scripts::run_by(commands, read),
+            configs: RUNNER_CONFIGS,
+            keys: RUNNER_KEYS,
+            has_tests: true,
+        }
+    }
+
+    /// `commands` are the hooks' texts, and `folder` is where the project keeps them.
+    pub fn of_hooks(
+        folder: Option<String>,
+        commands: &[String],
+        read: impl Fn(&str) -> Option<String>,
+    ) -> Self {
+        let mut scripts = scripts::run_by(commands, read);
+        scripts.extend(folder);
+        Self {
+            scripts,
+            configs: HOOK_CONFIGS,
+            keys: HOOK_KEYS,
+            has_tests: false,
+        }
+    }
+
+    /// Whether the file is worth reading for [`Self::put_back`].
+    pub fn may_cover(&self, path: &str) -> bool {
+        self.is_script(path)
+            || self.keys.iter().any(|(file, _)| *file == name_of(path))
+            || self.has_tests && (suite::is_test_file(path) || path.ends_with(".rs"))
+    }
+
+    pub fn is_script(&self, path: &str) -> bool {
+        let is_in = |script: &String| std::path::Path::new(path).starts_with(script);
+        let mut configs = self.configs.split_whitespace();
+        self.scripts.iter().any(is_in) || configs.any(|start| name_of(path).starts_with(start))
+    }
+
+    /// For a file that was changed, or deleted. `None` if no check in it was.
+    pub fn put_back(&self, path: &str, old: &str, new: Option<&str>) -> Option<PutBack> {
+        let is_test = self.has_tests && suite::is_test_file(path);
+        let is_script = self.is_script(path);
+        let (kind, content) = match () {
+            // A gate may name a file of tests, which changes with the behaviour like any other.
+            () if is_test && (!is_script || suite::holds_tests(old)) => (Kind::Test, None),
+            () if is_script => (Kind::Script, None),
+            () if self.has_tests && path.ends_with(".rs") => {
+                (Kind::Test, Some(parts::with_old_test_module(old, new?)?))
+            }
+            () => {
+                let content = parts::with_old_keys(self.keys, name_of(path), old, new?)?;
+                (Kind::Script, Some(content))
+            }
+        };
+        Some(PutBack { kind, content })
+    }
+}
+
+/// Whether a change to `path` can change what the `setup` commands install.
+pub fn is_setup_input(path: &str, setup: &[String]) -> bool {
+    const MANIFESTS: &str = "package.json package-lock.json npm-shrinkwrap.json pnpm- .npmrc \
+        .yarnrc bun.lock pyproject.toml setup.py setup.cfg requirements Pipfile environment.y \
+        Gemfile composer.json go.mod go.sum Cargo.toml mix.exs pom.xml build.gradle deno.json";
+    let name = name_of(path);
+    let is_named = |word: &str| {
+        let word = word.trim_start_matches("./");
+        !word.is_empty() && word != "." && std::path::Path::new(path).starts_with(word)
+    };
+    name.ends_with(".lock")
+        || MANIFESTS.split_whitespace().any(|it| name.starts_with(it))
+        || (setup.iter().flat_map(|command| scripts::words(command)))
+            .any(|word| is_named(word) || scripts::files_of_program(word).contains(&path))
+}
+
+/// Those of the `ignored` files that look like a part of the change, and not like a build's output.
+pub fn ignored_sources(ignored: &[String], changed: &[String]) -> Vec<String> {
+    let ending = |path: &str| Some(name_of(path).split_once('.')?.1.to_owned());
+    let is_output = |part: &str| {
+        part.starts_with('.') || ["build", "dist", "out", "coverage", "tmp"].contains(&part)
+    };
+    let endings: BTreeSet<String> = changed.iter().filter_map(|path| ending(path)).collect();
+    let sources = (ignored
+        .iter()
+        .filter(|path| !path.split('/').any(is_output)))
+    .filter(|path| ending(path).is_some_and(|it| endings.contains(&it)));
+    sources.cloned().collect()
+}
+
+fn name_of(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}

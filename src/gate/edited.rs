@@ -1,0 +1,131 @@
+//! Finds the checks that a change edits, and makes the tree that has the base's copies instead.
+
+use std::path::PathBuf;
+
+use color_eyre::eyre::Result;
+
+use crate::checks::{self, Checks, Kind};
+use crate::git::{Entry, Repo, TreeChange};
+use crate::task::Commit;
+use crate::text::listed;
+
+/// One file's edit, taken back.
+pub struct Undone {
+    pub change: TreeChange,
+    pub kind: Kind,
+    pub entry: Option<Entry>,
+}
+
+impl Undone {
+    pub fn edit(&self) -> (PathBuf, Option<Entry>) {
+        (self.change.path.clone(), self.entry.clone())
+    }
+}
+
+/// Takes back what `changes` do to checks that were there before.
+pub fn undo_checks(repo: &Repo, checks: &Checks, changes: &[TreeChange]) -> Result<Vec<Undone>> {
+    let mut undone = Vec::new();
+    for change in changes.iter().filter(|it| checks.may_cover(&it.name())) {
+        let Some(old) = &change.old else { continue };
+        let new = change.new.as_ref().map(|it| repo.text_of(it)).transpose()?;
+        if let Some(put_back) = checks.put_back(&change.name(), &repo.text_of(old)?, new.as_deref())
+        {
+            let content = put_back.content.map(|it| repo.rewritten(old, &it));
+            undone.push(Undone {
+                change: change.clone(),
+                kind: put_back.kind,
+                entry: Some(content.transpose()?.unwrap_or(old.clone())),
+            });
+        }
+    }
+    Ok(undone)
+}
+
+/// What a task's commit does to the tests and the gate's scripts of its merge base.
+pub struct EditedChecks<'a> {
+    repo: &'a Repo,
+    commit: &'a Commit,
+    checks: Checks,
+    changes: Vec<TreeChange>,
+    undone: Vec<Undone>,
+}
+
+impl<'a> EditedChecks<'a> {
+    pub fn of(repo: &'a Repo, commit: &'a Commit, commands: &[String]) -> Result<Self> {
+        let checks = Checks::of_gate(commands, |path| repo.text_at(&commit.fork, path));
+        let changes = repo.tree_changes(&commit.fork, &commit.tree)?;
+        Ok(Self {
+            undone: undo_checks(repo, &checks, &changes)?,
+            repo,
+            commit,
+            checks,
+            changes,
+        })
+    }
+
+    /// Every file of the change, check or not.
+    pub fn changed_files(&self) -> Vec<String> {
+        self.changes.iter().map(TreeChange::name).collect()
+    }
+
+    pub fn paths(&self) -> Vec<String> {
+        self.undone.iter().map(|it| it.change.name()).collect()
+    }
+
+    /// The commit's tree with the base's checks.
+    pub fn tree(&self) -> Result<String> {
+        let edits: Vec<_> = self.undone.iter().map(Undone::edit).collect();
+        self.repo.tree_with(&self.commit.tree, &edits)
+    }
+
+    /// For a commit that fails the base's checks: why that is more than a change of behaviour.
+    /// `red` are the task's commits that failed the gate.
+    pub fn caution(&self, red: &[&Commit]) -> Result<Option<String>> {
+        let scripts = self.undone.iter().filter(|it| it.kind == Kind::Script);
+        let causes = [
+            (
+                "changes the gate's own",
+                scripts.map(|it| it.change.name()).collect(),
+            ),
+            ("removes or skips a test in", self.with_dropped_tests()?),
+            ("answered a red gate by editing", self.edited_since(red)?),
+        ];
+        let cause = causes.iter().find(|(_, files)| !files.is_empty());
+        Ok(cause.map(|(what, files)| {
+            let files = listed(files);
+            format!("it {what} {files}, and fails the gate without that edit")
+        }))
+    }
+
+    fn with_dropped_tests(&self) -> Result<Vec<String>> {
+        let text = |entry: &Option<Entry>| match entry {
+            Some(entry) => self.repo.text_of(entry),
+            None => Ok(String::new()),
+        };
+        let mut files = Vec::new();
+        for Undone { change, .. } in &self.undone {
+            let others = (self.changes.iter()).filter(|other| {
+                *other != change && checks::is_named_alike(&change.name(), &other.name())
+            });
+            let (old, new) = (text(&change.old)?, text(&change.new)?);
+            if checks::drops_a_test(&old, &new, &[]) {
+                let others: Vec<String> = others.map(|it| text(&it.new)).collect::<Result<_>>()?;
+                files.extend(checks::drops_a_test(&old, &new, &others).then(|| change.name()));
+            }
+        }
+        Ok(files)
+    }
+
+    fn edited_since(&self, red: &[&Commit]) -> Result<Vec<String>> {
+        let mut files = Vec::new();
+        for then in red {
+            let mut changes = self.repo.tree_changes(&then.tree, &self.commit.tree)?;
+            changes.retain(|change| self.undone.iter().any(|it| it.change.path == change.path));
+            let edits = undo_checks(self.repo, &self.checks, &changes)?;
+            files.extend(edits.iter().map(|it| it.change.name()));
+        }
+        files.sort();
+        files.dedup();
+        Ok(files)
+    }
+}

@@ -1,0 +1,143 @@
+//! The gate: runs the project's checks on a commit, in a checkout that no agent has touched.
+
+mod base;
+mod edited;
+mod slots;
+
+use std::path::PathBuf;
+
+use color_eyre::eyre::Result;
+
+pub use base::{BaseVerdict, check_base};
+pub use edited::{EditedChecks, Undone, undo_checks};
+
+use crate::git::Worktree;
+use crate::process::Log;
+use crate::store::Lock;
+use crate::task::GateResult;
+use crate::text::listed;
+use crate::workdir::{Context, FailedCommand};
+
+/// One list of commands, for one task.
+pub struct Gate<'a> {
+    pub context: &'a Context,
+    pub commands: &'a [String],
+    /// A landing goes ahead of other gates that wait.
+    pub is_landing: bool,
+}
+
+pub struct Verdict {
+    pub result: GateResult,
+    /// What made it red before a command of the gate ran.
+    pub failed_setup: Option<FailedCommand>,
+    /// Why a green result may not hold for the commit.
+    pub cautions: Vec<String>,
+}
+
+impl Verdict {
+    pub fn is_green(&self) -> bool {
+        self.result != GateResult::Failed
+    }
+}
+
+impl Gate<'_> {
+    /// `None` when cancelled.
+    pub fn in_clean_checkout(&self, commit: &str, log: &mut Log) -> Result<Option<Verdict>> {
+        let Some(_slot) = self.slot(log)? else {
+            return Ok(None);
+        };
+        let checkout = self.context.borrow_clean(commit)?;
+        let set_up = self.context.set_up_exactly(&checkout, commit, log)?;
+        match set_up.failed {
+            Some(failed) if failed.was_cancelled() => Ok(None),
+            Some(failed) => Ok(Some(Verdict {
+                result: GateResult::Failed,
+                failed_setup: Some(failed),
+                cautions: Vec::new(),
+            })),
+            None => self.run(&checkout, commit, &set_up.never_commit, log),
+        }
+    }
+
+    /// In a worktree that holds `commit`, with whatever else is there. `None` when cancelled.
+    pub fn in_worktree(
+        &self,
+        worktree: &Worktree,
+        commit: &str,
+        never_commit: &[PathBuf],
+        log: &mut Log,
+    ) -> Result<Option<Verdict>> {
+        let Some(_slot) = self.slot(log)? else {
+            return Ok(None);
+        };
+        self.run(worktree, commit, never_commit, log)
+    }
+
+    fn slot(&self, log: &mut Log) -> Result<Option<Lock>> {
+        let Context {
+            store,
+            policy,
+            cancel,
+            ..
+        } = self.context;
+        slots::gate_slot(
+            store,
+            policy.gate.max_parallel,
+            self.is_landing,
+            cancel,
+            log,
+        )
+    }
+
+    fn run(
+        &self,
+        worktree: &Worktree,
+        commit: &str,
+        never_commit: &[PathBuf],
+        log: &mut Log,
+    ) -> Result<Option<Verdict>> {
+        let Some(result) = self.with_retries(worktree, log)? else {
+            return Ok(None);
+        };
+        let mut cautions = Vec::new();
+        if result != GateResult::Failed {
+            // A gate that mends what it then tests has not tested the commit.
+            let altered = worktree.altered(commit, never_commit)?;
+            if !altered.is_empty() {
+                let files = listed(&altered);
+                cautions.push(format!(
+                    "the gate passed after changing {files}, and those changes will not land"
+                ));
+            }
+            cautions.extend(self.context.doubts(worktree)?);
+        }
+        Ok(Some(Verdict {
+            result,
+            failed_setup: None,
+            cautions,
+        }))
+    }
+
+    /// A time-out is a red gate.
+    fn with_retries(&self, worktree: &Worktree, log: &mut Log) -> Result<Option<GateResult>> {
+        let (context, policy) = (self.context, &self.context.policy.gate);
+        for retry in 0..=policy.retries {
+            if retry > 0 {
+                log.line(&format!("retry {retry} of {}", policy.retries));
+            }
+            match context.run_commands(
+                "gate",
+                self.commands,
+                worktree.path(),
+                policy.timeout,
+                log,
+            )? {
+                None if retry == 0 => return Ok(Some(GateResult::Passed)),
+                None => return Ok(Some(GateResult::PassedOnRetry)),
+                Some(failed) if failed.was_cancelled() => return Ok(None),
+                Some(_) => {}
+            }
+        }
+        Ok(Some(GateResult::Failed))
+    }
+}

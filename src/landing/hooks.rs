@@ -1,0 +1,194 @@
+//! Commits as `git commit` would in a plain worktree, under the hooks that the base has.
+
+use std::path::PathBuf;
+
+use color_eyre::eyre::{Result, WrapErr};
+
+use super::vet::Hooked;
+use super::{Approval, LandError, set_up, visit};
+use crate::checks::Checks;
+use crate::gate::{Undone, undo_checks};
+use crate::git::{Author, Entry, Hooks, Repo, Worktree, files_to_copy};
+use crate::process::{Exit, Job, Log};
+use crate::task::Reason;
+use crate::text::{one_line, truncate, without_controls};
+use crate::workdir::Context;
+
+const QUOTED_LINES: usize = 8;
+
+/// What `tree` does to the hooks of `base`: each path, with its entry there and in `tree`.
+fn hook_edits(
+    repo: &Repo,
+    hooks: &Hooks,
+    base: &str,
+    tree: &str,
+) -> Result<Vec<(PathBuf, [Option<Entry>; 2])>> {
+    let folder = hooks.project_folder().map(|it| it.display().to_string());
+    let checks = Checks::of_hooks(folder, &hooks.commands, |path| repo.text_at(base, path));
+    let changes = repo.tree_changes(base, tree)?;
+    let undone = undo_checks(repo, &checks, &changes)?.into_iter();
+    let edited = undone.map(|Undone { change, entry, .. }| (change.path, [entry, change.new]));
+    // A new file of settings can outrank the old one.
+    let added = (changes.iter()).filter(|it| it.old.is_none() && checks.is_script(&it.name()));
+    let added = added.map(|it| (it.path.clone(), [None, it.new.clone()]));
+    Ok(edited.chain(added).collect())
+}
+
+/// The files of the user's commit hooks that `tree` changes.
+pub fn edited_hooks(repo: &Repo, base: &str, tree: &str) -> Result<Vec<String>> {
+    let hooks = repo.commit_hooks(base)?;
+    if hooks.commands.is_empty() {
+        return Ok(Vec::new());
+    }
+    let edits = hook_edits(repo, &hooks, base, tree)?;
+    Ok(edits.iter().map(|it| it.0.display().to_string()).collect())
+}
+
+/// Commits `tree` on `parents`. `None` if the user has no hooks.
+pub fn commit(
+    context: &Context,
+    approval: &Approval,
+    parents: &[&str],
+    tree: &str,
+    log: &mut Log,
+) -> Result<Option<String>, LandError> {
+    let (repo, onto) = (&context.repo, parents[0]);
+    let hooks = repo.commit_hooks(onto)?;
+    if hooks.commands.is_empty() {
+        return Ok(None);
+    }
+    // The change's edits to the hooks wait outside while they run, so none is switched off.
+    let edits = hook_edits(repo, &hooks, onto, tree)?;
+    let side = |side: usize| -> Vec<_> {
+        let entries = edits.iter();
+        entries
+            .map(|(path, both)| (path.clone(), both[side].clone()))
+            .collect()
+    };
+    let staged = repo.tree_with(tree, &side(0))?;
+    let draft = repo.commit_tree(&staged, parents, "Run the hooks", Author::Loopdeck)?;
+    let clean;
+    let (worktree, mut never_commit) = if approval.needs_worktree {
+        (&approval.worktree, visit(context, approval, &draft, log)?)
+    } else {
+        clean = context.borrow_clean(&draft)?;
+        approval.worktree.detach()?;
+        (&*clean, set_up(context, &clean, &draft, log)?)
+    };
+    // Those that git does not track, such as husky's, are the user's and not what setup generated.
+    if let (Some(checkout), Some(folder)) = (&context.checkout, hooks.project_folder()) {
+        let mut files = files_to_copy(checkout, &[format!("/{}/", folder.display())])?;
+        files.retain(|file| file.starts_with(folder));
+        never_commit.extend(worktree.copy_in(checkout, &files)?);
+    }
+    let run = Run {
+        context,
+        approval,
+        worktree,
+        hooks: &hooks,
+        parents,
+        never_commit: &never_commit,
+    };
+    let commit = run.commit(&staged, log)?;
+    let (made_on, message) = repo.read_commit(&commit)?;
+    if made_on != parents {
+        let why = "a commit hook made other commits or moved the branch";
+        return Err(LandError::Refused(why.to_owned()));
+    }
+    let hooked = Hooked {
+        onto,
+        approved: &staged,
+        committed: &repo.tree_of(&commit)?,
+        files: &worktree.scan(&never_commit)?.tree,
+        never_commit: &never_commit,
+    };
+    if let Some(why) = hooked.objection(context)? {
+        return Err(LandError::Refused(why));
+    }
+    if edits.is_empty() {
+        return Ok(Some(commit));
+    }
+    let whole = repo.tree_with(hooked.committed, &side(1))?;
+    Ok(Some(repo.commit_tree(
+        &whole,
+        parents,
+        &message,
+        Author::User,
+    )?))
+}
+
+struct Run<'a> {
+    context: &'a Context,
+    approval: &'a Approval<'a>,
+    worktree: &'a Worktree,
+    hooks: &'a Hooks,
+    parents: &'a [&'a str],
+    never_commit: &'a [PathBuf],
+}
+
+impl Run<'_> {
+    /// A hook that mends files often fails for having done so, and gets one more try with them.
+    fn commit(&self, tree: &str, log: &mut Log) -> Result<String, LandError> {
+        let mut refusal = self.try_commit(tree, log)?;
+        if refusal.is_some() {
+            let mended = self.worktree.scan(self.never_commit)?.tree;
+            if mended != tree {
+                log.line("the hook changed files; committing again with them");
+                refusal = self.try_commit(&mended, log)?;
+            }
+        }
+        match refusal {
+            None => Ok(self.worktree.head()?),
+            Some(words) => Err(LandError::Stopped(
+                Reason::MergeGate,
+                format!(
+                    "a commit hook refused it: {words} (if it objects to the message, approve with --subject)"
+                ),
+            )),
+        }
+    }
+
+    /// What a hook said, if it refused.
+    fn try_commit(&self, tree: &str, log: &mut Log) -> Result<Option<String>, LandError> {
+        let (worktree, approval) = (self.worktree, self.approval);
+        let (onto, second) = (self.parents[0], self.parents.get(1).copied());
+        worktree.stage_landing(&approval.branch, onto, tree, second, self.never_commit)?;
+        let message = self
+            .context
+            .store
+            .task_dir(&self.context.task)
+            .join("message");
+        std::fs::write(&message, &approval.message).wrap_err("cannot write the commit message")?;
+        let argv = worktree.commit_argv(&self.hooks.folder_in(worktree.path()), &message);
+        let job = Job::new(argv, worktree.path(), self.context.policy.gate.timeout);
+        log.line("$ git commit");
+        let mark = log.mark();
+        match self.context.run_in_workdir("gate", job, log)? {
+            exit if exit.success() => Ok(None),
+            Exit::Cancelled => Err(LandError::Cancelled),
+            Exit::Code(_) => Ok(Some(last_words(&log.since(mark)))),
+            exit => Ok(Some(format!("it {exit}"))),
+        }
+    }
+}
+
+/// The end of a hook's output, less the checks that passed.
+fn last_words(output: &str) -> String {
+    let output = without_controls(output);
+    let has_passed = |line: &str| line.ends_with("Passed") || line.ends_with("Skipped");
+    let lines = output.lines().map(str::trim);
+    let lines = lines.filter(|line| !line.is_empty() && !has_passed(line));
+    let (mut said, mut room) = (Vec::new(), 280_usize);
+    for line in lines.rev().take(QUOTED_LINES) {
+        let line = truncate(&one_line(&line.replace("....", "")), 140);
+        let Some(left) = room.checked_sub(line.chars().count() + 3) else {
+            break;
+        };
+        room = left;
+        said.insert(0, line);
+    }
+    match said.is_empty() {
+        true => "it printed nothing".to_owned(),
+        false => format!("\"{}\"", said.join(" / ")),
+    }
+}

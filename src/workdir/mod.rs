@@ -1,0 +1,81 @@
+//! Workdirs: checkouts that a task borrows from a pool, makes ready, and runs commands in.
+
+mod cargo;
+mod commands;
+mod isolation;
+mod node;
+mod pool;
+mod python;
+mod setup;
+mod shared;
+
+use std::ffi::OsString;
+use std::ops::Deref;
+use std::path::PathBuf;
+
+use color_eyre::eyre::Result;
+
+pub use commands::FailedCommand;
+pub use pool::{Kind, Pool};
+pub use setup::copy_in;
+pub use shared::SharedState;
+
+use crate::git::{Repo, Worktree};
+use crate::process::{Cancel, Owner};
+use crate::store::Store;
+use crate::task::Policy;
+
+/// What the commands of one task's step need, in whichever workdir they run.
+pub struct Context {
+    pub repo: Repo,
+    pub store: Store,
+    pub task: String,
+    pub policy: Policy,
+    /// The user's checkout. A bare repository has none.
+    pub checkout: Option<PathBuf>,
+    /// The task's own variables, but for its role.
+    pub env: Vec<(OsString, OsString)>,
+    pub owner: Owner,
+    pub cancel: Cancel,
+}
+
+/// A checkout that no agent has written in. It goes back to the pool when dropped.
+pub struct Clean<'a> {
+    context: &'a Context,
+    worktree: Worktree,
+}
+
+impl Context {
+    pub fn pool(&self) -> Pool {
+        Pool::new(&self.repo, &self.store)
+    }
+
+    /// Holds the files of `commit` and the caches, and is not set up yet.
+    pub fn borrow_clean(&self, commit: &str) -> Result<Clean<'_>> {
+        let pool = self.pool();
+        let path = pool.claim(Kind::Gate, &self.task, &self.policy)?;
+        let worktree = pool.check_out(&path, None, commit, &self.policy);
+        Ok(Clean {
+            context: self,
+            worktree: worktree.inspect_err(|_| drop(pool.release(&path, &self.policy)))?,
+        })
+    }
+}
+
+impl Deref for Clean<'_> {
+    type Target = Worktree;
+
+    fn deref(&self) -> &Worktree {
+        &self.worktree
+    }
+}
+
+impl Drop for Clean<'_> {
+    fn drop(&mut self) {
+        let context = self.context;
+        // It stays the task's, and is released again when that ends.
+        if let Err(error) = context.pool().release(self.path(), &context.policy) {
+            eprintln!("{error:#}");
+        }
+    }
+}
