@@ -157,7 +157,7 @@ fn reach(project: &Project, id: &str) {
             project.ok(&["rerun", id, "--review-only"]);
         }
         "attention-conflict" | "attention-merge-gate" => {
-            project.config("gate.commands = ['test ! -e later.txt']");
+            project.config("gate.commands = ['test ! -e later.txt || test ! -e work.txt']");
             run();
             let conflicts = id == "attention-conflict";
             project.commit(if conflicts { "work.txt" } else { "later.txt" }, "theirs\n");
