@@ -34,7 +34,6 @@ impl Places<'_> {
             return None;
         }
         let inside: PathBuf = match path.strip_prefix(workdir.parent()?) {
-            Ok(in_pool) if in_pool.starts_with(".tools") => return None,
             Ok(in_pool) => in_pool.iter().skip(1).collect(),
             Err(_) => path
                 .strip_prefix(self.context.checkout.as_ref()?)

@@ -236,7 +236,7 @@ impl Pool {
     }
 
     fn forget_setup(&self, workdir: &Path) -> Result<()> {
-        remove(&self.record(workdir, "setup")).and_then(|()| remove(&tools_of(workdir)))
+        remove(&self.record(workdir, "setup")).and_then(|()| remove(&self.record(workdir, "venvs")))
     }
 
     /// A file about a workdir, where no agent is sent.
@@ -251,11 +251,6 @@ impl Pool {
     fn lock(&self) -> Result<Lock> {
         Lock::wait(&self.store.lock_path("pool"))
     }
-}
-
-/// Holds what loopdeck makes for the commands in a workdir, such as a venv.
-pub(super) fn tools_of(workdir: &Path) -> PathBuf {
-    beside(workdir, ".tools")
 }
 
 fn beside(workdir: &Path, folder: &str) -> PathBuf {

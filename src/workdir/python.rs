@@ -15,7 +15,6 @@ use color_eyre::eyre::{Result, WrapErr};
 
 use super::Context;
 use super::isolation::{Places, Variables};
-use super::pool::tools_of;
 use crate::git::remove;
 use crate::process::{self, Cancel, Job};
 use crate::store::stable_hash;
@@ -271,7 +270,8 @@ impl Setting {
 
 fn stand_in(places: &Places, users: &Path) -> PathBuf {
     let name = stable_hash(users.as_os_str().as_encoded_bytes());
-    tools_of(places.workdir).join(format!("venv-{}", &name[..8]))
+    // In the git folder, which a sandbox that can run git lets in.
+    (places.context.pool().record(places.workdir, "venvs")).join(&name[..8])
 }
 
 pub fn doubts(places: &Places) -> Vec<String> {

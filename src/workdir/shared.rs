@@ -146,8 +146,10 @@ impl Context {
             return Ok(Vec::new());
         };
         let pool = self.policy.worktree.root.file_name().unwrap_or_default();
-        let names_a_workdir =
-            |bytes: &[u8]| String::from_utf8_lossy(bytes).contains(&*pool.to_string_lossy());
+        let names_a_workdir = |bytes: &[u8]| {
+            let text = String::from_utf8_lossy(bytes);
+            text.contains(&*pool.to_string_lossy()) || text.contains("/loopdeck/workdirs/")
+        };
         let mut undone = Vec::new();
         let now = self.hooks()?;
         for file in now
