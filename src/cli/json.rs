@@ -56,26 +56,26 @@ fn criterion(task: &Task, criterion: &Criterion) -> Value {
 }
 
 fn round(round: &Round, with_findings: bool) -> Value {
-    let (tally, gate) = (round.tally.as_ref(), round.gate.as_ref());
+    let (counts, gate) = (round.counts.as_ref(), round.gate.as_ref());
     let mut value = json!({
         "number": round.number,
         "commit": round.commit.id,
         "gate": round.gate_result().map(|gate| gate.name()),
         "verdict": round.review().map(|review| review.verdict),
-        "blocking": tally.map(|tally| tally.blocking),
-        "new": tally.map(|tally| tally.new),
-        "carried": tally.map(|tally| tally.carried),
-        "returned": tally.map(|tally| tally.returned),
-        "resolved": tally.map(|tally| tally.resolved.len()),
-        "unconfirmed": tally.map_or(&[] as &[FindingId], |tally| &tally.unconfirmed),
+        "blocking": counts.map(|counts| counts.blocking),
+        "new": counts.map(|counts| counts.new),
+        "carried": counts.map(|counts| counts.carried),
+        "returned": counts.map(|counts| counts.returned),
+        "resolved": counts.map(|counts| counts.resolved.len()),
+        "unconfirmed": counts.map_or(&[] as &[FindingId], |counts| &counts.unconfirmed),
         "fixes": round.fixes,
         "edited_checks": gate.map_or(&[][..], |gate| &gate.edited_checks),
         "gate_with_base_checks": gate.and_then(|gate| gate.with_base_checks).map(|(green, _)| if green { "passed" } else { "failed" }),
     });
     if with_findings {
-        let reviewed = round.review().zip(tally);
+        let reviewed = round.review().zip(counts);
         value["findings"] = reviewed
-            .map(|(review, tally)| review::findings_json(review, tally))
+            .map(|(review, counts)| review::findings_json(review, counts))
             .unwrap_or_default()
             .into();
         value["repairs"] = json!(round.review().map_or(&[][..], |review| &review.repairs));

@@ -180,13 +180,13 @@ fn rounds(task: &Task, out: &mut impl Write) -> io::Result<()> {
                     .map_or("not reviewed", |review| review.verdict.name()),
             ),
         ];
-        let counts = round.tally.iter().flat_map(|tally| {
+        let counts = round.counts.iter().flat_map(|counts| {
             [
-                tally.blocking,
-                tally.new,
-                tally.carried,
-                tally.returned,
-                tally.resolved.len(),
+                counts.blocking,
+                counts.new,
+                counts.carried,
+                counts.returned,
+                counts.resolved.len(),
             ]
         });
         cells.extend(counts.map(plain));
@@ -217,15 +217,15 @@ fn rounds(task: &Task, out: &mut impl Write) -> io::Result<()> {
 }
 
 fn findings(task: &Task, round: &Round, out: &mut impl Write) -> io::Result<()> {
-    let (Some(review), Some(tally)) = (round.review(), &round.tally) else {
+    let (Some(review), Some(counts)) = (round.review(), &round.counts) else {
         return Ok(());
     };
     if !review.findings.is_empty() {
         heading(out, &format!("Findings of round {}", round.number))?;
     }
-    for (found, standing) in review.findings.iter().zip(&tally.standings) {
+    for (found, standing) in review.findings.iter().zip(&counts.statuses) {
         let finding = &found.finding;
-        let style = if tally.open.contains(&found.id) {
+        let style = if counts.open.contains(&found.id) {
             BAD
         } else {
             WARNING

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use self::chart::Screen;
 use crate::review::{
-    self, Dismissals, FindingId, Outcome, Point, Report, Review, Severity, Tally, Trend,
+    self, Dismissals, FindingId, Outcome, Point, Report, Review, RoundCounts, Severity, Trend,
 };
 use crate::text::one_line;
 
@@ -21,12 +21,12 @@ struct Round {
     number: u32,
     file: String,
     /// Or why the file is unreadable.
-    read: Result<(Review, Tally), String>,
+    read: Result<(Review, RoundCounts), String>,
 }
 
 impl Round {
-    fn tally(&self) -> Option<&Tally> {
-        self.read.as_ref().ok().map(|(_, tally)| tally)
+    fn counts(&self) -> Option<&RoundCounts> {
+        self.read.as_ref().ok().map(|(_, counts)| counts)
     }
 }
 
@@ -93,11 +93,11 @@ fn trend(rounds: &[Round]) -> Trend {
     let latest_is_known = rounds.last().is_some_and(|round| round.read.is_ok());
     let points: Vec<Point> = (rounds.iter())
         .filter_map(|round| {
-            let tally = round.tally()?;
-            let clean = latest_is_known && tally.outcome == Outcome::Clean;
+            let counts = round.counts()?;
+            let clean = latest_is_known && counts.outcome == Outcome::Clean;
             Some(Point {
                 round: round.number,
-                tally,
+                counts,
                 clean,
             })
         })
@@ -106,20 +106,20 @@ fn trend(rounds: &[Round]) -> Trend {
 }
 
 fn round_json(round: &Round) -> Value {
-    let (read, tally) = (round.read.as_ref().ok(), round.tally());
+    let (read, counts) = (round.read.as_ref().ok(), round.counts());
     let mut value = json!({
         "number": round.number,
         "file": round.file,
         "commit": null,
         "gate": "none",
         "verdict": read.map(|(review, _)| review.verdict),
-        "blocking": tally.map(|tally| tally.blocking),
-        "new": tally.map(|tally| tally.new),
-        "carried": tally.map(|tally| tally.carried),
-        "returned": tally.map(|tally| tally.returned),
-        "resolved": tally.map(|tally| tally.resolved.len()),
+        "blocking": counts.map(|counts| counts.blocking),
+        "new": counts.map(|counts| counts.new),
+        "carried": counts.map(|counts| counts.carried),
+        "returned": counts.map(|counts| counts.returned),
+        "resolved": counts.map(|counts| counts.resolved.len()),
         "criteria": read.map_or(&[][..], |(review, _)| &review.criteria),
-        "findings": read.map_or_else(Vec::new, |(review, tally)| review::findings_json(review, tally)),
+        "findings": read.map_or_else(Vec::new, |(review, counts)| review::findings_json(review, counts)),
     });
     if let Err(cause) = &round.read {
         value["error"] = json!(cause);

@@ -38,7 +38,7 @@ impl Deck {
         if let Some(id) = new
             .key
             .as_ref()
-            .and_then(|key| self.site.store.task_with_key(key))
+            .and_then(|key| self.context.store.task_with_key(key))
         {
             return Ok(Added {
                 ids: vec![id],
@@ -75,7 +75,7 @@ impl Deck {
             );
         }
 
-        let alone = Lock::wait(&self.site.store.lock_path("add"))?;
+        let alone = Lock::wait(&self.context.store.lock_path("add"))?;
         let fresh = self.name(&mut tasks)?;
         self.check_order(&tasks)?;
         for (task, is_fresh) in tasks.into_iter().zip(fresh) {
@@ -86,7 +86,7 @@ impl Deck {
                     criteria: task.criteria,
                     policy: Box::new(task.policy),
                 };
-                Journal::create(&self.site.store, event)?;
+                Journal::create(&self.context.store, event)?;
             }
         }
         drop(alone);
@@ -122,7 +122,7 @@ impl Deck {
             .map_err(|why| eyre!(why))?;
         let config = Config::load(self.checkout(), draft.preset.as_deref())?;
         let base = self.base_for(draft.base.as_deref().or(config.base()), source)?;
-        let (policy, said) = config.policy(self.site.repo.common_dir())?;
+        let (policy, said) = config.policy(self.context.repo.common_dir())?;
         check_prompts(&policy)?;
         for note in said {
             if !notes.contains(&note) {
@@ -152,7 +152,7 @@ impl Deck {
     }
 
     fn base_for(&self, chosen: Option<&str>, source: &Source) -> Result<String> {
-        let repo = &self.site.repo;
+        let repo = &self.context.repo;
         let mut base = chosen.map_or_else(|| repo.default_base(), |base| Ok(base.to_owned()))?;
         if chosen.is_none() && matches!(source, Source::Branch { name, .. } if *name == base) {
             // The user is on the branch to be reviewed, which cannot be its own base.
@@ -196,7 +196,7 @@ impl Deck {
 
     /// Gives each task an id of its own. Says which are new: a known key names its earlier task.
     fn name(&self, tasks: &mut [Checked]) -> Result<Vec<bool>> {
-        let (store, repo) = (&self.site.store, &self.site.repo);
+        let (store, repo) = (&self.context.store, &self.context.repo);
         if repo.branch_tip("loopdeck")?.is_some() {
             bail!(
                 "a branch named loopdeck leaves git no room for branches under loopdeck/; rename it with `git branch -m`"
@@ -254,7 +254,7 @@ impl Deck {
             .values()
             .copied()
             .flatten()
-            .find(|id| !waiting.contains_key(id.as_str()) && !self.site.store.exists(id))
+            .find(|id| !waiting.contains_key(id.as_str()) && !self.context.store.exists(id))
         {
             return Err(self.unknown(unknown).wrap_err("nothing was added"));
         }

@@ -5,7 +5,7 @@ use color_eyre::eyre::{Result, bail, eyre};
 use super::{Deck, allowed};
 use crate::git::Advance;
 use crate::store::{Journal, Lock};
-use crate::task::{Event, Files, Status, StepKind, Task, short};
+use crate::task::{Event, Status, StepKind, Task, WorktreeState, short};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Approve {
@@ -71,7 +71,7 @@ impl Deck {
                 "the worktree of {id} holds edits that nobody has reviewed, so nothing was landed; `loopdeck resume {id}` has them committed, gated and reviewed"
             );
         }
-        let policy = self.site.landing_policy(task)?;
+        let policy = self.context.landing_policy(task)?;
         let configured = policy.map(|policy| Event::Configured(Box::new(policy)));
         journal.transact(|task| Ok(configured.into_iter().chain([decide(task)?]).collect()))
     }
@@ -100,9 +100,9 @@ impl Deck {
 
     /// The worktree's files differ from the task's head.
     pub(super) fn is_edited(&self, task: &Task) -> Result<bool> {
-        match (self.site.worktree_of(task), &task.head, task.files) {
-            (Some(worktree), Some(head), Files::Current | Files::HalfDone) => {
-                Ok(worktree.scan(&task.keep_out)?.tree != head.tree)
+        match (self.context.worktree_of(task), &task.head, task.worktree) {
+            (Some(worktree), Some(head), WorktreeState::Current | WorktreeState::HalfDone) => {
+                Ok(worktree.scan(&task.never_commit)?.tree != head.tree)
             }
             _ => Ok(false),
         }
@@ -126,7 +126,7 @@ impl Deck {
 
     /// Moves the base back to where it was before the task landed.
     pub fn undo(&self, id: &str) -> Result<Task> {
-        let (repo, store) = (&self.site.repo, &self.site.store);
+        let (repo, store) = (&self.context.repo, &self.context.store);
         let mut journal = self.journal(id)?;
         let landing = allowed(journal.task().undoable())?.clone();
         let base = journal.task().spec.base.clone();
@@ -164,24 +164,24 @@ impl Deck {
             return Err(refusal);
         }
         // Without its worktree the task is still whole: the next runner makes one.
-        let keep_out = self.bring_worktree_back(&mut journal).unwrap_or_default();
-        journal.append([Event::Undone { keep_out }])?;
+        let never_commit = self.bring_worktree_back(&mut journal).unwrap_or_default();
+        journal.append([Event::Undone { never_commit }])?;
         drop(running);
         Ok(journal.into_task())
     }
 
     fn bring_worktree_back(&self, journal: &mut Journal) -> Option<Vec<std::path::PathBuf>> {
-        if journal.task().files != Files::Missing {
-            return Some(journal.task().keep_out.clone());
+        if journal.task().worktree != WorktreeState::Missing {
+            return Some(journal.task().never_commit.clone());
         }
         let start = journal.task().head.clone()?;
-        let workspace = self.site.place(journal.task()).ok()?;
+        let workspace = self.context.place(journal.task()).ok()?;
         let (path, head) = (workspace.path.clone(), start.id.clone());
         journal.append([Event::Placed { workspace, start }]).ok()?;
-        let (pool, task) = (self.site.pool(), journal.task());
+        let (pool, task) = (self.context.pool(), journal.task());
         let worktree = (pool.check_out(&path, Some(&task.branch()), &head, &task.policy)).ok()?;
         // Copied files that the journal does not know of could be committed.
-        self.site
+        self.context
             .copy_in(task, &worktree)
             .inspect_err(|_| drop(pool.release(&path, &task.policy)))
             .ok()

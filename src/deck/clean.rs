@@ -7,7 +7,7 @@ use std::path::Path;
 use color_eyre::eyre::{Result, WrapErr};
 
 use super::Deck;
-use crate::task::{Files, Task};
+use crate::task::{Task, WorktreeState};
 
 /// Sizes are in bytes, from before anything was removed.
 #[derive(Debug, Default)]
@@ -26,12 +26,12 @@ impl Deck {
     /// Removes the logs, prompts and leftover worktrees of ended tasks. Their journals, reviews and
     /// commits stay, and open tasks are not touched. Idle workdirs go only `with_pool`.
     pub fn clean(&self, dry_run: bool, with_pool: bool) -> Result<Cleaned> {
-        let pool = self.site.pool();
+        let pool = self.context.pool();
         let idle = pool.idle()?;
         let mut cleaned = Cleaned {
             idle: idle.len(),
             pool: idle.iter().map(|it| disk_used(&pool.spare(it).files)).sum(),
-            store: disk_used(self.site.store.root()),
+            store: disk_used(self.context.store.root()),
             ..Cleaned::default()
         };
         for task in self
@@ -40,7 +40,7 @@ impl Deck {
             .filter_map(|row| self.task(&row.id).ok())
         {
             let worktree = self
-                .site
+                .context
                 .worktree_of(&task)
                 .map_or(0, |worktree| disk_used(worktree.path()));
             cleaned.worktrees += worktree;
@@ -67,9 +67,9 @@ impl Deck {
     fn clean_task(&self, task: &Task, steps: &Path) -> Result<()> {
         self.journal(task.id())?.transact(|task| {
             let has_leftovers =
-                task.files != Files::Missing || self.site.worktree_of(task).is_some();
+                task.worktree != WorktreeState::Missing || self.context.worktree_of(task).is_some();
             match task.status.has_ended() && !task.undoing && has_leftovers {
-                true => self.site.clear_away(task),
+                true => self.context.release_workdir(task),
                 false => Ok(Vec::new()),
             }
         })?;

@@ -12,7 +12,7 @@ impl Deck {
     /// Stops the task, keeps its work under refs, and moves its records aside. Returns what to
     /// tell the user; `None`, with nothing done, unless the journal is damaged.
     pub fn discard_if_damaged(&self, id: &str) -> Result<Option<Vec<String>>> {
-        let (repo, store) = (&self.site.repo, &self.site.store);
+        let (repo, store) = (&self.context.repo, &self.context.store);
         if !store.exists(id) || !Journal::open(store, id).is_err_and(|error| error.is::<Damaged>())
         {
             return Ok(None);
@@ -23,7 +23,7 @@ impl Deck {
             self.keep(id, &tip)?;
         }
         let mut left = Vec::new();
-        let pool = self.site.pool();
+        let pool = self.context.pool();
         for checkout in pool.held_by(id, Kind::Gate)? {
             pool.remove(&checkout)?;
         }
@@ -61,7 +61,7 @@ impl Deck {
     }
 
     fn keep_edits(&self, id: &str, worktree: &Worktree) -> Result<()> {
-        let (repo, scan) = (&self.site.repo, worktree.scan(&[])?);
+        let (repo, scan) = (&self.context.repo, worktree.scan(&[])?);
         match scan.head.as_deref() {
             Some(head) if repo.tree_of(head)? == scan.tree => self.keep(id, head),
             head => {
@@ -75,6 +75,6 @@ impl Deck {
 
     fn keep(&self, id: &str, commit: &str) -> Result<()> {
         let name = ref_for(id, &format!("saved-{}", short(commit)));
-        self.site.repo.pin(&name, commit)
+        self.context.repo.pin(&name, commit)
     }
 }

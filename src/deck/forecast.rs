@@ -29,7 +29,7 @@ impl Deck {
     pub fn forecast(&self, rows: &[Row], patience: Duration) -> (BTreeMap<String, Forecast>, bool) {
         let mut cache = self.merges.lock().unwrap_or_else(PoisonError::into_inner);
         let mut trial = Trial {
-            repo: &self.site.repo,
+            repo: &self.context.repo,
             cache: &mut cache,
             deadline: Instant::now() + patience,
             complete: true,
@@ -37,16 +37,23 @@ impl Deck {
         let open: Vec<(&Row, &Commit)> = rows
             .iter()
             .filter(|row| !row.status.has_ended())
-            .filter_map(|row| Some((row, row.head.as_ref().filter(|head| head.id != head.fork)?)))
+            .filter_map(|row| {
+                Some((
+                    row,
+                    row.head
+                        .as_ref()
+                        .filter(|head| head.id != head.merge_base)?,
+                ))
+            })
             .collect();
         let mut found: BTreeMap<String, Forecast> = BTreeMap::new();
         let mut tips = HashMap::new();
         for (row, head) in &open {
             let tip = tips
                 .entry(&row.base)
-                .or_insert_with(|| self.site.repo.branch_tip(&row.base).ok().flatten());
-            if let Some(tip) = tip.as_ref().filter(|tip| **tip != head.fork) {
-                let files = trial.conflicts(tip, head, |_| Some(head.fork.clone()));
+                .or_insert_with(|| self.context.repo.branch_tip(&row.base).ok().flatten());
+            if let Some(tip) = tip.as_ref().filter(|tip| **tip != head.merge_base) {
+                let files = trial.conflicts(tip, head, |_| Some(head.merge_base.clone()));
                 if !files.is_empty() {
                     found.entry(row.id.clone()).or_default().base = files;
                 }
@@ -54,8 +61,8 @@ impl Deck {
         }
         for (a, b) in trial.overlapping(&open) {
             let ((one, ours), (other, theirs)) = (open[a], open[b]);
-            let shared = |repo: &Repo| match ours.fork == theirs.fork {
-                true => Some(ours.fork.clone()),
+            let shared = |repo: &Repo| match ours.merge_base == theirs.merge_base {
+                true => Some(ours.merge_base.clone()),
                 false => repo.merge_base(&ours.id, &theirs.id).ok().flatten(),
             };
             if !trial.conflicts(&ours.id, theirs, shared).is_empty() {
@@ -92,12 +99,12 @@ impl Trial<'_> {
         &mut self,
         onto: &str,
         head: &Commit,
-        fork: impl FnOnce(&Repo) -> Option<String>,
+        merge_base: impl FnOnce(&Repo) -> Option<String>,
     ) -> Vec<String> {
         let key = (onto.to_owned(), head.id.clone());
         if !self.cache.conflicts.contains_key(&key) && self.has_time() {
-            let merged =
-                fork(self.repo).and_then(|fork| self.repo.merge(&fork, onto, &head.id).ok());
+            let merged = merge_base(self.repo)
+                .and_then(|merge_base| self.repo.merge(&merge_base, onto, &head.id).ok());
             self.cache.conflicts.insert(
                 key.clone(),
                 merged.map(|merged| merged.conflicts).unwrap_or_default(),
@@ -110,7 +117,10 @@ impl Trial<'_> {
     fn overlapping(&mut self, open: &[(&Row, &Commit)]) -> BTreeSet<(usize, usize)> {
         for (_, head) in open {
             if open.len() > 1 && !self.cache.files.contains_key(&head.id) && self.has_time() {
-                let changes = self.repo.changes(&head.fork, &head.id).unwrap_or_default();
+                let changes = self
+                    .repo
+                    .changes(&head.merge_base, &head.id)
+                    .unwrap_or_default();
                 self.cache.files.insert(
                     head.id.clone(),
                     changes

@@ -33,13 +33,13 @@ impl Span {
             bail!("{} has not started, so it has no diff yet", task.id());
         };
         Ok(match (self, &task.rejected_at) {
-            (Self::Whole, _) => (head.fork.clone(), head.id.clone()),
+            (Self::Whole, _) => (head.merge_base.clone(), head.id.clone()),
             (Self::SinceRejection, Some(rejected)) => (rejected.id.clone(), head.id.clone()),
             (Self::SinceRejection, None) => bail!("{} has not been rejected", task.id()),
             (Self::Round(number), _) => {
                 let round = allowed(task.chosen_round(Some(number)))?;
                 let from = if number == 1 {
-                    &round.commit.fork
+                    &round.commit.merge_base
                 } else {
                     &round.from.id
                 };
@@ -53,56 +53,62 @@ impl Deck {
     /// Every task, oldest first.
     pub fn rows(&self) -> Result<Vec<Row>> {
         Ok(self
-            .site
+            .context
             .store
             .rows()?
             .into_iter()
-            .map(|row| self.site.checked(row))
+            .map(|row| self.context.checked(row))
             .collect())
     }
 
     /// Notices a runner that has died.
     pub fn row(&self, id: &str) -> Option<Row> {
-        self.site.store.row(id).map(|row| self.site.checked(row))
+        self.context
+            .store
+            .row(id)
+            .map(|row| self.context.checked(row))
     }
 
     pub fn task(&self, id: &str) -> Result<Task> {
         let row = self.row(id).ok_or_else(|| self.unknown(id))?;
-        let mut task = Journal::open(&self.site.store, id)?.into_task();
+        let mut task = Journal::open(&self.context.store, id)?.into_task();
         // A runner's death that a full disk kept from the journal shows only in the row.
         if task.runner.is_some() && row.runner.is_none() && row.updated_at == task.updated_at {
             let stop = Event::Stopped {
                 status: row.status,
                 detail: None,
             };
-            task.suppose(stop).map_err(|why| eyre!(why))?;
+            task.apply_unrecorded(stop).map_err(|why| eyre!(why))?;
         }
         Ok(task)
     }
 
     pub fn ids(&self) -> Result<Vec<String>> {
-        self.site.store.ids()
+        self.context.store.ids()
     }
 
     /// Gets `<id>.json` renamed into it whenever a task changes. It is made here, to be watched.
     pub fn rows_dir(&self) -> Result<PathBuf> {
-        let dir = self.site.store.rows_dir();
+        let dir = self.context.store.rows_dir();
         store::make_parent(&dir.join("row"))
             .wrap_err_with(|| format!("cannot make {}", dir.display()))?;
         Ok(dir)
     }
 
     pub fn common_dir(&self) -> &Path {
-        self.site.repo.common_dir()
+        self.context.repo.common_dir()
     }
 
     /// The branch that a new task would land on, unless the config names one.
     pub fn default_base(&self) -> Result<String> {
-        self.site.repo.default_base()
+        self.context.repo.default_base()
     }
 
     pub fn activity(&self, row: &Row) -> Option<Activity> {
-        let log = self.site.store.step_file(&row.id, row.log.as_ref()?, "log");
+        let log = self
+            .context
+            .store
+            .step_file(&row.id, row.log.as_ref()?, "log");
         let at = log.metadata().ok()?.modified().ok()?;
         let (tail, _) = store::tail(&log, 2048).ok()?;
         let mut lines = tail.rsplit(['\n', '\r']).map(one_line);
@@ -116,42 +122,42 @@ impl Deck {
     }
 
     pub fn log_of(&self, id: &str, step: &StepRecord) -> PathBuf {
-        self.site.store.log_of(id, step)
+        self.context.store.log_of(id, step)
     }
 
     /// Exists for a step that called an agent.
     pub fn prompt_of(&self, id: &str, step: &StepRecord) -> PathBuf {
-        self.site.store.prompt_of(id, step)
+        self.context.store.prompt_of(id, step)
     }
 
     /// The agent's final message, as it gave it.
     pub fn answer_of(&self, id: &str, step: &StepRecord) -> PathBuf {
-        self.site.store.answer_of(id, step)
+        self.context.store.answer_of(id, step)
     }
 
     /// Holds the journal, the logs, and each round's `REVIEW.md` and `FIX-LOG.md`.
     pub fn files_of(&self, id: &str) -> PathBuf {
-        self.site.store.task_dir(id)
+        self.context.store.task_dir(id)
     }
 
     /// The task's worktree, while it has one.
     pub fn worktree_of(&self, task: &Task) -> Option<PathBuf> {
-        let path = self.site.workdir_of(task);
+        let path = self.context.workdir_of(task);
         path.filter(|path| path.is_dir()).map(Path::to_owned)
     }
 
     pub fn write_diff(&self, task: &Task, span: Span, out: &mut impl Write) -> Result<()> {
         let (from, to) = span.commits(task)?;
-        self.site.repo.write_diff(&from, &to, out)
+        self.context.repo.write_diff(&from, &to, out)
     }
 
     /// In this repository; `None` when no agent has reported a cost today.
     pub fn spent_today(&self) -> Option<f64> {
-        self.site.store.spent_today()
+        self.context.store.spent_today()
     }
 
     pub fn memory(&self) -> Memory {
-        self.site.store.memory()
+        self.context.store.memory()
     }
 
     /// Over every task whose journal can be read.

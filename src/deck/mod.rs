@@ -27,14 +27,14 @@ pub use setup::Verdict;
 pub use steer::Rerun;
 
 use crate::config::{Config, FILE_NAME};
-use crate::runner::{Site, check_prompts};
+use crate::runner::{RepoContext, check_prompts};
 use crate::store::Journal;
 use crate::task::{Event, Task};
 use crate::text::one_line;
 
 #[derive(Clone)]
 pub struct Deck {
-    site: Site,
+    context: RepoContext,
     /// Where relative paths start.
     cwd: PathBuf,
     merges: Arc<Mutex<forecast::Cache>>,
@@ -42,9 +42,9 @@ pub struct Deck {
 
 impl Deck {
     pub fn open(cwd: &Path) -> Result<Self> {
-        let site = Site::discover(cwd)?;
+        let context = RepoContext::discover(cwd)?;
         Ok(Self {
-            site: outside_task_worktrees(site)?,
+            context: outside_task_worktrees(context)?,
             cwd: cwd.to_owned(),
             merges: Arc::default(),
         })
@@ -52,10 +52,10 @@ impl Deck {
 
     /// The user's checkout, where `loopdeck.toml` is; in a bare repository, its folder.
     pub fn checkout(&self) -> &Path {
-        self.site
+        self.context
             .repo
             .checkout()
-            .unwrap_or(self.site.repo.common_dir())
+            .unwrap_or(self.context.repo.common_dir())
     }
 
     pub fn config(&self) -> Result<Config> {
@@ -77,17 +77,17 @@ impl Deck {
     /// Starts whatever can start. Every verb does so itself; a watcher calls it when a runner has
     /// died or a budget may have been raised.
     pub fn schedule(&self) -> Result<()> {
-        self.site.dispatch().map(drop)
+        self.context.dispatch().map(drop)
     }
 
     /// The journal, once a dead runner has been accounted for.
     fn journal(&self, id: &str) -> Result<Journal> {
         self.row(id).ok_or_else(|| self.unknown(id))?;
-        Journal::open(&self.site.store, id)
+        Journal::open(&self.context.store, id)
     }
 
     fn unknown(&self, id: &str) -> color_eyre::Report {
-        let ids = self.site.store.ids().unwrap_or_default();
+        let ids = self.context.store.ids().unwrap_or_default();
         let likeness = |known: &String| strsim::jaro_winkler(known, id);
         let nearest = ids
             .iter()
@@ -106,10 +106,10 @@ impl Deck {
 
     /// The event that puts today's config in force, if it differs.
     fn reconfigured(&self, task: &Task) -> Result<Option<Event>> {
-        let Some(config) = self.site.config_of(task)? else {
+        let Some(config) = self.context.config_of(task)? else {
             return Ok(None);
         };
-        let (policy, _notes) = config.policy(self.site.repo.common_dir())?;
+        let (policy, _notes) = config.policy(self.context.repo.common_dir())?;
         check_prompts(&policy)?;
         Ok((policy != task.policy).then(|| Event::Configured(Box::new(policy))))
     }
@@ -117,31 +117,33 @@ impl Deck {
 
 /// An agent can write the config in a task's worktree, so a command started there uses the
 /// checkout that the task came from.
-fn outside_task_worktrees(site: Site) -> Result<Site> {
-    let Some(here) = site.repo.checkout() else {
-        return Ok(site);
+fn outside_task_worktrees(context: RepoContext) -> Result<RepoContext> {
+    let Some(here) = context.repo.checkout() else {
+        return Ok(context);
     };
-    let task_called = |id: &str| Some(Journal::open(&site.store, id).ok()?.into_task());
-    let checkout = match site.pool().owner(here) {
+    let task_called = |id: &str| Some(Journal::open(&context.store, id).ok()?.into_task());
+    let checkout = match context.pool().owner(here) {
         Some(id) => match task_called(&id) {
-            Some(task) => Some(site.checkout_of(&task)),
-            None => site
+            Some(task) => Some(context.checkout_of(&task)),
+            None => context
                 .repo
                 .main_checkout()?
-                .or(Some(site.repo.common_dir().into())),
+                .or(Some(context.repo.common_dir().into())),
         },
         // Format 1 named a worktree after its task.
         None => (here.file_name().and_then(|name| name.to_str()))
-            .filter(|id| site.store.exists(id))
+            .filter(|id| context.store.exists(id))
             .and_then(task_called)
             .filter(|task| {
                 let home = task.workspace.as_ref().and_then(|it| it.path.parent());
                 let home = home.and_then(|it| it.canonicalize().ok());
                 home.is_some_and(|home| here.starts_with(home)) && here != task.spec.checkout
             })
-            .map(|task| site.checkout_of(&task)),
+            .map(|task| context.checkout_of(&task)),
     };
-    checkout.map_or(Ok(site.clone()), |checkout| Site::discover(&checkout))
+    checkout.map_or(Ok(context.clone()), |checkout| {
+        RepoContext::discover(&checkout)
+    })
 }
 
 /// Makes a pure decision's refusal an error.

@@ -135,7 +135,7 @@ impl Deck {
                 (vec![draft], source, true)
             }
             Origin::Branch { name, text } => {
-                let repo = &self.site.repo;
+                let repo = &self.context.repo;
                 let commit = repo
                     .branch_tip(name)?
                     .map_or_else(|| repo.resolve(name), |tip| Ok(Some(tip)))?;

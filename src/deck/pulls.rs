@@ -28,7 +28,7 @@ impl Deck {
             return Ok(());
         };
         write_atomically(&stamp, b"")?;
-        let state = forge::pull_request_state(&self.site.checkout_of(task), url)
+        let state = forge::pull_request_state(&self.context.checkout_of(task), url)
             .wrap_err_with(|| format!("cannot ask about the pull request of {id}"))?;
         let events = match state {
             PullState::Open => return Ok(()),
@@ -49,7 +49,7 @@ impl Deck {
             }
             PullState::Closed => {
                 if let Some(head) = &task.head {
-                    self.site.repo.pin(&ref_for(id, "discarded"), &head.id)?;
+                    self.context.repo.pin(&ref_for(id, "discarded"), &head.id)?;
                 }
                 vec![Event::Stopped {
                     status: Status::Discarded,
@@ -68,7 +68,7 @@ impl Deck {
 
     /// The same for every open one. It gives up at the first error, which would only repeat.
     pub fn refresh_pull_requests(&self, max_age: Duration) -> Result<()> {
-        let rows = self.site.store.rows()?;
+        let rows = self.context.store.rows()?;
         rows.iter()
             .filter(|row| row.status == Status::PrOpen)
             .try_for_each(|row| self.refresh_pull_request(&row.id, max_age))

@@ -79,7 +79,7 @@ impl Deck {
                 "git",
                 git::check_version().map(|version| format!("version {version}")),
             ),
-            Check::of("identity", self.site.repo.identity()),
+            Check::of("identity", self.context.repo.identity()),
         ];
         let config = match self.config() {
             Ok(config) => config,
@@ -150,7 +150,7 @@ impl Deck {
     fn base_to_use(&self, config: &Config) -> Result<String> {
         match config.base() {
             None => self.default_base(),
-            Some(base) if self.site.repo.branch_tip(base)?.is_some() => Ok(base.to_owned()),
+            Some(base) if self.context.repo.branch_tip(base)?.is_some() => Ok(base.to_owned()),
             Some(base) => bail!("the base {base} is not a local branch; make it, or change `base`"),
         }
     }
@@ -178,7 +178,7 @@ impl Deck {
     }
 
     fn can_open_pull_requests(&self, remote: &str) -> Result<String> {
-        if !remote.contains(['/', ':']) && !self.site.repo.remotes()?.contains_key(remote) {
+        if !remote.contains(['/', ':']) && !self.context.repo.remotes()?.contains_key(remote) {
             bail!("there is no remote {remote} to push to; add it, or change `merge.remote`");
         }
         Ok(format!(
@@ -189,7 +189,7 @@ impl Deck {
 
     fn trigger_outlook(&self, trigger: &Trigger) -> Result<String> {
         let name = &trigger.name;
-        let state = self.site.store.trigger_state(name)?;
+        let state = self.context.store.trigger_state(name)?;
         Ok(match next_run(trigger, &state, Timestamp::now()) {
             Next::Due => format!("{name} is due; `loopdeck tick` runs it"),
             Next::At(at) => {

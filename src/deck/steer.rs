@@ -50,7 +50,7 @@ impl Deck {
         let edited = task.status == Status::Ready && self.is_edited(&task)?;
         if task.status == Status::Parked(Pause::RateLimit) {
             // The user may know better, having changed plan or account.
-            let account = self.site.account()?;
+            let account = self.context.account()?;
             Role::ALL
                 .iter()
                 .for_each(|role| account.forget_limit(&task.agent_for(*role).name));
@@ -63,14 +63,14 @@ impl Deck {
     /// Starts the tasks that stopped because what they come after had not been pulled, if it has been.
     pub(super) fn start_after_pull(&self) -> Result<()> {
         for row in self
-            .site
+            .context
             .store
             .rows()?
             .iter()
             .filter(|row| row.status == Status::Attention(crate::task::Reason::Dependency))
         {
             if self
-                .site
+                .context
                 .missing_dependency(&self.task(&row.id)?)
                 .is_ok_and(|why| why.is_none())
             {
@@ -88,7 +88,7 @@ impl Deck {
         }
         let (round, role) = allowed(task.rerun_target(how.round, how.from))?;
         let config = crate::config::Config::load(
-            &self.site.checkout_of(&task),
+            &self.context.checkout_of(&task),
             task.spec.preset.as_deref(),
         )?;
         let agent = how
@@ -138,7 +138,7 @@ impl Deck {
         let (mut journals, mut unreadable) = (Vec::new(), Vec::new());
         for id in ids {
             let row = self.row(id).ok_or_else(|| self.unknown(id))?;
-            match Journal::open(&self.site.store, id) {
+            match Journal::open(&self.context.store, id) {
                 Ok(journal) => journals.push(journal),
                 Err(_) => {
                     stopped.extend(row.runner.map(|_| id.clone()));
@@ -148,7 +148,7 @@ impl Deck {
             }
         }
         // Otherwise the first to stop would start one that is next to be killed.
-        let no_launches = Lock::wait(&self.site.store.lock_path("schedule"));
+        let no_launches = Lock::wait(&self.context.store.lock_path("schedule"));
         for journal in &mut journals {
             let mut had_work = false;
             let recorded = journal.transact(|task| {
@@ -191,7 +191,7 @@ impl Deck {
         }
         // No recovery runs for these, and that is what waits for a killed runner's step.
         for id in unreadable {
-            await_idle(&self.site.owner_by_id(id));
+            await_idle(&self.context.owner_by_id(id));
         }
         first_error.map_or(Ok(()), Err)?;
         self.schedule()?;
@@ -211,9 +211,9 @@ impl Deck {
             allowed(task.check_steerable())?;
             if let Some(head) = &task.head {
                 // A failure to save is reported, and the worktree kept, when it is cleared away.
-                let saved = self.site.save_worktree(task).unwrap_or_default();
-                let saved = saved.and_then(|name| self.site.repo.resolve(&name).ok()?);
-                self.site.repo.pin(
+                let saved = self.context.save_worktree(task).unwrap_or_default();
+                let saved = saved.and_then(|name| self.context.repo.resolve(&name).ok()?);
+                self.context.repo.pin(
                     &ref_for(id, "discarded"),
                     saved.as_ref().unwrap_or(&head.id),
                 )?;
@@ -223,7 +223,7 @@ impl Deck {
                 detail: None,
             }])
         })?;
-        self.site
+        self.context
             .finish(&mut journal, &lessons, "as its task was discarded")?;
         self.schedule()?;
         Ok(journal.into_task())

@@ -75,7 +75,7 @@ impl Deck {
     }
 
     fn run_trigger(&self, trigger: &Trigger, forced: bool, ticked: &mut Ticked) -> Result<()> {
-        let (store, name) = (&self.site.store, &trigger.name);
+        let (store, name) = (&self.context.store, &trigger.name);
         let Some(_alone) = Lock::try_take(&store.trigger_lock(name))? else {
             if forced {
                 ticked
@@ -135,7 +135,7 @@ impl Deck {
 
     /// What the trigger offers and has not added before, each with its key.
     fn new_drafts(&self, trigger: &Trigger, state: &TriggerState) -> Result<Vec<Draft>> {
-        let (store, name) = (&self.site.store, &trigger.name);
+        let (store, name) = (&self.context.store, &trigger.name);
         let command = match &trigger.source {
             TriggerSource::Command(command) => command,
             TriggerSource::Task(text) => {
@@ -181,8 +181,8 @@ impl Deck {
         loop {
             number += 1;
             let id = format!("{name}-{number}");
-            if !self.site.store.exists(&id)
-                && self.site.repo.branch_tip(&branch_for(&id))?.is_none()
+            if !self.context.store.exists(&id)
+                && self.context.repo.branch_tip(&branch_for(&id))?.is_none()
             {
                 return Ok((id, format!("trigger/{name}/{number}")));
             }
@@ -206,7 +206,7 @@ impl Deck {
                 key: key.clone(),
                 at: now,
             });
-            self.site.store.save_trigger_state(
+            self.context.store.save_trigger_state(
                 &trigger.name,
                 &TriggerState {
                     adding,
@@ -234,7 +234,7 @@ impl Deck {
                 Err(error) => refusal = refusal.or(Some(error)),
             }
             // `add` also fails when the task was made but could not be started.
-            if let Some(id) = self.site.store.task_with_key(&key) {
+            if let Some(id) = self.context.store.task_with_key(&key) {
                 state.tasks.push(id.clone());
                 ticked.added.push(id);
                 ticked.failures.extend(
@@ -279,7 +279,7 @@ impl Deck {
         );
         let diff = Span::Whole
             .commits(task)
-            .and_then(|(from, to)| self.site.repo.diff(&from, &to));
+            .and_then(|(from, to)| self.context.repo.diff(&from, &to));
         if let (Ok(diff), Some(head)) = (diff, &task.head) {
             let files = diff.files.iter().take(FILES_TOLD).map(|file| {
                 format!(
@@ -296,7 +296,7 @@ impl Deck {
                 account += &format!(
                     "\n  Changed {}; see `git diff {:.12} {:.12}`",
                     files.join(", "),
-                    head.fork,
+                    head.merge_base,
                     head.id
                 );
             }

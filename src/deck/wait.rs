@@ -41,7 +41,7 @@ impl Deck {
         self.schedule()?;
         let settled = self.poll(timeout, || {
             if ids.is_empty() {
-                for row in self.site.store.active_rows().unwrap_or_default() {
+                for row in self.context.store.active_rows().unwrap_or_default() {
                     rows.entry(row.id.clone()).or_insert(row);
                 }
             }

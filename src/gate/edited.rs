@@ -52,8 +52,8 @@ pub struct EditedChecks<'a> {
 
 impl<'a> EditedChecks<'a> {
     pub fn of(repo: &'a Repo, commit: &'a Commit, commands: &[String]) -> Result<Self> {
-        let checks = Checks::of_gate(commands, |path| repo.text_at(&commit.fork, path));
-        let changes = repo.tree_changes(&commit.fork, &commit.tree)?;
+        let checks = Checks::of_gate(commands, |path| repo.text_at(&commit.merge_base, path));
+        let changes = repo.tree_changes(&commit.merge_base, &commit.tree)?;
         Ok(Self {
             undone: undo_checks(repo, &checks, &changes)?,
             repo,

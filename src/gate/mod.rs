@@ -16,11 +16,11 @@ use crate::process::Log;
 use crate::store::Lock;
 use crate::task::GateResult;
 use crate::text::listed;
-use crate::workdir::{Context, FailedCommand};
+use crate::workdir::{FailedCommand, TaskContext};
 
 /// One list of commands, for one task.
 pub struct Gate<'a> {
-    pub context: &'a Context,
+    pub context: &'a TaskContext,
     pub commands: &'a [String],
     /// A landing goes ahead of other gates that wait.
     pub is_landing: bool,
@@ -74,7 +74,7 @@ impl Gate<'_> {
     }
 
     fn slot(&self, log: &mut Log) -> Result<Option<Lock>> {
-        let Context {
+        let TaskContext {
             store,
             policy,
             cancel,

@@ -108,21 +108,21 @@ impl Repo {
         Ok(records(&said).map(text).collect())
     }
 
-    /// Applies what changed from `fork` to `commit` on top of `onto`.
-    pub fn merge(&self, fork: &str, onto: &str, commit: &str) -> Result<Merged> {
+    /// Applies what changed from `merge_base` to `commit` on top of `onto`.
+    pub fn merge(&self, merge_base: &str, onto: &str, commit: &str) -> Result<Merged> {
         let git = self.git().config("merge.conflictStyle=merge");
         let git = git.args(["merge-tree", "--write-tree", "-z"]);
         let git = git.args(["--name-only", "--no-messages"]);
         let git = if at_least("2.43")? {
             // The base chooses the merge drivers, whatever the user has checked out.
             git.env("GIT_ATTR_SOURCE", onto)
-                .arg(format!("--merge-base={fork}"))
+                .arg(format!("--merge-base={merge_base}"))
                 .operands([onto, commit])
         } else {
             // Older gits find the merge base themselves, so leave them only one to find.
             let child = |side| {
                 let tree = self.tree_of(side)?;
-                self.commit_tree(&tree, &[fork], side, Author::Loopdeck)
+                self.commit_tree(&tree, &[merge_base], side, Author::Loopdeck)
             };
             git.operands([child(onto)?, child(commit)?])
         };

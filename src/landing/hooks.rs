@@ -12,7 +12,7 @@ use crate::git::{Author, Entry, Hooks, Repo, Worktree, files_to_copy};
 use crate::process::{Exit, Job, Log};
 use crate::task::Reason;
 use crate::text::{one_line, truncate, without_controls};
-use crate::workdir::Context;
+use crate::workdir::TaskContext;
 
 const QUOTED_LINES: usize = 8;
 
@@ -46,7 +46,7 @@ pub fn edited_hooks(repo: &Repo, base: &str, tree: &str) -> Result<Vec<String>> 
 
 /// Commits `tree` on `parents`. `None` if the user has no hooks.
 pub fn commit(
-    context: &Context,
+    context: &TaskContext,
     approval: &Approval,
     parents: &[&str],
     tree: &str,
@@ -118,7 +118,7 @@ pub fn commit(
 }
 
 struct Run<'a> {
-    context: &'a Context,
+    context: &'a TaskContext,
     approval: &'a Approval<'a>,
     worktree: &'a Worktree,
     hooks: &'a Hooks,

@@ -17,7 +17,7 @@ use crate::process::Log;
 use crate::store::{Lock, write_atomically};
 use crate::task::{GateKind, GateResult, Reason, Round, Strategy, short};
 use crate::text::listed;
-use crate::workdir::Context;
+use crate::workdir::TaskContext;
 
 /// A round that a person, or `auto_merge`, has approved.
 pub struct Approval<'a> {
@@ -62,7 +62,7 @@ impl From<color_eyre::Report> for LandError {
 
 /// Merges the approval onto a commit, and commits that as the user, with the user's hooks.
 pub fn prepare(
-    context: &Context,
+    context: &TaskContext,
     onto: &str,
     approval: &Approval,
     log: &mut Log,
@@ -73,7 +73,7 @@ pub fn prepare(
         commit: onto.to_owned(),
         notices: Vec::new(),
     };
-    let tree = match approved.fork == onto {
+    let tree = match approved.merge_base == onto {
         true => approved.tree.clone(),
         false => merged_tree(repo, onto, approval)?,
     };
@@ -84,7 +84,7 @@ pub fn prepare(
         return Ok(candidate);
     }
     let keeps_history = context.policy.merge.strategy == Strategy::Merge;
-    if keeps_history && !repo.is_ancestor(&approved.fork, onto)? {
+    if keeps_history && !repo.is_ancestor(&approved.merge_base, onto)? {
         let why = "the base was rewritten since the task began, and a merge would bring back its old commits; land it with strategy = \"squash\"";
         return Err(LandError::Refused(why.to_owned()));
     }
@@ -111,7 +111,7 @@ pub fn prepare(
 
 fn merged_tree(repo: &Repo, onto: &str, approval: &Approval) -> Result<String, LandError> {
     let approved = &approval.round.commit;
-    let merged = repo.merge(&approved.fork, onto, &approved.id)?;
+    let merged = repo.merge(&approved.merge_base, onto, &approved.id)?;
     match merged.conflicts.is_empty() {
         true => Ok(merged.tree),
         false => Err(LandError::Stopped(
@@ -132,7 +132,7 @@ fn refuse_markers(repo: &Repo, onto: &str, tree: &str) -> Result<(), LandError> 
 
 /// Gates the candidate, unless its tree has passed under the same settings. `--force` excuses nothing.
 pub fn check(
-    context: &Context,
+    context: &TaskContext,
     approval: &Approval,
     candidate: &mut Candidate,
     log: &mut Log,
@@ -220,7 +220,7 @@ fn blame(
 
 /// Puts the task's own worktree at `commit`, with its dependencies. Returns what must not land.
 fn visit(
-    context: &Context,
+    context: &TaskContext,
     approval: &Approval,
     commit: &str,
     log: &mut Log,
@@ -234,7 +234,7 @@ fn visit(
 }
 
 fn set_up(
-    context: &Context,
+    context: &TaskContext,
     worktree: &Worktree,
     commit: &str,
     log: &mut Log,
@@ -251,7 +251,7 @@ fn set_up(
 
 /// Moves the base to the candidate.
 pub fn publish(
-    context: &Context,
+    context: &TaskContext,
     base: &str,
     candidate: &Candidate,
     log: &mut Log,

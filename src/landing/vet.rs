@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use color_eyre::eyre::Result;
 
 use crate::git::{Repo, TreeChange};
-use crate::workdir::Context;
+use crate::workdir::TaskContext;
 
 /// The trees round a run of the hooks.
 pub struct Hooked<'a> {
@@ -20,7 +20,7 @@ pub struct Hooked<'a> {
 
 impl Hooked<'_> {
     /// A hook may mend and generate files in the worktree. Returns why anything else must not land.
-    pub fn objection(&self, context: &Context) -> Result<Option<String>> {
+    pub fn objection(&self, context: &TaskContext) -> Result<Option<String>> {
         let repo = &context.repo;
         if self.committed == self.approved {
             return Ok(None);

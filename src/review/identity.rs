@@ -22,7 +22,7 @@ const CANDIDATES: usize = 32;
 const DISTINCTIVE_TERMS: usize = 12;
 
 /// One side of a comparison.
-struct Sighting<'a> {
+struct Occurrence<'a> {
     finding: &'a Finding,
     /// After renames.
     file: Option<&'a str>,
@@ -30,7 +30,7 @@ struct Sighting<'a> {
     telling_stems: OnceCell<Vec<String>>,
 }
 
-impl<'a> Sighting<'a> {
+impl<'a> Occurrence<'a> {
     fn new(finding: &'a Finding, changes: Option<&'a Changes>, words: &mut Vocabulary) -> Self {
         let file = finding.file.as_deref();
         Self {
@@ -70,7 +70,7 @@ struct Known<'a> {
     id: FindingId,
     /// It was reported in the last review, not only before.
     open: bool,
-    sighting: Sighting<'a>,
+    sighting: Occurrence<'a>,
 }
 
 /// For each finding, the id that it had in an earlier review. No id is given twice.
@@ -85,9 +85,9 @@ pub fn recognise(
     if known.is_empty() {
         return ids;
     }
-    let fresh: Vec<Sighting> = findings
+    let fresh: Vec<Occurrence> = findings
         .iter()
-        .map(|f| Sighting::new(f, None, &mut words))
+        .map(|f| Occurrence::new(f, None, &mut words))
         .collect();
     pair_unchanged(&fresh, &known, &mut ids);
     let mut taken: HashSet<FindingId> = ids.iter().flatten().copied().collect();
@@ -143,7 +143,7 @@ fn known<'a>(
                 known.push(Known {
                     id: tracked.id,
                     open: *open,
-                    sighting: Sighting::new(new, changes, words),
+                    sighting: Occurrence::new(new, changes, words),
                 });
             }
         }
@@ -153,7 +153,7 @@ fn known<'a>(
 
 /// Pairs in line order the findings that a file has word for word, and as often, as last time.
 /// That holds however far their lines moved, and settles most of a linter's report at once.
-fn pair_unchanged(fresh: &[Sighting], known: &[Known], ids: &mut [Option<FindingId>]) {
+fn pair_unchanged(fresh: &[Occurrence], known: &[Known], ids: &mut [Option<FindingId>]) {
     let mut groups: HashMap<_, (Vec<_>, Vec<_>)> = HashMap::new();
     for (at, new) in fresh.iter().enumerate() {
         let (now, _) = groups.entry(new.wording()).or_default();
@@ -185,7 +185,12 @@ struct Index {
 }
 
 impl Index {
-    fn new(terms: usize, fresh: &[Sighting], known: &[Known], taken: &HashSet<FindingId>) -> Self {
+    fn new(
+        terms: usize,
+        fresh: &[Occurrence],
+        known: &[Known],
+        taken: &HashSet<FindingId>,
+    ) -> Self {
         let mut uses = vec![0; terms];
         for sighting in fresh.iter().chain(known.iter().map(|old| &old.sighting)) {
             for (term, _) in &sighting.terms {
@@ -211,7 +216,7 @@ impl Index {
     }
 
     /// The cosine with each known finding.
-    fn likeness(&self, new: &Sighting) -> Vec<f32> {
+    fn likeness(&self, new: &Occurrence) -> Vec<f32> {
         let mut cosines = vec![0.0; self.known];
         for (term, share) in new.unit_vector(&self.rarity) {
             for (at, theirs) in &self.users[term] {
@@ -223,7 +228,7 @@ impl Index {
 }
 
 /// A reworded defect may keep only its place and one word. Such a pair ranks below every other.
-fn score_by_spot(new: &Sighting, old: &Sighting, likeness: f32) -> Option<f32> {
+fn score_by_spot(new: &Occurrence, old: &Occurrence, likeness: f32) -> Option<f32> {
     let adjacent = new.finding.line?.abs_diff(old.finding.line?) <= 1;
     if !adjacent || likeness == 0.0 || !same_file(new.file?, old.file?) {
         return None;
@@ -245,7 +250,7 @@ fn rule_code(title: &str) -> Option<&str> {
 }
 
 /// How surely two findings are one defect, if they are.
-fn score(new: &Sighting, old: &Sighting, likeness: f32, renames_known: bool) -> Option<f32> {
+fn score(new: &Occurrence, old: &Occurrence, likeness: f32, renames_known: bool) -> Option<f32> {
     if likeness < LEAST_LIKENESS {
         return None;
     }
@@ -269,7 +274,7 @@ fn score(new: &Sighting, old: &Sighting, likeness: f32, renames_known: bool) -> 
 }
 
 /// One word in common is chance, however short the texts.
-fn share_enough(a: &Sighting, b: &Sighting) -> bool {
+fn share_enough(a: &Occurrence, b: &Occurrence) -> bool {
     let needed = a.terms.len().max(b.terms.len()).min(2);
     let in_b = |term: &Term| b.terms.iter().any(|(theirs, _)| theirs == term);
     let shared = a.terms.iter().filter(|(term, _)| in_b(term));

@@ -22,14 +22,14 @@ impl Dismissals {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum FindingStatus {
     New,
     Carried,
     Returned,
     Dismissed,
 }
 
-impl Standing {
+impl FindingStatus {
     pub fn name(self) -> &'static str {
         match self {
             Self::New => "new",
@@ -50,7 +50,7 @@ pub enum Outcome {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Tally {
+pub struct RoundCounts {
     /// `open` plus `unmet`.
     pub blocking: usize,
     pub new: usize,
@@ -64,7 +64,7 @@ pub struct Tally {
     /// Unmet, undismissed criteria that no open blocking finding covers.
     pub unmet: Vec<String>,
     /// One for each of the review's findings, of every severity.
-    pub standings: Vec<Standing>,
+    pub statuses: Vec<FindingStatus>,
     /// Undismissed blocking findings, most severe first.
     pub open: Vec<FindingId>,
     /// Those of `open` that returned.
@@ -73,22 +73,22 @@ pub struct Tally {
 }
 
 /// One tally for each review (oldest first), which comes with the severities that blocked then.
-pub fn tally(rounds: &[(&Review, &[Severity])], dismissals: &Dismissals) -> Vec<Tally> {
+pub fn tally(rounds: &[(&Review, &[Severity])], dismissals: &Dismissals) -> Vec<RoundCounts> {
     let mut last_seen: HashMap<FindingId, usize> = HashMap::new();
-    let mut tallies: Vec<Tally> = Vec::with_capacity(rounds.len());
+    let mut tallies: Vec<RoundCounts> = Vec::with_capacity(rounds.len());
     for (round, &(review, blocks)) in rounds.iter().enumerate() {
-        let standings: Vec<Standing> = (review.findings.iter())
+        let statuses: Vec<FindingStatus> = (review.findings.iter())
             .map(|tracked| match last_seen.insert(tracked.id, round) {
-                _ if dismissals.absorb(tracked) => Standing::Dismissed,
-                None => Standing::New,
-                Some(seen) if seen + 1 >= round => Standing::Carried,
-                Some(_) => Standing::Returned,
+                _ if dismissals.absorb(tracked) => FindingStatus::Dismissed,
+                None => FindingStatus::New,
+                Some(seen) if seen + 1 >= round => FindingStatus::Carried,
+                Some(_) => FindingStatus::Returned,
             })
             .collect();
-        let mut open: Vec<(&Tracked, Standing)> = (review.findings.iter())
-            .zip(standings.iter().copied())
+        let mut open: Vec<(&Tracked, FindingStatus)> = (review.findings.iter())
+            .zip(statuses.iter().copied())
             .filter(|(tracked, standing)| {
-                *standing != Standing::Dismissed && blocks.contains(&tracked.finding.severity)
+                *standing != FindingStatus::Dismissed && blocks.contains(&tracked.finding.severity)
             })
             .collect();
         open.sort_by_key(|(tracked, _)| tracked.finding.severity);
@@ -114,11 +114,11 @@ pub fn tally(rounds: &[(&Review, &[Severity])], dismissals: &Dismissals) -> Vec<
             }
         }
         let blocking = open.len() + unmet.len();
-        tallies.push(Tally {
+        tallies.push(RoundCounts {
             blocking,
-            new: with(Standing::New).count(),
-            carried: with(Standing::Carried).count(),
-            returned: with(Standing::Returned).count(),
+            new: with(FindingStatus::New).count(),
+            carried: with(FindingStatus::Carried).count(),
+            returned: with(FindingStatus::Returned).count(),
             unconfirmed: open_before
                 .iter()
                 .copied()
@@ -127,11 +127,11 @@ pub fn tally(rounds: &[(&Review, &[Severity])], dismissals: &Dismissals) -> Vec<
             resolved,
             unmet,
             open: open.iter().map(|(tracked, _)| tracked.id).collect(),
-            came_back: with(Standing::Returned)
+            came_back: with(FindingStatus::Returned)
                 .map(|(tracked, _)| tracked.id)
                 .collect(),
             outcome: outcome(review, blocks, blocking, dismissals),
-            standings,
+            statuses,
         });
     }
     tallies
@@ -187,8 +187,8 @@ struct FindingJson<'a> {
 }
 
 /// A round's `findings` in `show --json` and `trend --json`.
-pub fn findings_json(review: &Review, tally: &Tally) -> Vec<serde_json::Value> {
-    (review.findings.iter().zip(&tally.standings))
+pub fn findings_json(review: &Review, tally: &RoundCounts) -> Vec<serde_json::Value> {
+    (review.findings.iter().zip(&tally.statuses))
         .map(|(tracked, standing)| {
             serde_json::json!(FindingJson {
                 id: tracked.id,

@@ -112,7 +112,7 @@ impl Loop {
         });
     }
 
-    fn tallies(&self) -> Vec<Tally> {
+    fn tallies(&self) -> Vec<RoundCounts> {
         let rounds: Vec<_> = self
             .reviews
             .iter()
@@ -121,17 +121,17 @@ impl Loop {
         tally(&rounds, &self.dismissals)
     }
 
-    fn tally(&self) -> Tally {
+    fn tally(&self) -> RoundCounts {
         self.tallies().pop().unwrap()
     }
 
     /// "kind: reason", and the rounds without a new low.
     fn trend(&self, repeat: Option<(u32, u32)>) -> (String, u32) {
         let tallies = self.tallies();
-        let point = |(tally, round)| Point {
+        let point = |(counts, round)| Point {
             round,
-            tally,
-            clean: tally.outcome == Outcome::Clean,
+            counts,
+            clean: counts.outcome == Outcome::Clean,
         };
         let points: Vec<Point> = tallies.iter().zip(1..).map(point).collect();
         let Trend { kind, reason } = trend(&points, repeat);
@@ -252,13 +252,13 @@ fn a_finding_that_vanishes_from_an_unchanged_file_is_unconfirmed() {
     changes.files.insert("moved.rs".into(), Vec::new());
     all.add(Vec::new(), &changes);
     assert_eq!(
-        (all.tally().resolved.len(), all.tally().unconfirmed),
+        (all.counts().resolved.len(), all.counts().unconfirmed),
         (3, vec![FindingId(2)])
     );
     all.dismissals
         .findings
         .insert(FindingId(2), Severity::ShouldFix);
-    assert_eq!(all.tally().unconfirmed, []);
+    assert_eq!(all.counts().unconfirmed, []);
 }
 
 #[test]
@@ -280,7 +280,7 @@ fn a_cosmetic_change_confirms_no_fix() {
             changes.cosmetic.extend(cosmetic.then(|| "src/a.rs".into()));
             all.add(Vec::new(), &changes);
             assert_eq!(
-                all.tally().unconfirmed.len(),
+                all.counts().unconfirmed.len(),
                 usize::from(cosmetic),
                 "{file:?}"
             );
@@ -296,8 +296,8 @@ fn a_blocker_demoted_in_an_unchanged_file_is_unconfirmed() {
     demoted[1].severity = Severity::Nit;
     all.add(demoted, &changed("a.rs", 1..2));
     assert_eq!(all.latest().unconfirmed, [FindingId(2), FindingId(3)]);
-    assert_eq!(all.tally().unconfirmed, [FindingId(2)]);
-    assert_eq!(all.tally().resolved, []);
+    assert_eq!(all.counts().unconfirmed, [FindingId(2)]);
+    assert_eq!(all.counts().resolved, []);
 }
 
 #[test]
@@ -458,12 +458,12 @@ fn a_dismissal_holds_until_the_finding_is_graver() {
         .findings
         .insert(FindingId(1), Severity::ShouldFix);
     assert_eq!(
-        (all.tally().standings, all.tally().outcome),
-        (vec![Standing::Dismissed], Outcome::Clean)
+        (all.counts().statuses, all.counts().outcome),
+        (vec![FindingStatus::Dismissed], Outcome::Clean)
     );
     all.add(lettered("A"), &Changes::default());
     assert_eq!(
-        (all.tally().open, all.tally().outcome),
+        (all.counts().open, all.counts().outcome),
         (vec![FindingId(1)], Outcome::Blocked)
     );
 }
@@ -475,12 +475,12 @@ fn an_unmet_criterion_counts_once() {
     all.grade("AC1", Grade::Partial);
     all.grade("AC2", Grade::NotAddressed);
     assert_eq!(
-        (all.tally().blocking, all.tally().unmet),
+        (all.counts().blocking, all.counts().unmet),
         (3, vec!["AC2".to_owned()])
     );
-    assert_eq!(all.tally().open, [FindingId(2), FindingId(1)]);
+    assert_eq!(all.counts().open, [FindingId(2), FindingId(1)]);
     all.dismissals.criteria.insert("AC2".into());
-    assert_eq!(all.tally().blocking, 2);
+    assert_eq!(all.counts().blocking, 2);
 }
 
 #[test]
@@ -492,7 +492,7 @@ fn what_goes_to_the_human() {
         all.dismissals
             .criteria
             .extend(dismissed.then(|| "AC1".to_owned()));
-        match all.tally().outcome {
+        match all.counts().outcome {
             Outcome::Clean => "clean",
             Outcome::Blocked => "blocked",
             Outcome::NeedsHuman(_) => "human",
@@ -532,13 +532,13 @@ proptest! {
         let spell = |round: &Vec<usize>| round.iter().map(|at| &"abcdAB"[*at..=*at]).collect::<String>();
         let mut all = Loop::of(&rounds.iter().map(spell).collect::<Vec<_>>().join(" "));
         all.dismissals.findings.insert(FindingId(dismissed), Severity::ShouldFix);
-        for (review, tally) in all.reviews.iter().zip(all.tallies()) {
+        for (review, counts) in all.reviews.iter().zip(all.tallies()) {
             let ids: std::collections::HashSet<_> = review.findings.iter().map(|tracked| tracked.id).collect();
             prop_assert_eq!(ids.len(), review.findings.len());
             let open = review.findings.iter().filter(|t| t.id.0 != dismissed || t.finding.severity == Severity::Critical);
-            prop_assert_eq!(tally.new + tally.carried + tally.returned, open.count());
-            prop_assert_eq!(tally.blocking, tally.open.len());
-            prop_assert!(tally.resolved.iter().all(|id| !ids.contains(id)));
+            prop_assert_eq!(counts.new + counts.carried + counts.returned, open.count());
+            prop_assert_eq!(counts.blocking, counts.open.len());
+            prop_assert!(counts.resolved.iter().all(|id| !ids.contains(id)));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::report::FindingId;
-use super::tally::Tally;
+use super::tally::RoundCounts;
 use crate::text::count;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ pub struct Trend {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Point<'a> {
     pub round: u32,
-    pub tally: &'a Tally,
+    pub counts: &'a RoundCounts,
     pub clean: bool,
 }
 
@@ -59,7 +59,7 @@ pub fn rounds_without_new_low(points: &[Point]) -> u32 {
 
 /// The position of the first round with the lowest count.
 fn lowest(points: &[Point]) -> Option<usize> {
-    (0..points.len()).min_by_key(|at| points[*at].tally.blocking)
+    (0..points.len()).min_by_key(|at| points[*at].counts.blocking)
 }
 
 /// `repeat` is a round whose code is that of an earlier round, and that earlier round.
@@ -76,7 +76,7 @@ pub fn trend(points: &[Point], repeat: Option<(u32, u32)>) -> Trend {
         ([], _) => (TrendKind::Early, "No review yet".into()),
         ([only], _) => (
             TrendKind::Early,
-            format!("One review so far, with {} blocking", only.tally.blocking),
+            format!("One review so far, with {} blocking", only.counts.blocking),
         ),
         _ => progress(points),
     };
@@ -85,15 +85,15 @@ pub fn trend(points: &[Point], repeat: Option<(u32, u32)>) -> Trend {
 
 fn progress(points: &[Point]) -> (TrendKind, String) {
     let at = lowest(points).unwrap_or_default();
-    let (low, lowest_count) = (points[at].round, points[at].tally.blocking);
+    let (low, lowest_count) = (points[at].round, points[at].counts.blocking);
     match &points[at + 1..] {
         [] => {
-            let first = points[0].tally.blocking;
+            let first = points[0].counts.blocking;
             let reason = format!("Down from {first} to {lowest_count} blocking, a new low");
             (TrendKind::Converging, reason)
         }
         [last] => {
-            let (round, now) = (last.round, last.tally.blocking);
+            let (round, now) = (last.round, last.counts.blocking);
             let reason =
                 format!("{now} blocking in round {round}, after {lowest_count} in round {low}");
             (TrendKind::Unsettled, reason)
@@ -109,7 +109,7 @@ fn progress(points: &[Point]) -> (TrendKind, String) {
 fn returns(stalled: &[Point]) -> Option<String> {
     let mut rounds: BTreeMap<FindingId, Vec<String>> = BTreeMap::new();
     for point in stalled {
-        for id in &point.tally.came_back {
+        for id in &point.counts.came_back {
             rounds.entry(*id).or_default().push(point.round.to_string());
         }
     }
@@ -129,15 +129,15 @@ fn returns(stalled: &[Point]) -> Option<String> {
 fn turnover(points: &[Point]) -> (TrendKind, String) {
     let since = points[0].round;
     let (mut new, mut old) = (0, 0);
-    let mut unmet_before: HashSet<&String> = points[0].tally.unmet.iter().collect();
-    for Point { tally, .. } in &points[1..] {
-        let newly_unmet = tally
+    let mut unmet_before: HashSet<&String> = points[0].counts.unmet.iter().collect();
+    for Point { counts, .. } in &points[1..] {
+        let newly_unmet = counts
             .unmet
             .iter()
             .filter(|id| unmet_before.insert(id))
             .count();
-        new += tally.new + newly_unmet;
-        old += tally.carried + tally.unmet.len() - newly_unmet;
+        new += counts.new + newly_unmet;
+        old += counts.carried + counts.unmet.len() - newly_unmet;
     }
     let all = new + old;
     if new >= old && new > 0 {
@@ -145,8 +145,8 @@ fn turnover(points: &[Point]) -> (TrendKind, String) {
         return (TrendKind::Churning, reason);
     }
     let blockers = |point: &Point| -> Vec<String> {
-        let findings = point.tally.open.iter().map(FindingId::to_string);
-        findings.chain(point.tally.unmet.iter().cloned()).collect()
+        let findings = point.counts.open.iter().map(FindingId::to_string);
+        findings.chain(point.counts.unmet.iter().cloned()).collect()
     };
     let mut survivors = blockers(&points[0]);
     for point in &points[1..] {

@@ -5,7 +5,7 @@ use std::fs;
 use color_eyre::eyre::{Result, WrapErr};
 
 use super::Runner;
-use super::prompt::{Brief, CriterionBrief, FileBrief, FindingBrief, fenced};
+use super::prompt::{PromptContext, PromptCriterion, PromptFile, PromptFinding, fenced};
 use crate::review::FixNote;
 use crate::task::{AgentSpec, Role, Round};
 use crate::{agent, store};
@@ -18,10 +18,10 @@ const MAX_GATE_OUTPUT: u64 = 64 * 1024;
 
 impl Runner {
     /// The parts that need no more than the task.
-    pub(super) fn brief(&mut self, role: Role) -> Result<Brief> {
+    pub(super) fn brief(&mut self, role: Role) -> Result<PromptContext> {
         let conventions = self.conventions()?;
         let task = self.task();
-        let criteria = task.criteria.iter().map(|criterion| CriterionBrief {
+        let criteria = task.criteria.iter().map(|criterion| PromptCriterion {
             id: criterion.id.clone(),
             text: criterion.text.clone(),
             waived: task.dismissals.criteria.contains(&criterion.id),
@@ -30,7 +30,7 @@ impl Runner {
             .live_criteria()
             .filter(|criterion| criterion.from_rejection);
         let memory = task.policy.memory.max_bytes;
-        Ok(Brief {
+        Ok(PromptContext {
             round: self.round(),
             task: match (role, task.spec.history.as_str()) {
                 (Role::Review | Role::Fix | Role::Resolve, _) | (_, "") => task.spec.text.clone(),
@@ -55,21 +55,21 @@ impl Runner {
                 .for_prompt(memory)
                 .unwrap_or_default(),
             may_teach: memory > 0,
-            ..Brief::default()
+            ..PromptContext::default()
         })
     }
 
     /// From the base branch: a maker can edit the worktree's copy.
-    fn conventions(&mut self) -> Result<Vec<FileBrief>> {
+    fn conventions(&mut self) -> Result<Vec<PromptFile>> {
         if self.conventions.is_none() {
             let (repo, task) = (&self.site.repo, self.task());
             let base = repo
                 .branch_tip(&task.spec.base)?
-                .unwrap_or(self.head()?.fork);
+                .unwrap_or(self.head()?.merge_base);
             let mut files = repo.files_at(&base, &task.policy.conventions)?;
             // One is often a link to the other.
             files.dedup_by(|a, b| a.1 == b.1);
-            let brief = |(path, bytes): (String, Vec<u8>)| FileBrief {
+            let brief = |(path, bytes): (String, Vec<u8>)| PromptFile {
                 path,
                 text: Some(String::from_utf8_lossy(&bytes).into_owned()),
             };
@@ -96,7 +96,7 @@ impl Runner {
     }
 
     /// Those of `paths` that exist at the head, with as many texts as fit.
-    pub(super) fn files_in_full(&self, paths: &[String]) -> Result<Vec<FileBrief>> {
+    pub(super) fn files_in_full(&self, paths: &[String]) -> Result<Vec<PromptFile>> {
         if paths.is_empty() {
             return Ok(Vec::new());
         }
@@ -106,7 +106,7 @@ impl Runner {
                 .ok()
                 .filter(|text| text.len() <= room && !text.contains('\0'));
             room -= text.as_ref().map_or(0, String::len);
-            FileBrief { path, text }
+            PromptFile { path, text }
         };
         Ok(self
             .site
@@ -141,10 +141,10 @@ impl Runner {
 }
 
 /// The open findings of `round`, with the fixer's account of each where there is one.
-pub(super) fn findings_of(round: &Round, fixes: &[FixNote]) -> Vec<FindingBrief> {
+pub(super) fn findings_of(round: &Round, fixes: &[FixNote]) -> Vec<PromptFinding> {
     let brief = |found: &crate::review::Tracked| {
         let id = found.id.to_string();
-        FindingBrief {
+        PromptFinding {
             fix: fixes
                 .iter()
                 .find(|fix| fix.id == id)

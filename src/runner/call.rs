@@ -5,7 +5,7 @@ use std::fs;
 use color_eyre::eyre::{OptionExt, Result, WrapErr};
 use jiff::{SignedDuration, Timestamp};
 
-use super::prompt::{self, Brief};
+use super::prompt::{self, PromptContext};
 use super::{Flow, Runner, failed};
 use crate::agent::{self, Access, Call, Failure};
 use crate::process::Log;
@@ -100,7 +100,7 @@ impl Runner {
     pub(super) fn ask(
         &mut self,
         turn: &mut Turn,
-        brief: &Brief,
+        brief: &PromptContext,
         access: Access,
         schema: Option<&str>,
     ) -> Result<Answer> {
@@ -153,7 +153,7 @@ impl Runner {
 
     fn outcome_of(&self, failure: Failure, turn: &Turn) -> Result<Outcome> {
         let message = failure.to_string();
-        let (now, overloads) = (Timestamp::now(), self.task().course.overloads);
+        let (now, overloads) = (Timestamp::now(), self.task().state.overloads);
         Ok(match failure {
             Failure::Cancelled => Outcome::Cancelled,
             Failure::Budget => Outcome::OverBudget,

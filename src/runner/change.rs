@@ -12,20 +12,22 @@ use crate::task::Commit;
 const MAX_KEPT: usize = 256 * 1024;
 
 pub(super) struct Change {
-    fork: String,
+    merge_base: String,
     tree: String,
     diff: Diff,
 }
 
 impl Runner {
     pub(super) fn change(&mut self) -> Result<Diff> {
-        let Commit { fork, tree, .. } = self.head()?;
+        let Commit {
+            merge_base, tree, ..
+        } = self.head()?;
         let diff = match self.change.take() {
-            Some(known) if known.fork == fork && known.tree == tree => known.diff,
-            _ => self.site.repo.diff(&fork, &tree)?,
+            Some(known) if known.merge_base == merge_base && known.tree == tree => known.diff,
+            _ => self.site.repo.diff(&merge_base, &tree)?,
         };
         self.change = (diff.patch.len() <= MAX_KEPT).then(|| Change {
-            fork,
+            merge_base,
             tree,
             diff: diff.clone(),
         });
@@ -39,11 +41,15 @@ impl Runner {
         message: &str,
         merged: Option<&str>,
     ) -> Result<Commit> {
-        let fork = merged.map_or(self.head()?.fork, str::to_owned);
+        let merge_base = merged.map_or(self.head()?.merge_base, str::to_owned);
         let (repo, tree) = (self.site.repo.clone(), scan.tree.clone());
         let diffing = thread::Builder::new().spawn(move || {
-            let diff = repo.diff(&fork, &tree).ok()?;
-            Some(Change { fork, tree, diff })
+            let diff = repo.diff(&merge_base, &tree).ok()?;
+            Some(Change {
+                merge_base,
+                tree,
+                diff,
+            })
         });
         let commit = self.commit(scan, message, merged);
         // If it failed, `change` tries again and reports why.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use color_eyre::eyre::{Result, WrapErr};
 use jiff::Timestamp;
 
-use super::Site;
+use super::RepoContext;
 
 use crate::process::{self, Cancel};
 use crate::store::{Journal, Lock};
@@ -19,7 +19,7 @@ pub const SLEEP_COMMAND: &str = "__sleep";
 /// The sleeper looks this often, for an earlier time to wake and for a clock that jumped.
 const LONGEST_NAP: Duration = Duration::from_secs(5);
 
-impl Site {
+impl RepoContext {
     /// Starts what can start. Returns when to look again, if anything waits on the clock.
     pub fn dispatch(&self) -> Result<Option<Timestamp>> {
         if !self.store.root().exists() {
@@ -36,7 +36,7 @@ impl Site {
         for next in task::schedule(&rows, status_of, Timestamp::now()) {
             let done = match next {
                 Move::Launch(id) => self.launch(&id),
-                Move::Strand { id, why } => self.strand(&id, why),
+                Move::DependencyLost { id, why } => self.stop_for_dependency(&id, why),
                 Move::WakeAt(at) => {
                     wake_at = Some(at);
                     self.keep_a_sleeper()
@@ -88,7 +88,7 @@ impl Site {
         recorded
     }
 
-    fn strand(&self, id: &str, why: String) -> Result<()> {
+    fn stop_for_dependency(&self, id: &str, why: String) -> Result<()> {
         let mut journal = Journal::open(&self.store, id)?;
         let stop = Event::Stopped {
             status: Status::Attention(Reason::Dependency),
@@ -162,7 +162,7 @@ fn open_log(path: &std::path::Path) -> Result<File> {
 pub fn sleeper_main() -> Result<()> {
     let cancel = Cancel::on_signals()?;
     let lock = Lock::held(process::inherited_lock()?);
-    let site = Site::discover(&std::env::current_dir()?)?;
+    let site = RepoContext::discover(&std::env::current_dir()?)?;
     while let Some(at) = site.dispatch()? {
         let left = Duration::try_from(at.duration_since(Timestamp::now())).unwrap_or_default();
         if cancel.sleep(left.min(LONGEST_NAP)) {

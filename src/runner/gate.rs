@@ -13,9 +13,9 @@ use crate::task::{
     short,
 };
 use crate::text::listed;
-use crate::workdir::Context;
+use crate::workdir::TaskContext;
 
-fn gate_of(context: &Context) -> Gate<'_> {
+fn gate_of(context: &TaskContext) -> Gate<'_> {
     Gate {
         context,
         commands: &context.policy.gate.commands,
@@ -41,24 +41,24 @@ impl Runner {
             _ => self.gate_head(kind, &context, &mut log)?,
         };
         drop(log);
-        self.tidy("files that changed during the gate were set aside")?;
+        self.save_and_reset("files that changed during the gate were set aside")?;
         self.end(run.map_or(Outcome::Cancelled, |run| Outcome::GateRan(Box::new(run))))
     }
 
     fn gate_head(
         &self,
         kind: GateKind,
-        context: &Context,
+        context: &TaskContext,
         log: &mut Log,
     ) -> Result<Option<GateRun>> {
         let (gate, head, task) = (gate_of(context), self.head()?, self.task());
         let (repo, worktree) = (&context.repo, self.worktree()?);
-        let left_out = context.left_out(&worktree, &task.keep_out)?;
+        let left_out = context.left_out(&worktree, &task.never_commit)?;
         let verdict = if kind == GateKind::Clean {
             gate.in_clean_checkout(&head.id, log)?
         } else {
             log.line("the gate is red in a clean checkout; trying the task's worktree");
-            gate.in_worktree(&worktree, &head.id, &task.keep_out, log)?
+            gate.in_worktree(&worktree, &head.id, &task.never_commit, log)?
         };
         let Some(verdict) = verdict else {
             return Ok(None);
@@ -69,7 +69,7 @@ impl Runner {
                 run.cautions.push(missing_setup(&task.spec.base, &left_out));
             }
             run.cautions.extend(verdict.cautions);
-            let hooks = edited_hooks(repo, &head.fork, &head.tree)?;
+            let hooks = edited_hooks(repo, &head.merge_base, &head.tree)?;
             if !hooks.is_empty() {
                 run.cautions
                     .push(format!("it changes the commit hooks: {}", listed(&hooks)));
@@ -90,7 +90,7 @@ impl Runner {
 
     fn gate_with_base_checks(
         &mut self,
-        context: &Context,
+        context: &TaskContext,
         log: &mut Log,
     ) -> Result<Option<GateRun>> {
         let (gate, head, repo) = (gate_of(context), self.head()?, &context.repo);
@@ -126,10 +126,10 @@ impl Runner {
         commit: &str,
         log: &mut Log,
     ) -> Result<Option<Verdict>> {
-        self.tidy("edits made between steps were set aside")?;
-        let (worktree, keep_out) = (self.worktree()?, self.task().keep_out.clone());
-        worktree.restore(None, commit, &keep_out)?;
-        let verdict = gate.in_worktree(&worktree, commit, &keep_out, log);
+        self.save_and_reset("edits made between steps were set aside")?;
+        let (worktree, never_commit) = (self.worktree()?, self.task().never_commit.clone());
+        worktree.restore(None, commit, &never_commit)?;
+        let verdict = gate.in_worktree(&worktree, commit, &never_commit, log);
         self.come_back("files that changed during the gate were set aside")?;
         verdict
     }
@@ -137,16 +137,18 @@ impl Runner {
     /// After a stop at a red base, the user has most likely mended that base.
     fn take_in_mended_base(&mut self) -> Result<()> {
         let (repo, task, head) = (self.site.repo.clone(), self.task(), self.head()?);
-        if !task.course.base_excused || task.course.base_gate != Some((head.fork.clone(), false)) {
+        if !task.state.ignores_red_base
+            || task.state.base_gate != Some((head.merge_base.clone(), false))
+        {
             return Ok(());
         }
         let Some(tip) = repo
             .branch_tip(&task.spec.base)?
-            .filter(|tip| *tip != head.fork)
+            .filter(|tip| *tip != head.merge_base)
         else {
             return Ok(());
         };
-        let merged = repo.merge(&head.fork, &tip, &head.id)?;
+        let merged = repo.merge(&head.merge_base, &tip, &head.id)?;
         if !merged.conflicts.is_empty() {
             return Ok(());
         }
@@ -156,7 +158,7 @@ impl Runner {
         self.journal.append([Event::Rebased(Commit {
             id,
             tree: merged.tree,
-            fork: tip,
+            merge_base: tip,
         })])?;
         self.restore_head()?;
         self.journal.append([Event::Restored])
@@ -170,7 +172,12 @@ impl Runner {
             .last()
             .and_then(|round| task.step(round.gate.as_ref()?.step));
         let since = red.map_or(task.updated_at, |step| step.started_at);
-        let verdict = gate::check_base(&gate_of(&context), &self.head()?.fork, since, &mut log);
+        let verdict = gate::check_base(
+            &gate_of(&context),
+            &self.head()?.merge_base,
+            since,
+            &mut log,
+        );
         self.end(match verdict {
             Ok(BaseVerdict::Green) => Outcome::BaseGated { green: true },
             Ok(BaseVerdict::Red) => Outcome::BaseGated { green: false },

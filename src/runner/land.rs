@@ -8,7 +8,7 @@ use crate::process::Log;
 use crate::task::{
     Event, Landing, Outcome, Reason, Round, Status, StepKind, Strategy, Task, ref_for, short,
 };
-use crate::workdir::Context;
+use crate::workdir::TaskContext;
 
 /// How often a landing starts again because the base moved under it.
 const MAX_RESTARTS: usize = 3;
@@ -95,7 +95,7 @@ impl Runner {
             short(&round.commit.id),
             short(&onto)
         ));
-        self.tidy("edits made during the landing were set aside")?;
+        self.save_and_reset("edits made during the landing were set aside")?;
         let checked = self.checked_candidate(&context, round, &onto, log);
         self.come_back("files that changed during the landing were set aside")?;
         let candidate = checked?;
@@ -127,7 +127,7 @@ impl Runner {
 
     fn checked_candidate(
         &self,
-        context: &Context,
+        context: &TaskContext,
         round: &Round,
         onto: &str,
         log: &mut Log,
@@ -140,7 +140,7 @@ impl Runner {
             base: &task.spec.base,
             branch: task.branch(),
             worktree: self.worktree()?,
-            never_commit: &task.keep_out,
+            never_commit: &task.never_commit,
             needs_worktree: task.needs_worktree(round),
         };
         let mut candidate = landing::prepare(context, onto, &approval, log)?;

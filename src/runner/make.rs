@@ -4,16 +4,16 @@ use color_eyre::eyre::{OptionExt, Result, eyre};
 
 use super::brief::findings_of;
 use super::call::Turn;
-use super::prompt::Brief;
+use super::prompt::PromptContext;
 use super::{Flow, Runner, failed, message};
 use crate::agent::Access;
 use crate::git::{Author, Merged, Scan};
 use crate::review::{self, FixNote};
 use crate::store::write_atomically;
-use crate::task::{Files, GateResult, Outcome, Reason, Setback, Step, StepKind, Work};
+use crate::task::{GateResult, Outcome, Reason, Step, StepFailure, StepKind, Work, WorktreeState};
 
 /// The task's change applied to today's base.
-struct Meeting {
+struct TrialMerge {
     base: String,
     merged: Merged,
 }
@@ -21,16 +21,18 @@ struct Meeting {
 impl Runner {
     pub(super) fn make(&mut self, work: Work) -> Result<Flow> {
         let base = self.site.repo.branch_tip(&self.task().spec.base)?;
-        let meeting = matches!(work, Work::Resolve | Work::FixMerge)
-            .then(|| self.meet_base(base.clone()))
+        let trial_merge = matches!(work, Work::Resolve | Work::FixMerge)
+            .then(|| self.merge_with_base(base.clone()))
             .transpose()?;
-        let work = match &meeting {
-            Some(meeting) if !meeting.merged.conflicts.is_empty() => Work::Resolve,
-            Some(meeting) if work == Work::Resolve => return self.take_clean_merge(meeting),
+        let work = match &trial_merge {
+            Some(trial_merge) if !trial_merge.merged.conflicts.is_empty() => Work::Resolve,
+            Some(trial_merge) if work == Work::Resolve => {
+                return self.take_clean_merge(trial_merge);
+            }
             _ => work,
         };
-        let unfinished = self.unfinished_attempt(meeting.is_some());
-        let draft = meeting.as_ref().map(|it| self.draft(it)).transpose()?;
+        let unfinished = self.unfinished_attempt(trial_merge.is_some());
+        let draft = trial_merge.as_ref().map(|it| self.draft(it)).transpose()?;
         // Conflict markers in a lock file would fail it.
         if work != Work::Resolve {
             self.refresh_setup(&draft.clone().unwrap_or(self.head()?.id))?;
@@ -39,9 +41,9 @@ impl Runner {
             if let Some(draft) = &draft {
                 runner.check_out(draft)?;
             }
-            let brief = Brief {
+            let brief = PromptContext {
                 unfinished,
-                ..runner.maker_brief(work, meeting.as_ref(), turn)?
+                ..runner.maker_brief(work, trial_merge.as_ref(), turn)?
             };
             runner.watch_shared()?;
             let answer = runner.ask(turn, &brief, Access::Write, None)?;
@@ -51,7 +53,7 @@ impl Runner {
             match answer {
                 Ok(said) => runner.take_work(
                     work,
-                    meeting.as_ref(),
+                    trial_merge.as_ref(),
                     &scan,
                     &String::from_utf8_lossy(&said),
                 ),
@@ -62,65 +64,76 @@ impl Runner {
         })
     }
 
-    fn meet_base(&self, base: Option<String>) -> Result<Meeting> {
+    fn merge_with_base(&self, base: Option<String>) -> Result<TrialMerge> {
         let head = self.head()?;
         let base = base
             .ok_or_else(|| eyre!("the base branch {} no longer exists", self.task().spec.base))?;
-        Ok(Meeting {
-            merged: self.site.repo.merge(&head.fork, &base, &head.id)?,
+        Ok(TrialMerge {
+            merged: self.site.repo.merge(&head.merge_base, &base, &head.id)?,
             base,
         })
     }
 
-    fn draft(&self, meeting: &Meeting) -> Result<String> {
+    fn draft(&self, trial_merge: &TrialMerge) -> Result<String> {
         let head = self.head()?;
-        let (tree, parents) = (&meeting.merged.tree, [head.id.as_str(), &meeting.base]);
+        let (tree, parents) = (
+            &trial_merge.merged.tree,
+            [head.id.as_str(), &trial_merge.base],
+        );
         (self.site.repo).commit_tree(tree, &parents, "Unfinished merge", Author::Loopdeck)
     }
 
     fn check_out(&self, draft: &str) -> Result<()> {
-        self.worktree()?.restore(None, draft, &self.task().keep_out)
+        self.worktree()?
+            .restore(None, draft, &self.task().never_commit)
     }
 
     /// The base has moved again and the conflict is gone, so no agent is needed.
-    fn take_clean_merge(&mut self, meeting: &Meeting) -> Result<Flow> {
+    fn take_clean_merge(&mut self, trial_merge: &TrialMerge) -> Result<Flow> {
         self.begin(StepKind::Resolve, None)?
             .line("the change now merges without a conflict");
-        self.check_out(&self.draft(meeting)?)?;
-        let outcome = self.take_work(Work::Resolve, Some(meeting), &self.scan()?, "")?;
+        self.check_out(&self.draft(trial_merge)?)?;
+        let outcome = self.take_work(Work::Resolve, Some(trial_merge), &self.scan()?, "")?;
         self.end(outcome)
     }
 
     /// What a maker should know of an attempt at this step that did not count.
     fn unfinished_attempt(&self, starts_again: bool) -> String {
-        match &self.task().course.setback {
-            Some(Setback::Failed { reason: Reason::NoChange | Reason::Conflict, message, .. }) => {
+        match &self.task().state.failure {
+            Some(StepFailure::Failed { reason: Reason::NoChange | Reason::Conflict, message, .. }) => {
                 format!("The last attempt at this step did not count: {message}.")
             }
-            _ if self.task().files == Files::HalfDone && !starts_again => {
+            _ if self.task().worktree == WorktreeState::HalfDone && !starts_again => {
                 "An attempt at this step was cut short. Any uncommitted edits in the worktree are its: check them, and finish the work.".to_owned()
             }
             _ => String::new(),
         }
     }
 
-    fn maker_brief(&mut self, work: Work, meeting: Option<&Meeting>, turn: &Turn) -> Result<Brief> {
+    fn maker_brief(
+        &mut self,
+        work: Work,
+        trial_merge: Option<&TrialMerge>,
+        turn: &Turn,
+    ) -> Result<PromptContext> {
         let mut brief = self.brief(turn.role)?;
         let (task, repo, head) = (self.task(), &self.site.repo, self.head()?);
-        match (work, meeting) {
-            (Work::Resolve, Some(meeting)) => {
-                brief.conflicts = meeting.merged.conflicts.clone();
-                brief.task_commits = repo.log(&head.fork, &head.id)?;
-                brief.base_commits = repo.log(&head.fork, &meeting.base)?;
+        match (work, trial_merge) {
+            (Work::Resolve, Some(trial_merge)) => {
+                brief.conflicts = trial_merge.merged.conflicts.clone();
+                brief.task_commits = repo.log(&head.merge_base, &head.id)?;
+                brief.base_commits = repo.log(&head.merge_base, &trial_merge.base)?;
             }
-            (Work::FixMerge, Some(meeting)) => {
+            (Work::FixMerge, Some(trial_merge)) => {
                 brief.gate_output = task
-                    .course
+                    .state
                     .merge_failure
                     .map(|step| self.output_of(step))
                     .unwrap_or_default();
                 brief.diff = self.hand_over_diff(
-                    &repo.diff(&meeting.base, &meeting.merged.tree)?.patch,
+                    &repo
+                        .diff(&trial_merge.base, &trial_merge.merged.tree)?
+                        .patch,
                     &turn.agent,
                 )?;
             }
@@ -167,7 +180,7 @@ impl Runner {
     fn take_work(
         &mut self,
         work: Work,
-        meeting: Option<&Meeting>,
+        trial_merge: Option<&TrialMerge>,
         scan: &Scan,
         said: &str,
     ) -> Result<Outcome> {
@@ -179,21 +192,24 @@ impl Runner {
         if work == Work::Fix {
             self.write_fix_log(&fixes)?;
         }
-        if let Some(meeting) = meeting {
-            let marked = self.site.repo.conflict_markers(&meeting.base, &scan.tree)?;
+        if let Some(trial_merge) = trial_merge {
+            let marked = self
+                .site
+                .repo
+                .conflict_markers(&trial_merge.base, &scan.tree)?;
             let left: Vec<&str> = marked
                 .iter()
-                .filter(|path| meeting.merged.conflicts.contains(path))
+                .filter(|path| trial_merge.merged.conflicts.contains(path))
                 .map(String::as_str)
                 .collect();
             if !left.is_empty() {
-                return self.turn_down(failed(
+                return self.reject_attempt(failed(
                     Reason::Conflict,
                     format!("conflict markers remain in {}", left.join(", ")),
                 ));
             }
         }
-        if let Some(Meeting { merged, .. }) = meeting {
+        if let Some(TrialMerge { merged, .. }) = trial_merge {
             // Binary and deleted files carry no markers, so leaving them alone picks a side unseen.
             let touched = self.site.repo.altered(&merged.tree, &scan.tree)?;
             let left: Vec<&str> = merged
@@ -212,22 +228,29 @@ impl Runner {
                 )?;
             }
         }
-        let before = meeting.map_or(&head.tree, |meeting| &meeting.merged.tree);
+        let before = trial_merge.map_or(&head.tree, |trial_merge| &trial_merge.merged.tree);
         if scan.tree == *before && work != Work::Resolve {
-            return self.turn_down(match self.task().disputes_all(&fixes) {
+            return self.reject_attempt(match self.task().disputes_all(&fixes) {
                 true => Outcome::Disputed(fixes),
                 false => failed(Reason::NoChange, "the agent changed no file"),
             });
         }
-        if scan.tree == self.tree_of_base(meeting.map_or(&head.fork, |meeting| &meeting.base))? {
-            return self.turn_down(failed(
+        if scan.tree
+            == self.tree_of_base(
+                trial_merge.map_or(&head.merge_base, |trial_merge| &trial_merge.base),
+            )?
+        {
+            return self.reject_attempt(failed(
                 Reason::NoChange,
                 "the agent undid the whole change, and an empty diff cannot be reviewed",
             ));
         }
         let text = message::round_commit(self.task(), work, self.round(), &fixes);
-        let commit =
-            self.commit_and_diff(scan, &text, meeting.map(|meeting| meeting.base.as_str()))?;
+        let commit = self.commit_and_diff(
+            scan,
+            &text,
+            trial_merge.map(|trial_merge| trial_merge.base.as_str()),
+        )?;
         Ok(Outcome::Made {
             work,
             commit,
@@ -236,8 +259,8 @@ impl Runner {
         })
     }
 
-    fn turn_down(&mut self, outcome: Outcome) -> Result<Outcome> {
-        self.tidy("an attempt that did not count was set aside")?;
+    fn reject_attempt(&mut self, outcome: Outcome) -> Result<Outcome> {
+        self.save_and_reset("an attempt that did not count was set aside")?;
         self.journal.append([crate::task::Event::Restored])?;
         Ok(outcome)
     }

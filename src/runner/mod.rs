@@ -26,7 +26,7 @@ use color_eyre::eyre::{OptionExt, Result};
 
 pub use dispatch::{RUN_COMMAND, SLEEP_COMMAND, sleeper_main};
 pub use prompt::check as check_prompts;
-pub use site::Site;
+pub use site::RepoContext;
 
 use crate::process::{self, Cancel, Log};
 use crate::store::{Journal, Lock};
@@ -35,11 +35,11 @@ use crate::task::{
 };
 use crate::workdir;
 
-/// The process that [`Site::dispatch`] starts for a task, with the task's run lock as its stdin.
+/// The process that [`RepoContext::dispatch`] starts for a task, with the task's run lock as its stdin.
 pub fn runner_main(id: &str) -> Result<()> {
     let cancel = Cancel::on_signals()?;
     let lock = Lock::held(process::inherited_lock()?);
-    let site = Site::discover(&std::env::current_dir()?)?;
+    let site = RepoContext::discover(&std::env::current_dir()?)?;
     let ran = Runner::run(&site, id, cancel);
     // The slot is free only now, whether or not the journal could say so.
     drop(lock);
@@ -51,12 +51,12 @@ pub fn runner_main(id: &str) -> Result<()> {
 }
 
 struct Runner {
-    site: Site,
+    site: RepoContext,
     journal: Journal,
     cancel: Cancel,
     /// What the open step's agent used, kept here so that no later error loses it.
     usage: Option<Usage>,
-    conventions: Option<Vec<prompt::FileBrief>>,
+    conventions: Option<Vec<prompt::PromptFile>>,
     change: Option<change::Change>,
     notifiers: Vec<JoinHandle<()>>,
 }
@@ -68,7 +68,7 @@ enum Flow {
 }
 
 impl Runner {
-    fn run(site: &Site, id: &str, cancel: Cancel) -> Result<Vec<JoinHandle<()>>> {
+    fn run(site: &RepoContext, id: &str, cancel: Cancel) -> Result<Vec<JoinHandle<()>>> {
         let mut journal = Journal::open(&site.store, id)?;
         // Waits for the launcher, which records this process while it holds the journal.
         journal.transact(|_| Ok(Vec::new()))?;
@@ -89,7 +89,7 @@ impl Runner {
             notifiers: Vec::new(),
         };
         if let Err(error) = runner.work() {
-            runner.break_off(format!("{error:#}"))?;
+            runner.fail_task(format!("{error:#}"))?;
         }
         Ok(runner.notifiers)
     }
@@ -174,7 +174,7 @@ impl Runner {
     }
 
     /// git or the disk failed. A landing may have happened all the same.
-    fn break_off(&mut self, message: String) -> Result<()> {
+    fn fail_task(&mut self, message: String) -> Result<()> {
         eprintln!("{message}");
         if self.task().open_step().is_some() {
             self.end(Outcome::Failed {
@@ -262,8 +262,8 @@ impl Runner {
     }
 
     /// For the step that is open.
-    fn context(&self) -> workdir::Context {
-        workdir::Context {
+    fn context(&self) -> workdir::TaskContext {
+        workdir::TaskContext {
             env: self.variables(),
             cancel: self.cancel.clone(),
             ..self.site.context(self.task())

@@ -21,7 +21,7 @@ impl Runner {
                 .map(|plan| plan.text.clone())
                 .unwrap_or_default();
             let answer = runner.ask(turn, &brief, Access::ReadOnly, None)?;
-            runner.tidy("the planner changed files, which was set aside")?;
+            runner.save_and_reset("the planner changed files, which was set aside")?;
             Ok(match answer {
                 Ok(plan) if plan.trim_ascii().is_empty() => {
                     failed(Reason::Agent, "the planner answered with nothing")

@@ -15,18 +15,18 @@ const AGAIN: &str = include_str!("../../assets/prompts/parts/again.md");
 
 /// All that any role is told. [`variables`] decides who is told what.
 #[derive(Default, Serialize)]
-pub struct Brief {
+pub struct PromptContext {
     pub round: u32,
     pub task: String,
-    pub criteria: Vec<CriterionBrief>,
+    pub criteria: Vec<PromptCriterion>,
     pub rejections: Vec<String>,
     pub objections: Vec<String>,
     pub plan: String,
     pub note: String,
-    pub conventions: Vec<FileBrief>,
+    pub conventions: Vec<PromptFile>,
     pub memory: String,
     pub may_teach: bool,
-    pub findings: Vec<FindingBrief>,
+    pub findings: Vec<PromptFinding>,
     pub unmet: Vec<String>,
     pub conflicts: Vec<String>,
     pub task_commits: String,
@@ -44,7 +44,7 @@ pub struct Brief {
     pub changed_files: Vec<String>,
     /// The diff in a fence, or where to read it.
     pub diff: String,
-    pub files: Vec<FileBrief>,
+    pub files: Vec<PromptFile>,
     pub blocking: Vec<&'static str>,
     pub may_repair: bool,
     pub unreadable: String,
@@ -52,20 +52,20 @@ pub struct Brief {
 }
 
 #[derive(Serialize)]
-pub struct CriterionBrief {
+pub struct PromptCriterion {
     pub id: String,
     pub text: String,
     pub waived: bool,
 }
 
 #[derive(Clone, Serialize)]
-pub struct FileBrief {
+pub struct PromptFile {
     pub path: String,
     pub text: Option<String>,
 }
 
 #[derive(Serialize)]
-pub struct FindingBrief {
+pub struct PromptFinding {
     pub id: String,
     pub severity: &'static str,
     pub blocking: bool,
@@ -161,7 +161,7 @@ pub fn check(policy: &Policy) -> Result<()> {
     Ok(())
 }
 
-pub fn render(role: Role, custom: Option<&CustomPrompt>, brief: &Brief) -> Result<String> {
+pub fn render(role: Role, custom: Option<&CustomPrompt>, brief: &PromptContext) -> Result<String> {
     let Value::Object(mut values) = serde_json::to_value(brief)? else {
         bail!("a brief is always an object");
     };
@@ -212,12 +212,12 @@ mod tests {
         }
     }
 
-    fn brief() -> Brief {
-        Brief {
+    fn brief() -> PromptContext {
+        PromptContext {
             task: "THE-TASK {{ 7 * 7 }}".to_owned(),
             memory: "THE-MEMORY".to_owned(),
             plan: "THE-PLAN".to_owned(),
-            ..Brief::default()
+            ..PromptContext::default()
         }
     }
 

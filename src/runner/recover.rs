@@ -2,12 +2,12 @@
 
 use color_eyre::eyre::{Report, Result};
 
-use super::Site;
+use super::RepoContext;
 use crate::process;
 use crate::store::{Journal, Lock};
 use crate::task::{Event, Row, Status, Task};
 
-impl Site {
+impl RepoContext {
     /// `merged` or `pr-open`, if the task has got that far, whatever its journal had time to say.
     pub fn ended_as(&self, task: &Task) -> Result<Option<Status>> {
         if task.status.has_ended() {
@@ -47,7 +47,7 @@ impl Site {
     pub fn finish(&self, journal: &mut Journal, lessons: &[String], admitted: &str) -> Result<()> {
         let events = self
             .admit(journal, lessons, admitted)
-            .and_then(|()| self.clear_away(journal.task()));
+            .and_then(|()| self.release_workdir(journal.task()));
         journal.append(events.unwrap_or_else(|error| {
             let text = format!(
                 "its worktree or branch is still there, and `loopdeck clean` tries again: {error:#}"
@@ -84,7 +84,7 @@ impl Site {
         let mut task = Journal::open(&self.store, id).ok()?.into_task();
         let event = match self.base_holds(&task) {
             Ok(false) if task.undoing => Event::Undone {
-                keep_out: task.keep_out.clone(),
+                never_commit: task.never_commit.clone(),
             },
             _ => Event::Stopped {
                 status: self
@@ -95,7 +95,7 @@ impl Site {
                 detail: Some(format!("{error:#}")),
             },
         };
-        task.suppose(event).ok().map(|()| task)
+        task.apply_unrecorded(event).ok().map(|()| task)
     }
 
     fn recover(&self, id: &str) -> Result<()> {
@@ -117,7 +117,7 @@ impl Site {
         let _ = self.context(task).recover_shared();
         if task.undoing && !self.base_holds(task)? {
             return journal.append([Event::Undone {
-                keep_out: task.keep_out.clone(),
+                never_commit: task.never_commit.clone(),
             }]);
         }
         let ended = self.ended_as(task)?;

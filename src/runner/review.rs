@@ -6,15 +6,15 @@ use color_eyre::eyre::{OptionExt, Result};
 
 use super::brief::findings_of;
 use super::call::Turn;
-use super::prompt::Brief;
+use super::prompt::PromptContext;
 use super::{Flow, Runner, failed};
 use crate::agent::Access;
 use crate::git::{Diff, FileStat};
 use crate::review::{self, Report};
 use crate::store::write_atomically;
 use crate::task::{
-    GateResult, Outcome, Reason, Repair, Reviewed, ReviewerMode, Role, Round, Setback, Size,
-    Source, Status, StepKind,
+    GateResult, Outcome, Reason, Repair, Reviewed, ReviewerMode, Role, Round, Size, Source, Status,
+    StepFailure, StepKind,
 };
 use crate::text::listed;
 
@@ -60,7 +60,7 @@ impl Runner {
             Ok(_) if brief.may_repair => (self.take_repair(&mut diff)?, false),
             _ => (
                 None,
-                self.tidy("the reviewer changed files, which was set aside")?,
+                self.save_and_reset("the reviewer changed files, which was set aside")?,
             ),
         };
         let report = match report {
@@ -88,7 +88,7 @@ impl Runner {
         })))
     }
 
-    fn reviewer_brief(&mut self, turn: &Turn, diff: &Diff) -> Result<Brief> {
+    fn reviewer_brief(&mut self, turn: &Turn, diff: &Diff) -> Result<PromptContext> {
         let mut brief = self.brief(Role::Review)?;
         let task = self.task();
         let round = task
@@ -136,11 +136,11 @@ impl Runner {
             }
             _ => {}
         }
-        if let Some(Setback::Failed {
+        if let Some(StepFailure::Failed {
             reason: Reason::UnreadableReview,
             message,
             ..
-        }) = &task.course.setback
+        }) = &task.state.failure
         {
             brief.unreadable = message.clone();
         }
@@ -170,7 +170,7 @@ impl Runner {
     /// A review that did not count may have named a blocker that this one leaves out.
     fn warn_of_dropped_blockers(&mut self, report: &Report) -> Result<()> {
         let (store, task) = (&self.site.store, self.task());
-        let steps = task.course.unfinished_reviews.iter();
+        let steps = task.state.unfinished_reviews.iter();
         let ended = steps.filter_map(|it| task.step(*it).filter(|it| it.ended_at.is_some()));
         let mut dropped: Vec<String> = ended
             .flat_map(|step| {
@@ -232,7 +232,7 @@ impl Runner {
     fn take_repair(&mut self, diff: &mut Diff) -> Result<Option<Repair>> {
         let (before, scan) = (self.head()?, self.scan()?);
         if scan.tree == before.tree {
-            self.tidy("the reviewer made commits, which were set aside")?;
+            self.save_and_reset("the reviewer made commits, which were set aside")?;
             return Ok(None);
         }
         let commit = self.commit(
@@ -249,7 +249,7 @@ impl Runner {
                 .sum::<f64>()
         };
         let limit = lines(&diff.files) * self.task().policy.rules.repair_share;
-        *diff = repo.diff(&commit.fork, &commit.id)?;
+        *diff = repo.diff(&commit.merge_base, &commit.id)?;
         let large = lines(&edits) > limit || diff.files.is_empty();
         Ok(Some(Repair {
             lines: repo.changes(&before.id, &commit.id)?.files,
@@ -280,7 +280,7 @@ impl Runner {
             .collect();
         // A conventions file may be a link to the one that changed.
         let (repo, head) = (&self.site.repo, self.head()?);
-        let before = repo.files_at(&head.fork, &policy.conventions)?;
+        let before = repo.files_at(&head.merge_base, &policy.conventions)?;
         if protected.is_empty() && !before.is_empty() {
             let now = repo.files_at(&head.id, &policy.conventions)?;
             protected.extend(

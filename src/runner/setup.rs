@@ -8,13 +8,13 @@ use super::{Flow, Runner, failed};
 use crate::git::Worktree;
 use crate::process::Log;
 use crate::task::{
-    Commit, Event, Files, Outcome, Reason, Source, Status, StepKind, ref_for, short,
+    Commit, Event, Outcome, Reason, Source, Status, StepKind, WorktreeState, ref_for, short,
 };
 
 impl Runner {
     pub(super) fn set_up(&mut self) -> Result<Flow> {
         if self.task().head.is_none()
-            && !self.task().course.dependencies_excused
+            && !self.task().state.ignores_dependencies
             && let Some(why) = self.site.missing_dependency(self.task())?
         {
             return Ok(Flow::Stop(Status::Attention(Reason::Dependency), Some(why)));
@@ -44,35 +44,37 @@ impl Runner {
             )?;
         }
         let set_up = self.context().set_up(&worktree, &self.head()?.id, log)?;
-        let keep_out = set_up.never_commit;
+        let never_commit = set_up.never_commit;
         match set_up.failed {
             Some(command) if command.was_cancelled() => return Ok(Outcome::Cancelled),
             Some(command) => return Ok(failed(Reason::Setup, command.to_string())),
             None if self.task().policy.worktree.setup.is_empty() => {}
             None => self.set_aside(
                 &worktree,
-                &keep_out,
+                &never_commit,
                 "setup changed tracked files, which was set aside",
             )?,
         }
-        Ok(Outcome::SetUp { keep_out })
+        Ok(Outcome::SetUp { never_commit })
     }
 
     /// Sets the worktree up again if `commit` needs other dependencies than it has. A failure is
     /// left for the gate to find, since the task's own change may be the cause.
     pub(super) fn refresh_setup(&mut self, commit: &str) -> Result<()> {
         let (worktree, context) = (self.worktree()?, self.context());
-        if self.task().files != Files::Current || !context.is_setup_stale(&worktree, commit)? {
+        if self.task().worktree != WorktreeState::Current
+            || !context.is_setup_stale(&worktree, commit)?
+        {
             return Ok(());
         }
         let mut log = self.begin(StepKind::Setup, None)?;
         log.line("setting up again, because what setup depends on has changed");
-        self.tidy("edits made between steps were set aside")?;
-        worktree.restore(None, commit, &self.task().keep_out)?;
+        self.save_and_reset("edits made between steps were set aside")?;
+        worktree.restore(None, commit, &self.task().never_commit)?;
         let set_up = context.set_up(&worktree, commit, &mut log)?;
-        let keep_out = set_up.never_commit;
-        worktree.restore(Some(&self.task().branch()), &self.head()?.id, &keep_out)?;
-        self.end(Outcome::SetUp { keep_out }).map(drop)
+        let never_commit = set_up.never_commit;
+        worktree.restore(Some(&self.task().branch()), &self.head()?.id, &never_commit)?;
+        self.end(Outcome::SetUp { never_commit }).map(drop)
     }
 
     /// The branch may have been committed to since its worktree was lost.
@@ -91,9 +93,14 @@ impl Runner {
         (self.site.pool()).check_out(path, Some(&branch), &head.id, &self.task().policy)
     }
 
-    fn set_aside(&mut self, worktree: &Worktree, keep_out: &[PathBuf], what: &str) -> Result<()> {
-        if self.save(&worktree.scan(keep_out)?, what)? {
-            worktree.restore(Some(&self.task().branch()), &self.head()?.id, keep_out)?;
+    fn set_aside(
+        &mut self,
+        worktree: &Worktree,
+        never_commit: &[PathBuf],
+        what: &str,
+    ) -> Result<()> {
+        if self.save(&worktree.scan(never_commit)?, what)? {
+            worktree.restore(Some(&self.task().branch()), &self.head()?.id, never_commit)?;
         }
         Ok(())
     }
@@ -116,19 +123,19 @@ impl Runner {
         let tip = repo
             .branch_tip(&spec.base)?
             .ok_or_else(|| eyre!("the base branch {} no longer exists", spec.base))?;
-        let (id, fork) = match &spec.source {
+        let (id, merge_base) = match &spec.source {
             Source::Branch { name, commit } => {
-                let fork = repo
+                let merge_base = repo
                     .merge_base(commit, &tip)?
                     .ok_or_else(|| eyre!("{name} shares no history with {}", spec.base))?;
-                (commit.clone(), fork)
+                (commit.clone(), merge_base)
             }
             _ => (tip.clone(), tip),
         };
         Ok(Commit {
             tree: repo.tree_of(&id)?,
             id,
-            fork,
+            merge_base,
         })
     }
 }

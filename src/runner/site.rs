@@ -13,12 +13,12 @@ use crate::task::{Event, Landing, Policy, Status, Task, Workspace, ref_for, shor
 use crate::workdir::{self, Kind, Pool};
 
 #[derive(Clone)]
-pub struct Site {
+pub struct RepoContext {
     pub repo: Repo,
     pub store: Store,
 }
 
-impl Site {
+impl RepoContext {
     pub fn discover(cwd: &Path) -> Result<Self> {
         let repo = Repo::discover(cwd)?;
         Ok(Self {
@@ -132,8 +132,8 @@ impl Site {
     }
 
     /// For work on a task's workdirs that runs none of its commands.
-    pub fn context(&self, task: &Task) -> workdir::Context {
-        workdir::Context {
+    pub fn context(&self, task: &Task) -> workdir::TaskContext {
+        workdir::TaskContext {
             repo: self.repo.clone(),
             store: self.store.clone(),
             task: task.id().to_owned(),
@@ -187,18 +187,18 @@ impl Site {
         let Some(worktree) = self.worktree_of(task) else {
             return Ok(None);
         };
-        let keep_out = match task.files {
+        let never_commit = match task.worktree {
             // Before setup has finished, the journal does not know which files are copied secrets.
-            crate::task::Files::Missing => self
+            crate::task::WorktreeState::Missing => self
                 .copy_in(task, &worktree)
                 .or_else(|_| worktree.untracked())?,
-            _ => task.keep_out.clone(),
+            _ => task.never_commit.clone(),
         };
-        self.save(task, &worktree.scan(&keep_out)?)
+        self.save(task, &worktree.scan(&never_commit)?)
     }
 
     /// Frees a task's workdir, branch and ports. All its work stays pinned.
-    pub fn clear_away(&self, task: &Task) -> Result<Vec<Event>> {
+    pub fn release_workdir(&self, task: &Task) -> Result<Vec<Event>> {
         let (Some(workspace), Some(head)) = (&task.workspace, &task.head) else {
             return Ok(Vec::new());
         };

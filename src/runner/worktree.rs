@@ -8,7 +8,7 @@ use super::Runner;
 use super::site::SCRATCH;
 use crate::git::{Author, Scan, Worktree};
 use crate::store::write_atomically;
-use crate::task::{Commit, Event, Files, ref_for, short};
+use crate::task::{Commit, Event, WorktreeState, ref_for, short};
 use crate::workdir::SharedState;
 
 impl Runner {
@@ -28,7 +28,7 @@ impl Runner {
     }
 
     pub(super) fn scan(&self) -> Result<Scan> {
-        self.worktree()?.scan(&self.task().keep_out)
+        self.worktree()?.scan(&self.task().never_commit)
     }
 
     fn is_at_head(&self, scan: &Scan) -> Result<bool> {
@@ -40,8 +40,8 @@ impl Runner {
 
     /// Looks at what happened in the worktree while no runner was there.
     pub(super) fn sync_worktree(&mut self) -> Result<()> {
-        let files = self.task().files;
-        if files == Files::Missing {
+        let files = self.task().worktree;
+        if files == WorktreeState::Missing {
             return Ok(());
         }
         if self.site.worktree_of(self.task()).is_none() {
@@ -59,12 +59,12 @@ impl Runner {
             ]);
         }
         // What is approved is a commit: later edits must not ride along.
-        if files == Files::Stale || self.task().approval.is_some() {
-            self.tidy("what the worktree held was set aside")?;
+        if files == WorktreeState::Stale || self.task().approval.is_some() {
+            self.save_and_reset("what the worktree held was set aside")?;
             return self.journal.append([Event::Restored]);
         }
         let scan = self.scan()?;
-        if files == Files::HalfDone {
+        if files == WorktreeState::HalfDone {
             return self
                 .save(
                     &scan,
@@ -74,7 +74,7 @@ impl Runner {
         }
         if scan.tree == self.head()?.tree {
             return self
-                .tidy("the worktree had been switched or committed in")
+                .save_and_reset("the worktree had been switched or committed in")
                 .map(drop);
         }
         let commit = self.commit(&scan, "Take in edits made by hand", None)?;
@@ -104,11 +104,11 @@ impl Runner {
     }
 
     /// Sets any change aside and restores the head. Returns whether there was one.
-    pub(super) fn tidy(&mut self, what: &str) -> Result<bool> {
-        self.tidy_from(&self.scan()?, what)
+    pub(super) fn save_and_reset(&mut self, what: &str) -> Result<bool> {
+        self.save_and_reset_from(&self.scan()?, what)
     }
 
-    pub(super) fn tidy_from(&mut self, scan: &Scan, what: &str) -> Result<bool> {
+    pub(super) fn save_and_reset_from(&mut self, scan: &Scan, what: &str) -> Result<bool> {
         if self.is_at_head(scan)? {
             return Ok(false);
         }
@@ -134,7 +134,7 @@ impl Runner {
         self.worktree()?.restore(
             Some(&self.task().branch()),
             &self.head()?.id,
-            &self.task().keep_out,
+            &self.task().never_commit,
         )
     }
 
@@ -151,7 +151,7 @@ impl Runner {
             Some(base) => Some(base.to_owned()),
             None => self.keep_foreign_commits(scan, &head)?,
         };
-        let brought_in = brought_in.filter(|base| *base != head.fork);
+        let brought_in = brought_in.filter(|base| *base != head.merge_base);
         let parents: Vec<&str> = [&head.id]
             .into_iter()
             .chain(&brought_in)
@@ -170,7 +170,7 @@ impl Runner {
         Ok(Commit {
             id,
             tree: scan.tree.clone(),
-            fork: brought_in.unwrap_or(head.fork),
+            merge_base: brought_in.unwrap_or(head.merge_base),
         })
     }
 
@@ -188,12 +188,15 @@ impl Runner {
         let Some(tip) = repo.branch_tip(&task.spec.base)? else {
             return Ok(None);
         };
-        let Some(shared) = repo.merge_base(theirs, &tip)?.filter(|c| *c != head.fork) else {
+        let Some(shared) = repo
+            .merge_base(theirs, &tip)?
+            .filter(|c| *c != head.merge_base)
+        else {
             return Ok(None);
         };
         // Work that an agent put on the base itself must stay in the reviewer's diff.
-        let is_others =
-            repo.is_ancestor(&head.fork, &shared)? && !self.holds_work(&head.fork, &shared)?;
+        let is_others = repo.is_ancestor(&head.merge_base, &shared)?
+            && !self.holds_work(&head.merge_base, &shared)?;
         Ok(is_others.then_some(shared))
     }
 
@@ -243,7 +246,7 @@ impl Runner {
         let rounds = task.rounds.iter().map(|round| &round.commit);
         let ours = rounds
             .chain(&task.head)
-            .filter(|commit| commit.id != commit.fork);
+            .filter(|commit| commit.id != commit.merge_base);
         let mut work = self.worktree()?.commits_made()?;
         work.extend(ours.map(|commit| commit.id.clone()));
         let between = self.site.repo.commits(from, to)?;

@@ -123,7 +123,7 @@ impl Journal {
         // Folded first, so that a line which could not be read back is never written.
         let mut after = self.task.clone();
         after
-            .absorb([record])
+            .apply_records([record])
             .map_err(|why| eyre!("cannot record a step of {id}: {why}"))?;
         let row = after.row();
         if row.is_active() {
@@ -220,10 +220,10 @@ fn damaged(store: &Store, id: &str, why: &str) -> color_eyre::Report {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::task::testing::{Play, policy};
+    use crate::task::testing::{TaskBuilder, policy};
 
-    fn played() -> Play {
-        let mut play = Play::new("add-retry", &["retries 三次"], policy());
+    fn played() -> TaskBuilder {
+        let mut play = TaskBuilder::new("add-retry", &["retries 三次"], policy());
         play.launch().round(&["no backoff"]).round(&[]).stop();
         play
     }
@@ -235,7 +235,7 @@ mod tests {
         (dir, store)
     }
 
-    fn bytes_of(play: &Play) -> Vec<u8> {
+    fn bytes_of(play: &TaskBuilder) -> Vec<u8> {
         play.records
             .iter()
             .flat_map(|record| encode(record).unwrap())

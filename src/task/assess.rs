@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::review::{self, FindingId, Point, Standing, Trend};
+use crate::review::{self, FindingId, FindingStatus, Point, Trend};
 
 /// What follows a reviewed round.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,9 +19,9 @@ impl Round {
             .as_ref()
             .is_some_and(|gate| gate.is_green() && !gate.awaits_base_checks())
             && self
-                .tally
+                .counts
                 .as_ref()
-                .is_some_and(|tally| matches!(tally.outcome, review::Outcome::Clean))
+                .is_some_and(|counts| matches!(counts.outcome, review::Outcome::Clean))
             && self.repair().is_none_or(|repair| !repair.large)
     }
 }
@@ -29,25 +29,25 @@ impl Round {
 impl Task {
     /// The head is a clean round's commit, and nothing more is owed.
     pub fn is_clean(&self) -> bool {
-        self.course.owed.is_none() && self.rounds.last().is_some_and(Round::is_clean)
+        self.state.pending_work.is_none() && self.rounds.last().is_some_and(Round::is_clean)
     }
 
     /// The rounds that the cap and the trend count.
     pub fn current_rounds(&self) -> &[Round] {
         self.rounds
-            .get(self.course.fresh_after as usize..)
+            .get(self.state.trend_start as usize..)
             .unwrap_or_default()
     }
 
     pub(super) fn cap(&self) -> u32 {
-        self.course
-            .fresh_after
+        self.state
+            .trend_start
             .saturating_add(self.policy.rules.max_rounds)
     }
 
     /// The number of the last round that may run.
     pub fn round_limit(&self) -> u32 {
-        self.course.granted.unwrap_or(self.cap())
+        self.state.round_limit_override.unwrap_or(self.cap())
     }
 
     fn points(&self) -> Vec<Point<'_>> {
@@ -56,7 +56,7 @@ impl Task {
             .filter_map(|round| {
                 Some(Point {
                     round: round.number,
-                    tally: round.tally.as_ref()?,
+                    counts: round.counts.as_ref()?,
                     clean: round.is_clean() && round.number == self.last_round_number(),
                 })
             })
@@ -81,19 +81,22 @@ impl Task {
         if round.is_clean() {
             return Judgement::Clean;
         }
-        let course = &self.course;
-        if round.number <= course.excused && round.number < self.round_limit() {
+        let state = &self.state;
+        if round.number <= state.stop_acknowledged_round && round.number < self.round_limit() {
             return Judgement::GoOn;
         }
         if let Some(review::Outcome::NeedsHuman(why)) =
-            round.tally.as_ref().map(|tally| &tally.outcome)
+            round.counts.as_ref().map(|counts| &counts.outcome)
         {
             return Judgement::Stop(Reason::Discussion, Some(why.clone()));
         }
-        let since_excused = round.number.saturating_sub(course.excused);
-        let stalled = review::rounds_without_new_low(&self.points()).min(since_excused);
+        let since_acknowledged = round.number.saturating_sub(state.stop_acknowledged_round);
+        let stalled = review::rounds_without_new_low(&self.points()).min(since_acknowledged);
         let patience = self.policy.rules.patience;
-        if course.single.is_some_and(|single| round.number >= single) {
+        if state
+            .single_round
+            .is_some_and(|single_round| round.number >= single_round)
+        {
             Judgement::Stop(Reason::SingleRound, None)
         } else if patience > 0 && stalled >= patience {
             Judgement::Stop(Reason::Thrash, None)
@@ -117,7 +120,7 @@ impl Task {
         let reviewed = self
             .current_rounds()
             .iter()
-            .filter(|round| round.tally.is_some());
+            .filter(|round| round.counts.is_some());
         reviewed
             .filter(green)
             .rev()
@@ -184,16 +187,16 @@ impl Task {
     /// Findings that, up to `last`, vanished unfixed and were not reported again.
     pub fn unconfirmed(&self, last: &Round) -> BTreeSet<FindingId> {
         let mut ids = BTreeSet::new();
-        for tally in self
+        for counts in self
             .rounds
             .iter()
             .take(last.number as usize)
-            .filter_map(|round| round.tally.as_ref())
+            .filter_map(|round| round.counts.as_ref())
         {
-            for id in &tally.open {
+            for id in &counts.open {
                 ids.remove(id);
             }
-            ids.extend(&tally.unconfirmed);
+            ids.extend(&counts.unconfirmed);
         }
         // Asking again until a reviewer overlooks a blocker does not mend it.
         let same_code = self
@@ -202,13 +205,13 @@ impl Task {
             .filter(|old| old.commit.tree == last.commit.tree);
         ids.extend(
             same_code
-                .filter_map(|old| old.tally.as_ref())
-                .flat_map(|tally| &tally.open),
+                .filter_map(|old| old.counts.as_ref())
+                .flat_map(|counts| &counts.open),
         );
         let is_open = |id: &FindingId| {
-            last.tally
+            last.counts
                 .as_ref()
-                .is_none_or(|tally| tally.open.contains(id))
+                .is_none_or(|counts| counts.open.contains(id))
         };
         ids.retain(|id| !is_open(id) && !self.dismissals.findings.contains_key(id));
         ids
@@ -216,16 +219,16 @@ impl Task {
 
     /// Findings of `round` that no person has read: only the matcher says that they are dismissed.
     fn absorbed(&self, round: &Round) -> Vec<FindingId> {
-        let (Some(review), Some(tally)) = (round.review(), &round.tally) else {
+        let (Some(review), Some(counts)) = (round.review(), &round.counts) else {
             return Vec::new();
         };
         let dismissed_earlier = |id: &FindingId| {
             let note = self.dismissal_notes.get(&id.to_string());
             note.is_some_and(|note| note.round < round.number)
         };
-        let findings = review.findings.iter().zip(&tally.standings);
+        let findings = review.findings.iter().zip(&counts.statuses);
         findings
-            .filter(|(_, standing)| matches!(standing, Standing::Dismissed))
+            .filter(|(_, standing)| matches!(standing, FindingStatus::Dismissed))
             .map(|(found, _)| found.id)
             .filter(dismissed_earlier)
             .collect()

@@ -261,17 +261,20 @@ impl Task {
             None => return Err(format!("{id} is not dismissed")),
         };
         let mut after = self.clone();
-        after.suppose(change.clone())?;
-        Ok([change].into_iter().chain(after.restate()).collect())
+        after.apply_unrecorded(change.clone())?;
+        Ok([change]
+            .into_iter()
+            .chain(after.recompute_status())
+            .collect())
     }
 
     /// The new state of a waiting task whose counts have changed under it.
-    fn restate(&self) -> Option<Event> {
+    fn recompute_status(&self) -> Option<Event> {
         let stop = |status, detail| Some(Event::Stopped { status, detail });
         let round = self
             .rounds
             .last()
-            .filter(|round| round.reviewed.is_some() && self.course.owed.is_none())?;
+            .filter(|round| round.reviewed.is_some() && self.state.pending_work.is_none())?;
         match (self.status, self.judge(round)) {
             (Status::Attention(reason), Judgement::Clean) if reason.follows_from_review() => {
                 stop(Status::Ready, None)

@@ -137,8 +137,8 @@ pub enum Event {
     Undoing,
     /// The worktree is back, with its copied files but not set up.
     Undone {
-        #[serde(with = "os_path::list")]
-        keep_out: Vec<PathBuf>,
+        #[serde(rename = "keep_out", with = "os_path::list")]
+        never_commit: Vec<PathBuf>,
     },
 }
 
@@ -200,8 +200,9 @@ impl Workspace {
 pub struct Commit {
     pub id: String,
     pub tree: String,
-    /// The merge base: the task's change is the diff from here.
-    pub fork: String,
+    /// The task's change is the diff from here.
+    #[serde(rename = "fork")]
+    pub merge_base: String,
 }
 
 /// How a round's commit comes about.
@@ -225,8 +226,8 @@ pub enum Work {
 pub enum Outcome {
     SetUp {
         /// Copied files and what setup left behind: kept in place, never committed.
-        #[serde(with = "os_path::list")]
-        keep_out: Vec<PathBuf>,
+        #[serde(rename = "keep_out", with = "os_path::list")]
+        never_commit: Vec<PathBuf>,
     },
     Planned(String),
     Made {

@@ -1,18 +1,18 @@
 //! What a fixer is asked to mend, and what its account of that amounts to.
 
 use super::*;
-use crate::review::{FixNote, FixOutcome, Severity, Standing, Tracked};
+use crate::review::{FindingStatus, FixNote, FixOutcome, Severity, Tracked};
 
 impl Round {
     /// What its fixer is given, most severe first. Only the author could answer a question, so
     /// one goes to the fixer only if it blocks.
     pub fn to_fix(&self) -> Vec<&Tracked> {
-        let (Some(review), Some(tally)) = (self.review(), &self.tally) else {
+        let (Some(review), Some(counts)) = (self.review(), &self.counts) else {
             return Vec::new();
         };
-        let findings = review.findings.iter().zip(&tally.standings);
+        let findings = review.findings.iter().zip(&counts.statuses);
         let mut open: Vec<&Tracked> = findings
-            .filter(|(_, standing)| !matches!(standing, Standing::Dismissed))
+            .filter(|(_, standing)| !matches!(standing, FindingStatus::Dismissed))
             .map(|(found, _)| found)
             .filter(|found| {
                 found.finding.severity != Severity::Question
@@ -24,7 +24,7 @@ impl Round {
     }
 
     pub fn unmet(&self) -> &[String] {
-        self.tally.as_ref().map_or(&[], |tally| &tally.unmet)
+        self.counts.as_ref().map_or(&[], |counts| &counts.unmet)
     }
 
     /// One note for each thing that its fixer was given. A fixer that gives no account at all is
@@ -54,19 +54,19 @@ impl Round {
 impl Task {
     /// Whether the fixer rejects everything that blocks the last round.
     pub fn disputes_all(&self, fixes: &[FixNote]) -> bool {
-        let Some(tally) = self.rounds.last().and_then(|round| round.tally.as_ref()) else {
+        let Some(counts) = self.rounds.last().and_then(|round| round.counts.as_ref()) else {
             return false;
         };
-        let mut blockers = tally
+        let mut blockers = counts
             .open
             .iter()
             .map(ToString::to_string)
-            .chain(tally.unmet.iter().cloned());
+            .chain(counts.unmet.iter().cloned());
         let rejected = |id: String| {
             fixes
                 .iter()
                 .any(|fix| fix.id == id && fix.outcome == FixOutcome::Rejected)
         };
-        tally.blocking > 0 && blockers.all(rejected)
+        counts.blocking > 0 && blockers.all(rejected)
     }
 }

@@ -27,12 +27,12 @@ impl Task {
         };
         let mut task = Self::new(*spec, *policy, first.at);
         task.add_criteria(criteria, false);
-        task.absorb(records)?;
+        task.apply_records(records)?;
         Ok(task)
     }
 
     /// Folds further records of the same journal.
-    pub fn absorb(
+    pub fn apply_records(
         &mut self,
         records: impl IntoIterator<Item = Record>,
     ) -> Result<(), Inconsistent> {
@@ -56,20 +56,20 @@ impl Task {
     }
 
     /// Folds an event that the journal does not hold.
-    pub fn suppose(&mut self, event: Event) -> Result<(), Inconsistent> {
-        self.absorb([Record::new(self.updated_at, vec![event])])
+    pub fn apply_unrecorded(&mut self, event: Event) -> Result<(), Inconsistent> {
+        self.apply_records([Record::new(self.updated_at, vec![event])])
     }
 
     fn new(spec: Spec, policy: Policy, at: Timestamp) -> Self {
-        let owed = match spec.source {
+        let pending_work = match spec.source {
             Source::Text | Source::Issue { .. } => Some(Work::Implement),
             Source::Branch { .. } | Source::Paths(_) => None,
         };
         Self {
-            course: Course {
-                owed,
-                base_excused: spec.red_base,
-                ..Course::default()
+            state: LoopState {
+                pending_work,
+                ignores_red_base: spec.red_base,
+                ..LoopState::default()
             },
             spec,
             policy,
@@ -82,9 +82,9 @@ impl Task {
             runner: None,
             kill_requested: false,
             workspace: None,
-            files: Files::Missing,
+            worktree: WorktreeState::Missing,
             set_up: false,
-            keep_out: Vec::new(),
+            never_commit: Vec::new(),
             head: None,
             criteria: Vec::new(),
             plan: None,
@@ -119,15 +119,15 @@ impl Task {
                 if self.status != Status::Merging {
                     self.status = Status::Running;
                 }
-                if matches!(self.course.setback, Some(Setback::Limited(_))) {
-                    self.course.setback = None;
+                if matches!(self.state.failure, Some(StepFailure::Limited(_))) {
+                    self.state.failure = None;
                 }
             }
             Event::Placed { workspace, start } => {
                 self.workspace = Some(workspace);
                 let is_first = self.head.is_none();
                 self.head = Some(start.clone());
-                if is_first && self.course.owed.is_none() {
+                if is_first && self.state.pending_work.is_none() {
                     self.open_round(Work::Existing, start)?;
                 }
             }
@@ -135,14 +135,14 @@ impl Task {
             Event::StepEnded { outcome, usage } => self.end_step(outcome, usage, at)?,
             Event::Edited(commit) => self.take_edit(commit)?,
             Event::Rebased(commit) => {
-                self.set_files(Files::Stale);
+                self.set_worktree_state(WorktreeState::Stale);
                 self.amend_round(commit)?;
             }
             Event::Cautioned { commit, text } => {
                 self.commit_cautions.insert((commit, text));
             }
-            Event::Restored => self.set_files(Files::Current),
-            Event::WorktreeGone => (self.files, self.set_up) = (Files::Missing, false),
+            Event::Restored => self.set_worktree_state(WorktreeState::Current),
+            Event::WorktreeGone => (self.worktree, self.set_up) = (WorktreeState::Missing, false),
             Event::Rechecked => {
                 let last = self.rounds.last().ok_or("a recheck has no round")?;
                 let (commit, gate) = (last.commit.clone(), last.gate.clone());
@@ -161,9 +161,9 @@ impl Task {
                 keep_going,
             } => {
                 self.requeue(at);
-                let stands_in_for_reviewer = self.supersede(round, from)?;
-                self.course.stand_in = agent.map(|agent| (round, stands_in_for_reviewer, *agent));
-                self.course.single = (!keep_going).then_some(round);
+                let overrides_reviewer = self.supersede(round, from)?;
+                self.state.agent_override = agent.map(|agent| (round, overrides_reviewer, *agent));
+                self.state.single_round = (!keep_going).then_some(round);
                 self.note = note;
             }
             Event::Dismissed { id, reason } => self.dismiss(id, reason)?,
@@ -204,7 +204,7 @@ impl Task {
                 });
                 self.status = Status::Merging;
                 self.queued_at = at;
-                (self.course.failures, self.course.setback) = (0, None);
+                (self.state.failures, self.state.failure) = (0, None);
             }
             Event::Landing(landing) => self.landing = Some(landing),
             Event::Merged => self.status = Status::Merged,
@@ -213,8 +213,8 @@ impl Task {
                 self.status = Status::PrOpen;
             }
             Event::Undoing => self.undoing = true,
-            Event::Undone { keep_out } => {
-                (self.files, self.keep_out) = (Files::Current, keep_out);
+            Event::Undone { never_commit } => {
+                (self.worktree, self.never_commit) = (WorktreeState::Current, never_commit);
                 let approval = self.approval.take().ok_or("an undo has no approval")?;
                 self.landing = None;
                 self.undoing = false;
@@ -234,9 +234,9 @@ impl Task {
     }
 
     /// Only a finished setup brings missing files back.
-    pub(super) fn set_files(&mut self, files: Files) {
-        if self.files != Files::Missing {
-            self.files = files;
+    pub(super) fn set_worktree_state(&mut self, files: WorktreeState) {
+        if self.worktree != WorktreeState::Missing {
+            self.worktree = files;
         }
     }
 
@@ -270,7 +270,7 @@ impl Task {
             step.ended_at.get_or_insert(at);
         }
         if status == Status::Attention(Reason::MergeGate) && self.status == Status::Merging {
-            self.course.merge_failure = self.steps.last().map(|step| step.number);
+            self.state.merge_failure = self.steps.last().map(|step| step.number);
         }
         // An interrupted landing is still approved: `resume` finishes it.
         if !matches!(
@@ -317,7 +317,7 @@ impl Task {
             .iter_mut()
             .filter(|round| round.reviewed.is_some())
         {
-            round.tally = tallies.next();
+            round.counts = tallies.next();
         }
     }
 }

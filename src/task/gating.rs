@@ -78,7 +78,7 @@ impl Task {
                 (gate.is_confirmed, gate.step) = (true, step)
             }
             (kind, gate) => {
-                self.course.needs_worktree |= kind == GateKind::Worktree && is_green && !is_first;
+                self.state.needs_worktree |= kind == GateKind::Worktree && is_green && !is_first;
                 *gate = Some(Gate {
                     kind,
                     result: run.result,
@@ -95,7 +95,7 @@ impl Task {
         }
         if is_first && !is_green {
             let commit = round.commit.clone();
-            self.course.red_gates += 1;
+            self.state.red_gates += 1;
             self.red_commits.push(RedCommit { commit, settings });
         }
         Ok(())
@@ -103,9 +103,9 @@ impl Task {
 
     /// Whether the last round's merge base passes in a clean checkout, if that is known.
     fn base_passes(&self) -> Option<bool> {
-        let (fork, green) = self.course.base_gate.as_ref()?;
-        let is_current = *green || !self.course.base_is_in_doubt;
-        (is_current && *fork == self.rounds.last()?.commit.fork).then_some(*green)
+        let (merge_base, green) = self.state.base_gate.as_ref()?;
+        let is_current = *green || !self.state.base_is_in_doubt;
+        (is_current && *merge_base == self.rounds.last()?.commit.merge_base).then_some(*green)
     }
 
     /// The base is no measure of what should pass in a clean checkout.
@@ -117,7 +117,7 @@ impl Task {
     /// The round's verdict comes from the task's worktree, and so must its landing's.
     pub fn needs_worktree(&self, round: &Round) -> bool {
         let is_there = |gate: &Gate| gate.kind == GateKind::Worktree;
-        self.course.needs_worktree && round.gate.as_ref().is_some_and(is_there)
+        self.state.needs_worktree && round.gate.as_ref().is_some_and(is_there)
     }
 
     /// `None` once the round's gate is settled, red or green.
@@ -129,11 +129,11 @@ impl Task {
         if gate.is_green() {
             return run(GateKind::BaseChecks).filter(|_| gate.awaits_base_checks());
         }
-        let course = &self.course;
+        let state = &self.state;
         let base_can_stop_it =
-            round.reviewed.is_none() && !course.base_excused && !course.needs_worktree;
+            round.reviewed.is_none() && !state.ignores_red_base && !state.needs_worktree;
         let is_unexplained = gate.kind == GateKind::Clean && gate.passes_in_worktree.is_none();
-        let worktree_may_differ = !gate.left_out.is_empty() || course.needs_worktree;
+        let worktree_may_differ = !gate.left_out.is_empty() || state.needs_worktree;
         let try_worktree = is_unexplained && worktree_may_differ;
         match self.base_passes() {
             None if base_can_stop_it || try_worktree && !self.spec.red_base => {
@@ -184,24 +184,24 @@ impl Task {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::task::testing::{Play, policy};
+    use crate::task::testing::{TaskBuilder, policy};
 
     const FLAKY: &str = "the gate was red, then green, on the same code";
 
     /// A first commit that is red in a clean checkout, beside an ignored file.
-    fn red_beside_a_fixture() -> Play {
-        let mut play = Play::new("t", &[], policy());
+    fn red_beside_a_fixture() -> TaskBuilder {
+        let mut play = TaskBuilder::new("t", &[], policy());
         play.launch().make("one", Vec::new());
         play.gate(false, |run| run.left_out.own.push("data/".to_owned()));
         play
     }
 
     #[track_caller]
-    fn assert_due(play: &Play, step: Step) {
+    fn assert_due(play: &TaskBuilder, step: Step) {
         assert_eq!(play.task.next(), Action::Run(step));
     }
 
-    fn resume(play: &mut Play) {
+    fn resume(play: &mut TaskBuilder) {
         let (rounds, note) = (None, None);
         play.push([Event::Resumed { rounds, note }]).launch();
     }
@@ -215,7 +215,7 @@ mod tests {
         assert_due(&play, Step::Gate(GateKind::Clean));
         play.gate(false, |_| {});
         assert_due(&play, Step::Make(Work::FixGate));
-        assert_eq!(play.task.course.red_gates, 1);
+        assert_eq!(play.task.state.red_gates, 1);
         play.make("two", Vec::new()).gate(true, |_| {}).review(&[]);
         assert_eq!((play.stop(), play.task.cautions()), (Status::Ready, vec![]));
     }
@@ -256,7 +256,7 @@ mod tests {
     #[test]
     fn red_then_green_is_a_caution_unless_the_settings_changed() {
         for (setup, cautions) in [(vec![], vec![FLAKY]), (vec!["make".to_owned()], vec![])] {
-            let mut play = Play::new("t", &[], policy());
+            let mut play = TaskBuilder::new("t", &[], policy());
             play.launch().make("one", Vec::new()).gate(false, |_| {});
             play.step(Outcome::BaseGated { green: true });
             let mut today = policy();
@@ -271,7 +271,7 @@ mod tests {
 
     #[test]
     fn edited_checks_are_tried_before_the_review_and_failing_them_is_only_a_remark() {
-        let mut play = Play::new("t", &[], policy());
+        let mut play = TaskBuilder::new("t", &[], policy());
         play.launch().make("one", Vec::new());
         play.gate(true, |run| run.edited_checks.push("test.sh".to_owned()));
         assert_due(&play, Step::Gate(GateKind::BaseChecks));

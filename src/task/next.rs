@@ -57,7 +57,7 @@ impl Task {
             return Action::Stop(Status::Killed, None);
         }
 
-        if let Some(stop) = self.after_setback() {
+        if let Some(stop) = self.after_failure() {
             return stop;
         }
         if !self.set_up {
@@ -66,28 +66,28 @@ impl Task {
         if self.approval.is_some() {
             return Action::Run(Step::Land);
         }
-        if !self.course.dispute.is_empty() {
+        if !self.state.dispute.is_empty() {
             return attention(Reason::Discussion, Some(self.dispute_in_words()));
         }
-        match (self.course.owed, self.rounds.last()) {
+        match (self.state.pending_work, self.rounds.last()) {
             (None, Some(round)) => self.continue_round(round),
-            (owed, _) => self.before_making(owed.unwrap_or(Work::Implement)),
+            (pending_work, _) => self.before_making(pending_work.unwrap_or(Work::Implement)),
         }
     }
 
-    fn after_setback(&self) -> Option<Action> {
-        match self.course.setback.as_ref()? {
-            Setback::Failed {
+    fn after_failure(&self) -> Option<Action> {
+        match self.state.failure.as_ref()? {
+            StepFailure::Failed {
                 reason,
                 message,
                 fatal,
-            } => (*fatal || self.course.failures >= self.policy.rules.max_failures)
+            } => (*fatal || self.state.failures >= self.policy.rules.max_failures)
                 .then(|| attention(*reason, Some(message.clone()))),
-            Setback::Limited(message) => Some(Action::Stop(
+            StepFailure::Limited(message) => Some(Action::Stop(
                 Status::Parked(Pause::RateLimit),
                 Some(message.clone()),
             )),
-            Setback::OverBudget => Some(Action::Stop(
+            StepFailure::OverBudget => Some(Action::Stop(
                 Status::Parked(Pause::Budget),
                 Some("the agent stopped at what was left of the budget".to_owned()),
             )),
@@ -108,7 +108,7 @@ impl Task {
         let unreviewed = round.reviewed.is_none();
         if unreviewed
             && self.policy.rules.stop_on_repeat
-            && self.course.repeat_excused != round.number
+            && self.state.repeat_acknowledged_round != round.number
             && self.repeated_tree().is_some()
         {
             return attention(Reason::Thrash, None);
@@ -119,7 +119,7 @@ impl Task {
         let is_red = round.gate_result() == Some(GateResult::Failed);
         match (unreviewed, is_red) {
             (true, false) => Action::Run(Step::Review),
-            (true, true) if self.course.red_gates >= self.policy.rules.max_failures => {
+            (true, true) if self.state.red_gates >= self.policy.rules.max_failures => {
                 attention(Reason::Gate, None)
             }
             (true, true) => Action::Run(Step::Make(Work::FixGate)),
@@ -134,7 +134,7 @@ impl Task {
 
     fn dispute_in_words(&self) -> String {
         let disputed = self
-            .course
+            .state
             .dispute
             .iter()
             .filter(|fix| fix.outcome == crate::review::FixOutcome::Rejected);
@@ -151,7 +151,7 @@ impl Task {
     /// The human's note is for the reviewer when only a review was asked for, else for the makers.
     pub fn note_for(&self, role: Role) -> Option<&str> {
         let review_only = self.rounds.last().is_some_and(|round| {
-            round.work == Work::Recheck || round.number == self.course.review_rerun
+            round.work == Work::Recheck || round.number == self.state.review_rerun_round
         });
         self.note
             .as_deref()
@@ -160,7 +160,7 @@ impl Task {
 
     /// The agent for `role` now: a re-run's stand-in, or the policy's.
     pub fn agent_for(&self, role: Role) -> &AgentSpec {
-        match &self.course.stand_in {
+        match &self.state.agent_override {
             Some((round, for_reviewer, agent))
                 if *for_reviewer == (role == Role::Review)
                     && self

@@ -19,20 +19,20 @@ impl Task {
             .head
             .replace(commit.clone())
             .ok_or("a round has no start")?;
-        self.course.owed = None;
-        self.course.red_gates = 0;
+        self.state.pending_work = None;
+        self.state.red_gates = 0;
         self.rounds.push(Round {
             number: self.last_round_number() + 1,
             work,
             from,
             commit,
-            fresh_after: self.course.fresh_after,
+            trend_start: self.state.trend_start,
             fixes: Vec::new(),
             gate: None,
             reviewed: None,
             repaired: Vec::new(),
             blocking: Vec::new(),
-            tally: None,
+            counts: None,
         });
         self.last_round_mut()
     }
@@ -47,13 +47,13 @@ impl Task {
     }
 
     pub(super) fn take_edit(&mut self, commit: Commit) -> Result<(), Inconsistent> {
-        self.set_files(Files::Current);
+        self.set_worktree_state(WorktreeState::Current);
         match self.rounds.last() {
-            _ if self.course.owed.is_some() => self.head = Some(commit),
+            _ if self.state.pending_work.is_some() => self.head = Some(commit),
             Some(round) if round.reviewed.is_none() => self.amend_round(commit)?,
             _ => {
                 if self.is_clean() {
-                    self.start_afresh();
+                    self.restart_trend();
                 }
                 self.open_round(Work::ByHand, commit)?;
             }
@@ -63,7 +63,7 @@ impl Task {
 
     pub(super) fn start_step(&mut self, kind: StepKind, agent: Option<String>, at: Timestamp) {
         let last = self.last_round_number();
-        let opens_round = self.course.owed.is_some()
+        let opens_round = self.state.pending_work.is_some()
             || kind.makes_changes()
                 && self
                     .rounds
@@ -76,15 +76,19 @@ impl Task {
         match kind {
             StepKind::BaseGate => {}
             // A merge is drafted anew for each attempt, so what one leaves is no start for the next.
-            _ if matches!(self.course.owed, Some(Work::Resolve | Work::FixMerge)) => {
-                self.set_files(Files::Stale)
+            _ if matches!(
+                self.state.pending_work,
+                Some(Work::Resolve | Work::FixMerge)
+            ) =>
+            {
+                self.set_worktree_state(WorktreeState::Stale)
             }
-            _ if kind.makes_changes() => self.set_files(Files::HalfDone),
-            _ => self.set_files(Files::Stale),
+            _ if kind.makes_changes() => self.set_worktree_state(WorktreeState::HalfDone),
+            _ => self.set_worktree_state(WorktreeState::Stale),
         }
         let number = self.steps.len() as u32 + 1;
         if kind == StepKind::Review {
-            self.course.unfinished_reviews.push(number);
+            self.state.unfinished_reviews.push(number);
         }
         self.steps.push(StepRecord {
             number,
@@ -130,17 +134,17 @@ impl Task {
             && !broke_off
         {
             // The runner tidies the worktree before it records the end of such a step.
-            self.set_files(Files::Current);
+            self.set_worktree_state(WorktreeState::Current);
         }
-        let course = &mut self.course;
+        let state = &mut self.state;
         match outcome {
             Outcome::Failed {
                 reason,
                 message,
                 fatal,
             } => {
-                course.failures += 1;
-                course.setback = Some(Setback::Failed {
+                state.failures += 1;
+                state.failure = Some(StepFailure::Failed {
                     reason,
                     message,
                     fatal,
@@ -151,14 +155,14 @@ impl Task {
                 message,
                 overloaded,
             } => {
-                course.overloads += u32::from(overloaded);
-                course.setback = until.map(|_| Setback::Limited(message));
+                state.overloads += u32::from(overloaded);
+                state.failure = until.map(|_| StepFailure::Limited(message));
                 self.wake_at = until;
             }
-            Outcome::OverBudget => course.setback = Some(Setback::OverBudget),
+            Outcome::OverBudget => state.failure = Some(StepFailure::OverBudget),
             Outcome::Cancelled => {}
             success => {
-                (course.failures, course.overloads, course.setback) = (0, 0, None);
+                (state.failures, state.overloads, state.failure) = (0, 0, None);
                 self.take_result(success, number)?;
             }
         }
@@ -167,9 +171,9 @@ impl Task {
 
     fn take_result(&mut self, outcome: Outcome, step: u32) -> Result<(), Inconsistent> {
         match outcome {
-            Outcome::SetUp { keep_out } => {
-                self.keep_out = keep_out;
-                (self.files, self.set_up) = (Files::Current, true);
+            Outcome::SetUp { never_commit } => {
+                self.never_commit = never_commit;
+                (self.worktree, self.set_up) = (WorktreeState::Current, true);
             }
             Outcome::Planned(text) => {
                 let state = match self.policy.rules.plan {
@@ -185,12 +189,12 @@ impl Task {
                 fixes,
                 lessons,
             } => {
-                self.set_files(Files::Current);
+                self.set_worktree_state(WorktreeState::Current);
                 if work == Work::FixGate {
                     self.amend_round(commit)?;
                 } else {
                     if work == Work::Fix && self.disputes_all(&fixes) {
-                        self.course.dispute = fixes.clone();
+                        self.state.dispute = fixes.clone();
                     }
                     self.open_round(work, commit)?.fixes = fixes;
                 }
@@ -203,23 +207,23 @@ impl Task {
                 self.propose_lessons(lessons, &source);
             }
             Outcome::Disputed(fixes) => {
-                self.set_files(Files::Current);
-                self.course.dispute = fixes;
+                self.set_worktree_state(WorktreeState::Current);
+                self.state.dispute = fixes;
             }
             Outcome::Gated(result) => {
                 self.take_gate_run(GateRun::new(GateKind::Worktree, result), step)?
             }
             Outcome::GateRan(run) => self.take_gate_run(*run, step)?,
             Outcome::BaseGated { green } => {
-                let fork = self.last_round_mut()?.commit.fork.clone();
-                self.course.base_gate = Some((fork, green));
-                self.course.base_is_in_doubt = false;
+                let merge_base = self.last_round_mut()?.commit.merge_base.clone();
+                self.state.base_gate = Some((merge_base, green));
+                self.state.base_is_in_doubt = false;
             }
             Outcome::Reviewed(reviewed) => {
                 if let Some(repair) = &reviewed.repair {
                     self.amend_round(repair.commit.clone())?;
                 }
-                self.course.unfinished_reviews.clear();
+                self.state.unfinished_reviews.clear();
                 let blocking = self.policy.rules.blocking.clone();
                 let round = self.last_round_mut()?;
                 round.repaired.extend(

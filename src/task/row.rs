@@ -94,7 +94,7 @@ impl Row {
 
 impl Task {
     pub fn row(&self) -> Row {
-        let waits = self.head.is_none() && !self.course.dependencies_excused;
+        let waits = self.head.is_none() && !self.state.ignores_dependencies;
         Row {
             id: self.spec.id.clone(),
             title: self.spec.title.clone(),

@@ -10,7 +10,7 @@ use super::*;
 pub enum Move {
     Launch(String),
     /// It waits for a task that will never merge.
-    Strand {
+    DependencyLost {
         id: String,
         why: String,
     },
@@ -51,7 +51,7 @@ pub fn schedule(
             .find(|(_, status)| matches!(status, None | Some(Status::Discarded)))
         {
             let why = format!("it comes after {lost}, which was discarded");
-            moves.push(Move::Strand {
+            moves.push(Move::DependencyLost {
                 id: row.id.clone(),
                 why,
             });

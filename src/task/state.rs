@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 
 use super::*;
-use crate::review::{Dismissals, FindingId, FixNote, Review, Severity, Tally, Tracked};
+use crate::review::{Dismissals, FindingId, FixNote, Review, RoundCounts, Severity, Tracked};
 
 #[derive(Clone, Debug)]
 pub struct Task {
@@ -25,9 +25,9 @@ pub struct Task {
     pub kill_requested: bool,
 
     pub workspace: Option<Workspace>,
-    pub files: Files,
+    pub worktree: WorktreeState,
     pub set_up: bool,
-    pub keep_out: Vec<PathBuf>,
+    pub never_commit: Vec<PathBuf>,
     pub head: Option<Commit>,
 
     pub criteria: Vec<Criterion>,
@@ -58,51 +58,51 @@ pub struct Task {
     pub undoing: bool,
     pub pull_request: Option<String>,
 
-    pub course: Course,
+    pub state: LoopState,
 }
 
 /// Where the loop stands, beyond what its rounds say.
 #[derive(Clone, Debug, Default)]
-pub struct Course {
+pub struct LoopState {
     /// Work that must open the next round, whatever the last one found.
-    pub owed: Option<Work>,
+    pub pending_work: Option<Work>,
     /// The cap and the trend count from the round after this one.
-    pub fresh_after: u32,
+    pub trend_start: u32,
     /// The last round that `resume` allowed, in place of the cap.
-    pub granted: Option<u32>,
+    pub round_limit_override: Option<u32>,
     /// A person has seen this round's stop and chosen to go on.
-    pub excused: u32,
+    pub stop_acknowledged_round: u32,
     /// A person wants this round reviewed although its tree is an earlier one's.
-    pub repeat_excused: u32,
+    pub repeat_acknowledged_round: u32,
     /// The round whose commit a re-run kept, to review it again.
-    pub review_rerun: u32,
+    pub review_rerun_round: u32,
     /// A re-run stops after this round.
-    pub single: Option<u32>,
+    pub single_round: Option<u32>,
     /// A re-run's agent, for this round, in place of the reviewer's (true) or the maker's.
-    pub stand_in: Option<(u32, bool, AgentSpec)>,
+    pub agent_override: Option<(u32, bool, AgentSpec)>,
     /// The fixer's case, when it holds every finding to be wrong.
     pub dispute: Vec<FixNote>,
     pub failures: u32,
     pub overloads: u32,
-    pub setback: Option<Setback>,
+    pub failure: Option<StepFailure>,
     pub red_gates: u32,
     /// The step whose output shows why the change could not land.
     pub merge_failure: Option<u32>,
-    /// The fork that was gated last, and whether it was green.
+    /// The merge base that was gated last, and whether it was green.
     pub base_gate: Option<(String, bool)>,
     /// A person has sent the task on since, so a red verdict there may be out of date.
     pub base_is_in_doubt: bool,
-    pub base_excused: bool,
+    pub ignores_red_base: bool,
     /// The gate has passed in the task's worktree while the base failed in a clean checkout.
     pub needs_worktree: bool,
     /// The review steps that have started since one last counted.
     pub unfinished_reviews: Vec<u32>,
-    pub dependencies_excused: bool,
+    pub ignores_dependencies: bool,
 }
 
 /// What went wrong with the last step.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Setback {
+pub enum StepFailure {
     Failed {
         reason: Reason,
         message: String,
@@ -114,7 +114,7 @@ pub enum Setback {
 
 /// What the worktree's files are, as far as the journal knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Files {
+pub enum WorktreeState {
     /// Not made yet, or removed.
     Missing,
     /// The task's head; any difference is a person's edit.
@@ -152,8 +152,8 @@ pub struct Round {
     /// The commit that it started from.
     pub from: Commit,
     pub commit: Commit,
-    /// [`Course::fresh_after`] when it was made.
-    pub fresh_after: u32,
+    /// [`LoopState::trend_start`] when it was made.
+    pub trend_start: u32,
     /// The fixer's account of the findings that it was given to make this round.
     pub fixes: Vec<FixNote>,
     pub gate: Option<Gate>,
@@ -163,7 +163,7 @@ pub struct Round {
     /// The severities that blocked when it was reviewed.
     pub blocking: Vec<Severity>,
     /// The counts under today's dismissals; present when it has been reviewed.
-    pub tally: Option<Tally>,
+    pub counts: Option<RoundCounts>,
 }
 
 #[derive(Clone, Debug)]
@@ -311,7 +311,7 @@ impl Round {
 
     /// Unknown until it has been reviewed.
     pub fn blocking_count(&self) -> Option<usize> {
-        self.tally.as_ref().map(|tally| tally.blocking)
+        self.counts.as_ref().map(|counts| counts.blocking)
     }
 }
 

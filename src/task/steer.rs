@@ -12,18 +12,18 @@ impl Task {
         self.queued_at = at;
         self.wake_at = None;
         self.approval = None;
-        let course = &mut self.course;
-        (course.failures, course.overloads, course.red_gates) = (0, 0, 0);
-        course.setback = None;
-        course.base_is_in_doubt = true;
-        course.dispute.clear();
+        let state = &mut self.state;
+        (state.failures, state.overloads, state.red_gates) = (0, 0, 0);
+        state.failure = None;
+        state.base_is_in_doubt = true;
+        state.dispute.clear();
     }
 
     /// The cap and the trend count from the next round.
-    pub(super) fn start_afresh(&mut self) {
-        self.course.fresh_after = self.last_round_number();
-        self.course.granted = None;
-        self.course.single = None;
+    pub(super) fn restart_trend(&mut self) {
+        self.state.trend_start = self.last_round_number();
+        self.state.round_limit_override = None;
+        self.state.single_round = None;
     }
 
     pub(super) fn resume(&mut self, rounds: Option<u32>, note: Option<String>, at: Timestamp) {
@@ -41,8 +41,8 @@ impl Task {
         match stopped_as {
             _ if only_waited => {}
             Status::Attention(reason @ (Reason::Conflict | Reason::MergeGate)) => {
-                self.start_afresh();
-                self.course.owed = Some(if reason == Reason::Conflict {
+                self.restart_trend();
+                self.state.pending_work = Some(if reason == Reason::Conflict {
                     Work::Resolve
                 } else {
                     Work::FixMerge
@@ -50,32 +50,33 @@ impl Task {
             }
             Status::Attention(reason @ (Reason::Gate | Reason::BaseGate)) => {
                 // The cause may have been outside the change, and a gate costs no money.
-                self.course.base_excused |= reason == Reason::BaseGate;
+                self.state.ignores_red_base |= reason == Reason::BaseGate;
                 if let Some(round) = self.rounds.last_mut() {
                     round.gate = None;
                 }
             }
-            Status::Attention(Reason::Dependency) => self.course.dependencies_excused = true,
+            Status::Attention(Reason::Dependency) => self.state.ignores_dependencies = true,
             Status::Attention(reason) if reason.follows_from_review() => {
-                self.course.excused = reviewed;
-                self.course.single = None;
+                self.state.stop_acknowledged_round = reviewed;
+                self.state.single_round = None;
                 if repeats {
-                    self.course.repeat_excused = self.last_round_number();
+                    self.state.repeat_acknowledged_round = self.last_round_number();
                 }
-                self.course.granted = Some(self.round_limit().max(self.cap()).max(reviewed + 1));
+                self.state.round_limit_override =
+                    Some(self.round_limit().max(self.cap()).max(reviewed + 1));
             }
             _ => {}
         }
         if let Some(more) = rounds {
-            self.course.granted = Some(reviewed.saturating_add(more));
-            self.course.single = None;
+            self.state.round_limit_override = Some(reviewed.saturating_add(more));
+            self.state.single_round = None;
         }
     }
 
     pub(super) fn reject(&mut self, reasons: Vec<String>, at: Timestamp) {
         self.requeue(at);
-        self.start_afresh();
-        self.course.owed = Some(Work::Implement);
+        self.restart_trend();
+        self.state.pending_work = Some(Work::Implement);
         self.rejected_at = self.head.clone();
         self.note = None;
         let source = format!("your rejection of round {}", self.last_round_number());
@@ -86,7 +87,7 @@ impl Task {
     /// Sets round `number` and all after it aside. Returns whether its commit stays, in which
     /// case the re-run's agent is the reviewer.
     pub(super) fn supersede(&mut self, number: u32, from: RerunFrom) -> Result<bool, Inconsistent> {
-        self.set_files(Files::Stale);
+        self.set_worktree_state(WorktreeState::Stale);
         let Some(mut round) = self.round(number).cloned() else {
             // A round that never got as far as a commit simply starts again.
             return match number == self.last_round_number() + 1 {
@@ -99,19 +100,19 @@ impl Task {
         for note in self.dismissal_notes.values_mut() {
             note.round = note.round.min(number - 1);
         }
-        let course = &mut self.course;
-        course.fresh_after = round.fresh_after;
-        course.excused = course.excused.min(number - 1);
+        let state = &mut self.state;
+        state.trend_start = round.trend_start;
+        state.stop_acknowledged_round = state.stop_acknowledged_round.min(number - 1);
         if from == RerunFrom::Start && round.work.step().is_some() {
-            course.owed = Some(round.work);
-            course.unfinished_reviews.clear();
-            (course.repeat_excused, course.review_rerun) = (0, 0);
+            state.pending_work = Some(round.work);
+            state.unfinished_reviews.clear();
+            (state.repeat_acknowledged_round, state.review_rerun_round) = (0, 0);
             self.head = Some(round.from);
             return Ok(false);
         }
-        course.owed = None;
-        (course.repeat_excused, course.review_rerun) = (number, number);
-        (round.reviewed, round.tally) = (None, None);
+        state.pending_work = None;
+        (state.repeat_acknowledged_round, state.review_rerun_round) = (number, number);
+        (round.reviewed, round.counts) = (None, None);
         if from != RerunFrom::Review {
             round.gate = None;
         }

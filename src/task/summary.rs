@@ -105,7 +105,7 @@ impl Task {
             Reason::Discussion => "Needs your judgement".to_owned(),
             Reason::Gate => format!(
                 "The gate failed {} running",
-                count(self.course.red_gates as usize, "time")
+                count(self.state.red_gates as usize, "time")
             ),
             Reason::Setup => "Setup failed".to_owned(),
             Reason::Agent => "The agent failed".to_owned(),

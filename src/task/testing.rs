@@ -78,7 +78,7 @@ pub fn commit(tree: &str) -> Commit {
     Commit {
         id: format!("c0ffee00{tree}"),
         tree: tree.to_owned(),
-        fork: "base".to_owned(),
+        merge_base: "base".to_owned(),
     }
 }
 
@@ -94,12 +94,12 @@ pub fn finding(title: &str) -> Finding {
     }
 }
 
-pub struct Play {
+pub struct TaskBuilder {
     pub task: Task,
     pub records: Vec<Record>,
 }
 
-impl Play {
+impl TaskBuilder {
     /// A queued task.
     pub fn new(id: &str, criteria: &[&str], policy: Policy) -> Self {
         let spec = Spec {
@@ -136,7 +136,7 @@ impl Play {
         let at = self.task.updated_at + SignedDuration::from_secs(10);
         let record = Record::new(at, events.into_iter().collect());
         self.records.push(record.clone());
-        self.task.absorb([record]).unwrap();
+        self.task.apply_records([record]).unwrap();
         self
     }
 
@@ -153,7 +153,7 @@ impl Play {
                 start: commit("start"),
             }]);
             self.step(Outcome::SetUp {
-                keep_out: Vec::new(),
+                never_commit: Vec::new(),
             });
         }
         self

@@ -2,7 +2,7 @@ use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::testing::{Play, commit, finding, policy};
+use super::testing::{TaskBuilder, commit, finding, policy};
 use super::*;
 use crate::review::{FixNote, FixOutcome, Severity, TrendKind, Verdict};
 
@@ -10,10 +10,10 @@ const A: &str = "quotes unescaped";
 const B: &str = "header doubled";
 const C: &str = "timeout ignored";
 
-fn started(change: impl FnOnce(&mut LoopRules)) -> Play {
+fn started(change: impl FnOnce(&mut LoopRules)) -> TaskBuilder {
     let mut policy = policy();
     change(&mut policy.rules);
-    let mut play = Play::new("task", &[], policy);
+    let mut play = TaskBuilder::new("task", &[], policy);
     play.launch();
     play
 }
@@ -22,12 +22,12 @@ fn attention(reason: Reason) -> Status {
     Status::Attention(reason)
 }
 
-fn resume(play: &mut Play, rounds: Option<u32>) {
+fn resume(play: &mut TaskBuilder, rounds: Option<u32>) {
     let events = play.task.decide_resume(rounds, None, false).unwrap();
     play.push(events).launch();
 }
 
-fn dismiss(play: &mut Play, id: &str, reason: Option<&str>) -> Status {
+fn dismiss(play: &mut TaskBuilder, id: &str, reason: Option<&str>) -> Status {
     let events = play.task.decide_dismiss(id, reason).unwrap();
     play.push(events).task.status
 }
@@ -287,7 +287,7 @@ fn row(id: &str, status: Status, second: i64) -> Row {
         queued_at,
         runner,
         max_parallel: 2,
-        ..Play::new(id, &[], policy()).task.row()
+        ..TaskBuilder::new(id, &[], policy()).task.row()
     }
 }
 
@@ -344,7 +344,7 @@ fn a_rate_limit_is_waited_out() {
 }
 
 /// Plays what the loop asks for, with `choice` standing for the agents and the person.
-fn play_one(play: &mut Play, choice: u8) {
+fn play_one(play: &mut TaskBuilder, choice: u8) {
     let task = &play.task;
     let titles = &[A, B, C][..usize::from(choice % 4)];
     if task.status == Status::Queued {

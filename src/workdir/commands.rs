@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use color_eyre::eyre::{Result, eyre};
 
-use super::Context;
+use super::TaskContext;
 use crate::process::{self, Exit, Job, Log};
 use crate::text::{one_line, truncate, without_controls};
 
@@ -40,7 +40,7 @@ fn ending(command: &str, exit: &Exit) -> String {
     format!("`{}` {exit}", truncate(&one_line(command), 80))
 }
 
-impl Context {
+impl TaskContext {
     /// Runs shell commands in turn until one fails. They share the time limit.
     pub fn run_commands(
         &self,

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::Result;
 
-use super::{Context, cargo, node, python};
+use super::{TaskContext, cargo, node, python};
 use crate::git::{Worktree, remove};
 
 /// Lists of places where code is looked for.
@@ -20,7 +20,7 @@ pub(super) type Variables = Vec<(OsString, OsString)>;
 
 /// A workdir, seen from the user's checkout.
 pub(super) struct Places<'a> {
-    pub context: &'a Context,
+    pub context: &'a TaskContext,
     pub workdir: &'a Path,
 }
 
@@ -58,7 +58,7 @@ impl Places<'_> {
     }
 }
 
-impl Context {
+impl TaskContext {
     fn places<'a>(&'a self, workdir: &'a Path) -> Places<'a> {
         Places {
             context: self,

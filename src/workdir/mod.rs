@@ -26,7 +26,7 @@ use crate::store::Store;
 use crate::task::Policy;
 
 /// What the commands of one task's step need, in whichever workdir they run.
-pub struct Context {
+pub struct TaskContext {
     pub repo: Repo,
     pub store: Store,
     pub task: String,
@@ -41,11 +41,11 @@ pub struct Context {
 
 /// A checkout that no agent has written in. It goes back to the pool when dropped.
 pub struct Clean<'a> {
-    context: &'a Context,
+    context: &'a TaskContext,
     worktree: Worktree,
 }
 
-impl Context {
+impl TaskContext {
     pub fn pool(&self) -> Pool {
         Pool::new(&self.repo, &self.store)
     }

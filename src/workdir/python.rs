@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use color_eyre::eyre::{Result, WrapErr};
 
-use super::Context;
+use super::TaskContext;
 use super::isolation::{Places, Variables};
 use crate::git::remove;
 use crate::process::{self, Cancel, Job};
@@ -168,7 +168,7 @@ pub fn leads_out(places: &Places, venv: &Path) -> bool {
 
 /// The sites that commands reach and that no venv of ours stands in for: those of the system's or
 /// conda's Python, and of a venv that a command names by a path from outside.
-fn other_sites(context: &Context) -> Vec<PathBuf> {
+fn other_sites(context: &TaskContext) -> Vec<PathBuf> {
     static OF_PYTHON: OnceLock<Vec<PathBuf>> = OnceLock::new();
     let (Some(checkout), policy) = (&context.checkout, &context.policy) else {
         return Vec::new();
@@ -215,7 +215,7 @@ fn other_sites(context: &Context) -> Vec<PathBuf> {
 }
 
 /// The user's own pointers, which `pip install -e` in a workdir could rewrite.
-pub fn users_pointers(context: &Context) -> Vec<PathBuf> {
+pub fn users_pointers(context: &TaskContext) -> Vec<PathBuf> {
     let in_checkout = (context.checkout.iter()).flat_map(|it| [it.join(".venv"), it.join("venv")]);
     let of_venvs = in_checkout
         .chain(active_venv())

@@ -7,7 +7,7 @@ use std::time::Instant;
 use color_eyre::eyre::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Context, FailedCommand, cargo};
+use super::{FailedCommand, TaskContext, cargo};
 use crate::checks::is_setup_input;
 use crate::git::{Caches, Worktree, files_to_copy, remove};
 use crate::process::Log;
@@ -51,7 +51,7 @@ pub fn copy_in(
     })
 }
 
-impl Context {
+impl TaskContext {
     /// Sets up a worktree that holds `commit`, after removing what an earlier setup made there.
     /// Setup may have changed tracked files, which is the caller's to undo.
     pub fn set_up(&self, worktree: &Worktree, commit: &str, log: &mut Log) -> Result<SetUp> {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use color_eyre::eyre::{Result, WrapErr};
 use serde::{Deserialize, Serialize};
 
-use super::{Context, python};
+use super::{TaskContext, python};
 use crate::git::remove;
 use crate::process::Log;
 use crate::store::{Lock, make_parent, write_atomically};
@@ -72,7 +72,7 @@ pub struct SharedState {
     stash: Vec<String>,
 }
 
-impl Context {
+impl TaskContext {
     fn hooks(&self) -> Result<Hooks> {
         let entries = fs::read_dir(self.repo.common_dir().join("hooks"));
         let mut paths: Vec<PathBuf> = (entries.into_iter().flatten().flatten())

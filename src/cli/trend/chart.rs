@@ -7,7 +7,7 @@ use crossterm::style::{Color, Stylize};
 use unicode_width::UnicodeWidthStr;
 
 use super::Round;
-use crate::review::{Finding, FindingId, Severity, Standing, Tally, Trend, TrendKind};
+use crate::review::{Finding, FindingId, FindingStatus, RoundCounts, Severity, Trend, TrendKind};
 use crate::text::{count, one_line, truncate};
 
 const BAR_ROWS: usize = 8;
@@ -78,8 +78,8 @@ impl Screen {
     fn bars(&self, rounds: &[Round]) -> Vec<String> {
         let most = rounds
             .iter()
-            .filter_map(Round::tally)
-            .map(|tally| tally.blocking)
+            .filter_map(Round::counts)
+            .map(|counts| counts.blocking)
             .max();
         let Some(most @ 1..) = most else {
             return Vec::new();
@@ -90,8 +90,8 @@ impl Screen {
         let stacks: Vec<Vec<usize>> = (rounds.iter())
             .map(|round| {
                 round
-                    .tally()
-                    .map_or_else(Vec::new, |tally| stack(tally, most, height))
+                    .counts()
+                    .map_or_else(Vec::new, |counts| stack(counts, most, height))
             })
             .collect();
         let mut legend = (LAYERS.iter().enumerate().rev())
@@ -107,8 +107,8 @@ impl Screen {
                     }
                     None if row == stack.len() => {
                         let count = round
-                            .tally()
-                            .map_or("?".into(), |tally| tally.blocking.to_string());
+                            .counts()
+                            .map_or("?".into(), |counts| counts.blocking.to_string());
                         format!(" {count:>width$}")
                     }
                     None => " ".repeat(width + 1),
@@ -154,10 +154,10 @@ impl Screen {
         let rounds = Self::latest(rounds, self.columns.saturating_sub(50), width + 1);
         let mut histories: BTreeMap<FindingId, History> = BTreeMap::new();
         for (at, round) in rounds.iter().enumerate() {
-            let Ok((review, tally)) = &round.read else {
+            let Ok((review, counts)) = &round.read else {
                 continue;
             };
-            for (tracked, standing) in review.findings.iter().zip(&tally.standings) {
+            for (tracked, standing) in review.findings.iter().zip(&counts.statuses) {
                 let latest = &tracked.finding;
                 let blank = || History {
                     latest,
@@ -167,11 +167,11 @@ impl Screen {
                 history.latest = latest;
                 history.marks[at] = match standing {
                     _ if !Severity::BLOCKING_BY_DEFAULT.contains(&latest.severity) => MINOR,
-                    Standing::Returned => RETURNED,
+                    FindingStatus::Returned => RETURNED,
                     _ => OPEN,
                 };
             }
-            for id in &tally.resolved {
+            for id in &counts.resolved {
                 histories
                     .entry(*id)
                     .and_modify(|history| history.marks[at] = RESOLVED);
@@ -246,10 +246,15 @@ struct History<'a> {
 }
 
 /// The layer of each cell of a bar, from the bottom. Scaled down, a thin layer keeps a cell if it can.
-fn stack(tally: &Tally, most: usize, height: usize) -> Vec<usize> {
-    let sizes = [tally.carried, tally.returned, tally.new, tally.unmet.len()];
+fn stack(counts: &RoundCounts, most: usize, height: usize) -> Vec<usize> {
+    let sizes = [
+        counts.carried,
+        counts.returned,
+        counts.new,
+        counts.unmet.len(),
+    ];
     let mut cells = sizes.map(|size| (size * height).div_ceil(most));
-    while cells.iter().sum::<usize>() > (tally.blocking * height).div_ceil(most) {
+    while cells.iter().sum::<usize>() > (counts.blocking * height).div_ceil(most) {
         cells
             .iter_mut()
             .max()

@@ -52,8 +52,8 @@ fn names_are_never_options_patterns_or_revisions() {
     assert!(p.repo.is_ancestor(&p.first, &second).unwrap());
     assert!(!p.repo.is_ancestor(&second, &p.first).unwrap());
     assert!(p.repo.is_ancestor("nothing", &second).is_err());
-    let fork = p.repo.merge_base(&second, "topic/one").unwrap();
-    assert_eq!(fork, Some(p.first.clone()));
+    let merge_base = p.repo.merge_base(&second, "topic/one").unwrap();
+    assert_eq!(merge_base, Some(p.first.clone()));
     let log = p.repo.log(&p.first, &second).unwrap();
     assert_eq!(log, format!("{} change", &second[..10]));
 }

@@ -4,16 +4,16 @@ use crate::git::Advance;
 /// A round in a worktree, then a merge onto a base that has moved, and its landing.
 #[track_caller]
 fn assert_lands(p: &Project) {
-    let fork = p.tip();
+    let merge_base = p.tip();
     let work = p.work("echo 10 >> a.txt");
     let worktree = p.repo.worktree(&p.task_path()).unwrap();
     worktree.restore(Some(BRANCH), &work, &[]).unwrap();
-    assert_eq!(p.save(&worktree, &fork).len(), fork.len());
-    let diff = p.repo.diff(&fork, &worktree.head().unwrap()).unwrap();
+    assert_eq!(p.save(&worktree, &merge_base).len(), merge_base.len());
+    let diff = p.repo.diff(&merge_base, &worktree.head().unwrap()).unwrap();
     assert_eq!(diff.files.len(), 1, "{}", diff.patch);
     let onto = p.work("echo other > other.txt");
     assert_eq!(p.advance(&onto), Advance::Done);
-    let tree = p.repo.merge(&fork, &onto, &work).unwrap().tree;
+    let tree = p.repo.merge(&merge_base, &onto, &work).unwrap().tree;
     let commit = p.repo.commit_tree(&tree, &[&onto], "x", Author::Loopdeck);
     assert_eq!(p.advance(&commit.unwrap()), Advance::Done);
     assert_eq!(

@@ -78,13 +78,13 @@ fn restoring_keeps_ignored_and_kept_out_files() {
     let p = Project::new();
     let (worktree, agent) = p.task();
     agent.sh("mkdir deps; echo d > deps/d; echo k > x.log");
-    let keep_out = worktree.untracked().unwrap();
-    assert_eq!(keep_out, paths(&["deps"]));
+    let never_commit = worktree.untracked().unwrap();
+    assert_eq!(never_commit, paths(&["deps"]));
     agent.sh(
         "rm a.txt; : > .gitignore; git add -A; git commit -qm all; git init -q sub
               mkdir -p n/m; echo j > n/m/junk; echo junk > n/.gitignore",
     );
-    worktree.restore(None, &p.first, &keep_out).unwrap();
+    worktree.restore(None, &p.first, &never_commit).unwrap();
     assert_eq!(agent.sh("echo *"), "a.txt deps dir x.log");
     assert_eq!(agent.sh("git status -sb"), "## HEAD (no branch)\n?? deps/");
     worktree.restore(Some(BRANCH), &p.first, &[]).unwrap();

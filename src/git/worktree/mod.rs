@@ -116,9 +116,9 @@ impl Worktree {
 }
 
 /// Files and folders that are in the worktree but are no part of the work.
-struct KeepOut<'a>(HashSet<&'a Path>);
+struct NeverCommit<'a>(HashSet<&'a Path>);
 
-impl<'a> KeepOut<'a> {
+impl<'a> NeverCommit<'a> {
     fn new(paths: &'a [PathBuf]) -> Self {
         Self(paths.iter().map(PathBuf::as_path).collect())
     }

@@ -7,7 +7,7 @@ use color_eyre::eyre::Result;
 use tempfile::TempPath;
 
 use super::submodules::checked_out;
-use super::{KeepOut, Worktree};
+use super::{NeverCommit, Worktree};
 use crate::git::command::{Git, path, records, text};
 
 #[derive(Debug)]
@@ -37,9 +37,9 @@ struct Status {
 const BATCH: usize = 8;
 
 impl Worktree {
-    /// Writes the files as a tree, leaving out new ones that are ignored or under `keep_out`.
+    /// Writes the files as a tree, leaving out new ones that are ignored or under `never_commit`.
     /// Changes neither the files, the index nor a ref.
-    pub fn scan(&self, keep_out: &[PathBuf]) -> Result<Scan> {
+    pub fn scan(&self, never_commit: &[PathBuf]) -> Result<Scan> {
         let index = self.private_index()?;
         let said = self
             .git_on(&index)
@@ -47,9 +47,9 @@ impl Worktree {
             .args(["--no-ahead-behind", "--no-renames", "--untracked-files=all"])
             .arg("--ignore-submodules=none")
             .run()?;
-        let keep_out = KeepOut::new(keep_out);
-        let mut status = Status::parse(&said, &keep_out);
-        self.check_nested(&status.nested, &keep_out)?;
+        let never_commit = NeverCommit::new(never_commit);
+        let mut status = Status::parse(&said, &never_commit);
+        self.check_nested(&status.nested, &never_commit)?;
         status.written.append(&mut status.nested);
         self.update_index(&index, &["--force-remove"], &status.deleted)?;
         self.update_index(&index, &["--add", "--remove", "--replace"], &status.written)?;
@@ -66,8 +66,8 @@ impl Worktree {
     }
 
     /// The files of `commit` that are changed or missing here.
-    pub fn altered(&self, commit: &str, keep_out: &[PathBuf]) -> Result<Vec<String>> {
-        let tree = self.scan(keep_out)?.tree;
+    pub fn altered(&self, commit: &str, never_commit: &[PathBuf]) -> Result<Vec<String>> {
+        let tree = self.scan(never_commit)?.tree;
         let changes = self.repo.tree_changes(&self.repo.tree_of(commit)?, &tree)?;
         let altered = changes.iter().filter(|change| change.old.is_some());
         Ok(altered.map(|change| change.name()).collect())
@@ -124,7 +124,7 @@ pub(super) fn others(git: Git, root: &Path, options: &[&str]) -> Result<Vec<Path
 }
 
 impl Status {
-    fn parse(said: &[u8], keep_out: &KeepOut) -> Self {
+    fn parse(said: &[u8], never_commit: &NeverCommit) -> Self {
         let mut status = Self::default();
         for record in records(said) {
             if let Some(head) = record.strip_prefix(b"# branch.oid ") {
@@ -133,7 +133,7 @@ impl Status {
                 status.branch = (branch != b"(detached)").then(|| text(branch));
             } else if let Some(name) = record.strip_prefix(b"? ") {
                 match without_slash(name) {
-                    path if keep_out.covers(&path) => {}
+                    path if never_commit.covers(&path) => {}
                     path if name.ends_with(b"/") => status.nested.push(path),
                     path => status.written.push(path),
                 }

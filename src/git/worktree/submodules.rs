@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use color_eyre::eyre::{Result, WrapErr, bail};
 
 use super::scan::others;
-use super::{BASELINE, KeepOut, Worktree, has_entries};
+use super::{BASELINE, NeverCommit, Worktree, has_entries};
 use crate::git::command::{Git, path, records, text};
 use crate::git::repo::is_on_a_remote;
 
@@ -23,7 +23,11 @@ impl Worktree {
     }
 
     /// A commit holds only the id of a nested repository's HEAD. Fails if that would lose work.
-    pub(super) fn check_nested(&self, changed: &[PathBuf], keep_out: &KeepOut) -> Result<()> {
+    pub(super) fn check_nested(
+        &self,
+        changed: &[PathBuf],
+        never_commit: &NeverCommit,
+    ) -> Result<()> {
         let submodules = declared(&self.path)?;
         for Submodule { path, .. } in &submodules {
             let root = self.path.join(path);
@@ -54,7 +58,9 @@ impl Worktree {
             let git = Git::at(&root).env("GIT_OPTIONAL_LOCKS", "0").args(status);
             let new = others(Git::at(&root), &root, &[])?;
             let edited = !git.run()?.is_empty();
-            let added = new.iter().any(|file| !keep_out.covers(&path.join(file)));
+            let added = new
+                .iter()
+                .any(|file| !never_commit.covers(&path.join(file)));
             if edited || added || !self.is_kept_elsewhere(path)? {
                 bail!(
                     "the submodule {name} holds work that a commit here cannot keep; \

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use color_eyre::eyre::{Result, bail};
 
 use super::scan::others;
-use super::{KeepOut, Scan, Worktree, remove};
+use super::{NeverCommit, Scan, Worktree, remove};
 use crate::git::checkouts::OPERATIONS;
 use crate::git::command::SETTINGS;
 use crate::git::repo::break_stale_lock;
@@ -33,9 +33,14 @@ impl Worktree {
         self.install(&scan.index)
     }
 
-    /// Makes the files, index and HEAD `commit`. Of other files, ignored and `keep_out` ones stay.
-    pub fn restore(&self, branch: Option<&str>, commit: &str, keep_out: &[PathBuf]) -> Result<()> {
-        self.switch(branch, commit, commit, keep_out)
+    /// Makes the files, index and HEAD `commit`. Of other files, ignored and `never_commit` ones stay.
+    pub fn restore(
+        &self,
+        branch: Option<&str>,
+        commit: &str,
+        never_commit: &[PathBuf],
+    ) -> Result<()> {
+        self.switch(branch, commit, commit, never_commit)
     }
 
     /// Leaves the branch, so that another worktree can use it. No file changes.
@@ -63,9 +68,9 @@ impl Worktree {
         onto: &str,
         tree: &str,
         second_parent: Option<&str>,
-        keep_out: &[PathBuf],
+        never_commit: &[PathBuf],
     ) -> Result<()> {
-        self.switch(Some(branch), onto, tree, keep_out)?;
+        self.switch(Some(branch), onto, tree, never_commit)?;
         if let Some(parent) = second_parent {
             fs::write(self.git_dir.join("MERGE_HEAD"), format!("{parent}\n"))?;
             // Otherwise git drops a first parent that the second descends from.
@@ -79,7 +84,7 @@ impl Worktree {
         branch: Option<&str>,
         commit: &str,
         tree: &str,
-        keep_out: &[PathBuf],
+        never_commit: &[PathBuf],
     ) -> Result<()> {
         let index = self.private_index()?;
         self.point_head(branch, commit)?;
@@ -87,7 +92,7 @@ impl Worktree {
         self.reset(&index, "--soft", commit)?;
         self.install(&index)?;
         self.update_submodules()?;
-        self.remove_untracked(&KeepOut::new(keep_out))
+        self.remove_untracked(&NeverCommit::new(never_commit))
     }
 
     pub(super) fn check_out(&self, index: Option<&Path>, tree: &str) -> Result<()> {
@@ -139,10 +144,10 @@ impl Worktree {
         head.is_ok_and(|head| head == format!("ref: refs/heads/{branch}\n"))
     }
 
-    fn remove_untracked(&self, keep_out: &KeepOut) -> Result<()> {
+    fn remove_untracked(&self, never_commit: &NeverCommit) -> Result<()> {
         let files = others(self.git(), &self.path, &[])?;
         let mut uncovered_more = false;
-        for file in files.iter().filter(|f| !keep_out.covers(f)) {
+        for file in files.iter().filter(|f| !never_commit.covers(f)) {
             remove(&self.path.join(file))?;
             uncovered_more |= file.ends_with(".gitignore");
             // Up to the first folder that still holds something, as the root always does.
@@ -150,7 +155,7 @@ impl Worktree {
             folders.all(|folder| fs::remove_dir(self.path.join(folder)).is_ok());
         }
         if uncovered_more {
-            self.remove_untracked(keep_out)?;
+            self.remove_untracked(never_commit)?;
         }
         Ok(())
     }

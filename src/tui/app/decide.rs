@@ -55,7 +55,7 @@ impl App {
                 _ if !diff.seen => return Err("Not landed: the diff is still loading".to_owned()),
                 state => loading = *state == LoadState::Loading,
             }
-            if diff.view.source().from != round.commit.fork {
+            if diff.view.source().from != round.commit.merge_base {
                 doubts.push("only a part of the change is on screen; all of it lands".to_owned());
             }
         }
@@ -286,7 +286,7 @@ fn offer_lessons(mut form: Form, task: &Task) -> (Form, Vec<String>) {
 fn as_criterion(Comment { place, text }: &Comment, task: &Task) -> String {
     let side = if place.removed { "removed line " } else { "" };
     let mut at = format!("{side}{}", place.name());
-    let is_current = |head: &Commit| [&head.id, &head.fork].contains(&&place.commit);
+    let is_current = |head: &Commit| [&head.id, &head.merge_base].contains(&&place.commit);
     if !task.head.as_ref().is_some_and(is_current) {
         at += &format!(" of the earlier commit {}", short(&place.commit));
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::review::Standing;
+use crate::review::FindingStatus;
 use crate::task::{Round, StepRecord, Task};
 use crate::tui::diff::{Comment, DiffView, FindingMark, Marks, Source, Wake};
 use crate::tui::log::LogView;
@@ -208,7 +208,7 @@ impl Detail {
             from: match (self.scope, &self.task.rejected_at) {
                 (Scope::Round, _) if round.number > 1 => round.from.id.clone(),
                 (Scope::SinceRejection, Some(rejected)) => rejected.id.clone(),
-                _ => round.commit.fork.clone(),
+                _ => round.commit.merge_base.clone(),
             },
             to: round.commit.id.clone(),
         });
@@ -245,12 +245,12 @@ impl Detail {
             .into_iter()
             .flat_map(|it| &it.findings);
         let findings = found.enumerate().map(|(at, found)| {
-            let standing = round.and_then(|round| Some(round.tally.as_ref()?.standings[at]));
+            let standing = round.and_then(|round| Some(round.counts.as_ref()?.statuses[at]));
             FindingMark {
                 id: found.id,
                 finding: found.finding.clone(),
                 status: standing.map(|standing| standing.name().to_owned()),
-                open: standing != Some(Standing::Dismissed),
+                open: standing != Some(FindingStatus::Dismissed),
             }
         });
         let so_far = self

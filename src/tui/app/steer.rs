@@ -7,7 +7,7 @@ use super::detail::Tab;
 use super::dialog::{AS_CONFIGURED, Purpose, REPEATS, label};
 use super::{Acted, App, Draft, Effect};
 use crate::deck::Rerun;
-use crate::task::{Files, RerunFrom, Row, Status};
+use crate::task::{RerunFrom, Row, Status, WorktreeState};
 use crate::text::count;
 use crate::tui::form::{Form, Tone};
 use crate::tui::orders::Order;
@@ -201,7 +201,8 @@ impl App {
 
     fn worktree(&mut self) -> Result<PathBuf, String> {
         let task = &self.detail()?.task;
-        let gone = task.status.has_ended() || task.files == Files::Missing && task.steps.is_empty();
+        let gone = task.status.has_ended()
+            || task.worktree == WorktreeState::Missing && task.steps.is_empty();
         let workspace = task.workspace.as_ref().filter(|_| !gone);
         let missing = || {
             format!(

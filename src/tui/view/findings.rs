@@ -5,7 +5,7 @@ use ratatui::text::Span;
 
 use super::rounds::standing_sign;
 use super::{Item, Look, Sheet, severity_style};
-use crate::review::{CriterionGrade, Finding, FixNote, Grade, Standing, Tracked};
+use crate::review::{CriterionGrade, Finding, FindingStatus, FixNote, Grade, Tracked};
 use crate::task::{Criterion, Round, Task};
 use crate::tui::lines::{Text, hanging, paragraphs, safe};
 use crate::tui::theme::{Theme, glyph};
@@ -25,14 +25,18 @@ pub fn findings(task: &Task, round: Option<&Round>, width: usize, look: &Look) -
             .blocking_count()
             .map(|n| format!("{n} blocking").into()),
     );
-    if let Some(tally) = round.tally.as_ref().filter(|tally| !tally.unmet.is_empty()) {
-        verdict.push(format!("{} unmet", tally.unmet.join(", ")).into());
+    if let Some(counts) = round
+        .counts
+        .as_ref()
+        .filter(|counts| !counts.unmet.is_empty())
+    {
+        verdict.push(format!("{} unmet", counts.unmet.join(", ")).into());
     }
     sheet.rows.push(look.joined(verdict).style(theme.muted));
     if review.findings.is_empty() {
         sheet.note("The reviewer found nothing.", theme);
     }
-    let standing = |at: usize| Some(round.tally.as_ref()?.standings[at]);
+    let standing = |at: usize| Some(round.counts.as_ref()?.statuses[at]);
     let mut order: Vec<_> = review.findings.iter().enumerate().collect();
     order.sort_by_key(|(_, found)| (found.finding.severity, found.id));
     for (at, found) in order {
@@ -47,7 +51,7 @@ pub fn findings(task: &Task, round: Option<&Round>, width: usize, look: &Look) -
         rows.extend(detail(repair, width, theme));
         sheet.item(Item::finding(None, repair), rows);
     }
-    let resolved = round.tally.iter().flat_map(|tally| &tally.resolved);
+    let resolved = round.counts.iter().flat_map(|counts| &counts.resolved);
     let unconfirmed = task.unconfirmed(round);
     let mut gone: Vec<_> = resolved.chain(&unconfirmed).collect();
     gone.sort();
@@ -86,13 +90,13 @@ fn finding(
     task: &Task,
     round: &Round,
     found: &Tracked,
-    standing: Option<Standing>,
+    standing: Option<FindingStatus>,
     width: usize,
     look: &Look,
 ) -> Vec<Text> {
     let theme = look.theme;
     let id = found.id.to_string();
-    let dismissed = standing == Some(Standing::Dismissed);
+    let dismissed = standing == Some(FindingStatus::Dismissed);
     let style = match dismissed {
         true => theme.muted.crossed_out(),
         false => Style::new(),
@@ -126,7 +130,7 @@ fn finding(
 pub fn fixers_notes<'a>(task: &'a Task, round: &'a Round) -> Vec<&'a FixNote> {
     let answers = match task.round(round.number + 1) {
         Some(next) => &next.fixes,
-        None => &task.course.dispute,
+        None => &task.state.dispute,
     };
     answers.iter().chain(&round.fixes).collect()
 }

@@ -6,7 +6,7 @@ use ratatui::style::Style;
 use ratatui::text::Span;
 
 use super::{Look, Sheet, gate_sign, severity_style};
-use crate::review::{FindingId, Standing, Tally, Tracked};
+use crate::review::{FindingId, FindingStatus, RoundCounts, Tracked};
 use crate::task::{Round, Task, Work, short};
 use crate::text::{count, dollars, short_duration};
 use crate::tui::lines::{self, Text, fit, safe};
@@ -63,12 +63,12 @@ fn has_nothing_to_chart(task: &Task) -> bool {
 }
 
 /// From the bottom of a bar up.
-fn layers(tally: &Tally, theme: &Theme) -> [(usize, &'static str, Style); 4] {
+fn layers(counts: &RoundCounts, theme: &Theme) -> [(usize, &'static str, Style); 4] {
     [
-        (tally.returned, "▚", theme.returned),
-        (tally.carried, "▒", theme.carried),
-        (tally.unmet.len(), "░", theme.warning),
-        (tally.new, "█", theme.new),
+        (counts.returned, "▚", theme.returned),
+        (counts.carried, "▒", theme.carried),
+        (counts.unmet.len(), "░", theme.warning),
+        (counts.new, "█", theme.new),
     ]
 }
 
@@ -91,7 +91,8 @@ fn chart(
     for round in rounds {
         let mut column: Vec<Span> = Vec::new();
         let mut below = 0;
-        for (findings, fill, style) in round.tally.iter().flat_map(|tally| layers(tally, theme)) {
+        for (findings, fill, style) in round.counts.iter().flat_map(|counts| layers(counts, theme))
+        {
             below += findings;
             let brick = Span::styled(fill.repeat(thickness), style);
             column.resize((below * rows).div_ceil(most), brick);
@@ -140,25 +141,25 @@ fn grid(rounds: &[Round], evidence: &str, width: usize, theme: &Theme) -> Vec<Te
     let blank = vec![Span::styled(glyph::SMALL_DOT, theme.muted); rounds.len()];
     let mut open: &[FindingId] = &[];
     for (at, round) in rounds.iter().enumerate() {
-        let (Some(review), Some(tally)) = (round.review(), &round.tally) else {
+        let (Some(review), Some(counts)) = (round.review(), &round.counts) else {
             continue;
         };
-        for (found, standing) in review.findings.iter().zip(&tally.standings) {
+        for (found, standing) in review.findings.iter().zip(&counts.statuses) {
             if round.blocking.contains(&found.finding.severity) {
                 let entry = followed.entry(found.id).or_insert((found, blank.clone()));
                 entry.0 = found;
                 entry.1[at] = standing_sign(*standing, theme);
             }
         }
-        for id in &tally.resolved {
+        for id in &counts.resolved {
             if let Some((_, signs)) = followed.get_mut(id) {
-                signs[at] = match tally.unconfirmed.contains(id) {
+                signs[at] = match counts.unconfirmed.contains(id) {
                     true => Span::styled("?", theme.warning),
                     false => Span::styled(glyph::TICK, theme.good),
                 };
             }
         }
-        open = &tally.open;
+        open = &counts.open;
     }
     if followed.is_empty() {
         return vec![Span::styled("No finding has blocked.", theme.muted).into()];
@@ -212,12 +213,12 @@ fn grid(rounds: &[Round], evidence: &str, width: usize, theme: &Theme) -> Vec<Te
         .collect()
 }
 
-pub fn standing_sign(standing: Standing, theme: &Theme) -> Span<'static> {
+pub fn standing_sign(standing: FindingStatus, theme: &Theme) -> Span<'static> {
     match standing {
-        Standing::New => Span::styled(glyph::DOT, theme.new),
-        Standing::Carried => Span::styled(glyph::RING, theme.carried),
-        Standing::Returned => Span::styled(glyph::RETURNED, theme.returned),
-        Standing::Dismissed => Span::styled("–", theme.muted),
+        FindingStatus::New => Span::styled(glyph::DOT, theme.new),
+        FindingStatus::Carried => Span::styled(glyph::RING, theme.carried),
+        FindingStatus::Returned => Span::styled(glyph::RETURNED, theme.returned),
+        FindingStatus::Dismissed => Span::styled("–", theme.muted),
     }
 }
 
@@ -287,12 +288,12 @@ fn round_notes(round: &Round, theme: &Theme) -> Vec<Span<'static>> {
         Some(blocking) => format!("{blocking} blocking").into(),
         None => count(review.findings.len(), "finding").into(),
     }];
-    let changes = round.tally.iter().flat_map(|tally| {
+    let changes = round.counts.iter().flat_map(|counts| {
         [
-            (tally.new, "new"),
-            (tally.carried, "carried"),
-            (tally.returned, "returned"),
-            (tally.resolved.len(), "resolved"),
+            (counts.new, "new"),
+            (counts.carried, "carried"),
+            (counts.returned, "returned"),
+            (counts.resolved.len(), "resolved"),
             (review.repairs.len(), "repaired by the reviewer"),
         ]
     });

@@ -5,7 +5,7 @@ use ratatui::text::Span;
 
 use super::findings::{fix_words, grade, grade_words, place_in};
 use super::{Item, Look, Sheet, gate_sign, status_style};
-use crate::review::{FixOutcome, Grade, Severity, Standing, Tracked};
+use crate::review::{FindingStatus, FixOutcome, Grade, Severity, Tracked};
 use crate::task::{GateResult, Lesson, Pause, Reason, Round, Status, Task};
 use crate::text::{count, dollars};
 use crate::tui::keys::Action;
@@ -96,9 +96,9 @@ pub fn proposed_lessons(task: &Task) -> Vec<&Lesson> {
 
 fn questions(round: &Round) -> Vec<&Tracked> {
     let findings = round.review().into_iter().flat_map(|it| &it.findings);
-    let standings = round.tally.iter().flat_map(|tally| &tally.standings);
-    let open = findings.zip(standings).filter(|(found, standing)| {
-        found.finding.severity == Severity::Question && **standing != Standing::Dismissed
+    let statuses = round.counts.iter().flat_map(|counts| &counts.statuses);
+    let open = findings.zip(statuses).filter(|(found, standing)| {
+        found.finding.severity == Severity::Question && **standing != FindingStatus::Dismissed
     });
     open.map(|(found, _)| found).collect()
 }
@@ -118,7 +118,7 @@ fn deferred(task: &Task, round: &Round) -> Vec<(String, String)> {
     left.map(|fix| {
         let found = fix.id.parse().ok().and_then(|id| task.finding(id));
         let title = found.map_or("", |found| &found.finding.title);
-        let mut open = round.tally.iter().flat_map(|tally| &tally.open);
+        let mut open = round.counts.iter().flat_map(|counts| &counts.open);
         // One that blocks has been named in full already.
         let text = match open.any(|id| id.to_string() == fix.id) {
             true => fix_words(fix),
@@ -189,7 +189,7 @@ pub fn panel(task: &Task, round: &Round, width: usize, look: &Look) -> Sheet {
         );
     }
     let listed = |found: &Tracked| (found.id.to_string(), found.finding.title.clone());
-    let open = round.tally.iter().flat_map(|tally| &tally.open);
+    let open = round.counts.iter().flat_map(|counts| &counts.open);
     let repairs = round.review().into_iter().flat_map(|it| &it.repairs);
     let lessons = proposed_lessons(task).into_iter();
     let sections: [(&str, Style, Vec<_>); 5] = [

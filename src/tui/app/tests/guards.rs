@@ -1,13 +1,13 @@
 //! Nothing acts unseen, and nothing that was typed is lost.
 
 use super::approval;
-use super::shop::{Shop, round};
+use super::shop::{AppHarness, round};
 use crate::task::{Commit, Event};
 use crate::tui::app::{Effect, Message};
 use crate::tui::orders::{NewTask, Order, Report};
 
 /// Takes add-retry to another clean commit, in which every line has moved.
-fn move_on(shop: &mut Shop) {
+fn move_on(shop: &mut AppHarness) {
     shop.sample.write("src/lib.rs", "one\ntwo\nthree\nfour\n");
     let later = Commit {
         id: shop.sample.commit(),
@@ -22,8 +22,8 @@ fn move_on(shop: &mut Shop) {
     shop.publish("add-retry");
 }
 
-fn three_ready() -> Shop {
-    let mut shop = Shop::empty();
+fn three_ready() -> AppHarness {
+    let mut shop = AppHarness::empty();
     for id in ["a", "b", "c"] {
         shop.add(id, "A task", &[&[]]).stop();
     }
@@ -34,7 +34,7 @@ fn three_ready() -> Shop {
 #[test]
 fn a_comment_can_be_made_on_every_row_of_a_diff() {
     for down in 0..25 {
-        let mut shop = Shop::busy();
+        let mut shop = AppHarness::busy();
         shop.select("csv-export").keys("d").keys(&"j".repeat(down));
         shop.keys("calways\n").shows("comment");
         assert_eq!(shop.orders, []);
@@ -44,7 +44,7 @@ fn a_comment_can_be_made_on_every_row_of_a_diff() {
 
 #[test]
 fn a_comment_on_a_file_names_no_line() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     shop.select("add-retry").keys("dcSay more\nr");
     shop.shows("• README.md: Say more");
 }
@@ -58,7 +58,7 @@ fn words_after_a_refused_key_or_a_question_do_nothing() {
         ("rate-limit", "rxy"),
         ("fix-typo", "dcuy"),
     ] {
-        let mut shop = Shop::busy();
+        let mut shop = AppHarness::busy();
         shop.select(id).keys(keys).shows("Nothing was done");
         assert_eq!(shop.orders, [], "{keys}");
         assert!(shop.keys("\n").app.overlay.is_none());
@@ -67,7 +67,7 @@ fn words_after_a_refused_key_or_a_question_do_nothing() {
 
 #[test]
 fn a_plan_is_approved_as_it_was_when_asked_about() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     shop.select("saved-carts").keys("a");
     shop.play("saved-carts")
         .push([Event::PlanEdited("Drop the table".into())]);
@@ -82,7 +82,7 @@ fn a_plan_is_approved_as_it_was_when_asked_about() {
 
 #[test]
 fn a_previewed_diff_asks_and_is_never_swapped() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     shop.size = (80, 40);
     shop.select("add-retry")
         .keys("\t\t\ta")
@@ -94,7 +94,7 @@ fn a_previewed_diff_asks_and_is_never_swapped() {
 
 #[test]
 fn a_part_of_the_change_or_no_room_for_it_asks() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     move_on(&mut shop);
     for scope in ["dba", "nba"] {
         shop.select("add-retry")
@@ -110,7 +110,7 @@ fn a_part_of_the_change_or_no_room_for_it_asks() {
 #[test]
 fn each_form_keeps_its_own_draft() {
     for open in ["r", "dc", "+\t", "R\t\t\t\t", "\t\nD", "n"] {
-        let mut shop = Shop::busy();
+        let mut shop = AppHarness::busy();
         shop.select("csv-export")
             .keys(open)
             .keys("Half a thought\x1b");
@@ -132,7 +132,7 @@ fn each_form_keeps_its_own_draft() {
 
 #[test]
 fn a_form_closed_at_work_keeps_its_text_only_if_it_is_refused() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     let order = shop.keys("nA wish list\n\x1b").orders.remove(0);
     shop.send(Message::Done(order.clone(), Err("no such base".into())));
     shop.shows("no such base").keys("n").shows("A wish list");
@@ -143,7 +143,7 @@ fn a_form_closed_at_work_keeps_its_text_only_if_it_is_refused() {
 
 #[test]
 fn the_form_takes_an_issue_or_a_branch() {
-    let mut shop = Shop::empty();
+    let mut shop = AppHarness::empty();
     shop.keys("n\t\t\t\t\t42\n\x1bnCheck it\t\t\t\t\t\t\ttopic\n");
     let issue = NewTask {
         issue: Some("42".into()),
@@ -169,7 +169,7 @@ fn a_task_with_unsent_comments_does_not_land_in_bulk() {
 
 #[test]
 fn a_hidden_mark_is_named_and_asked_about() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     shop.select("csv-export").keys(" /retry\n");
     for key in ["x", "a", "C"] {
         shop.keys(key).shows("hidden by the filter: csv-export");
@@ -180,7 +180,7 @@ fn a_hidden_mark_is_named_and_asked_about() {
 
 #[test]
 fn a_comment_on_an_earlier_commit_is_outdated() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     shop.size = (160, 45);
     shop.select("add-retry").keys("dvcToo short\n");
     move_on(&mut shop);

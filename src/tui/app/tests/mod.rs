@@ -9,9 +9,9 @@ use crate::deck::{Approve, Rerun};
 use crate::task::testing::commit;
 use crate::task::{Commit, Event, RerunFrom};
 use crate::tui::orders::Order;
-use shop::{Shop, round};
+use shop::{AppHarness, round};
 
-fn approval(shop: &Shop, id: &str, force: bool, lessons: &[&str]) -> Order {
+fn approval(shop: &AppHarness, id: &str, force: bool, lessons: &[&str]) -> Order {
     let how = Approve {
         subject: None,
         commit: Some(shop.change.id.clone()),
@@ -24,7 +24,7 @@ fn approval(shop: &Shop, id: &str, force: bool, lessons: &[&str]) -> Order {
 
 #[test]
 fn one_key_lands_only_with_the_diff_on_screen() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     shop.select("add-retry")
         .keys("a")
         .shows("Land add-retry on main?")
@@ -37,7 +37,7 @@ fn one_key_lands_only_with_the_diff_on_screen() {
 
 #[test]
 fn a_caution_or_a_blocker_is_asked_about() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     let text = "a protected path changed".to_owned();
     shop.play("add-retry").push([Event::Noticed {
         text,
@@ -57,7 +57,7 @@ fn a_caution_or_a_blocker_is_asked_about() {
 
 #[test]
 fn a_commit_that_is_not_on_screen_is_not_approved() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     shop.select("add-retry").keys("d");
     shop.sample.write("later.txt", "unread\n");
     let later = Commit {
@@ -83,7 +83,7 @@ fn a_commit_that_is_not_on_screen_is_not_approved() {
 
 #[test]
 fn a_diff_that_failed_to_load_is_not_approved() {
-    let mut shop = Shop::empty();
+    let mut shop = AppHarness::empty();
     shop.change = commit("missing");
     shop.add("lost", "Lost", &[&[]]).stop();
     shop.load();
@@ -93,7 +93,7 @@ fn a_diff_that_failed_to_load_is_not_approved() {
 
 #[test]
 fn a_re_sort_keeps_the_selection_and_rings_once() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     shop.select("dark-mode");
     let (made, play) = (commit("last"), shop.play("rate-limit"));
     play.push([Event::StepEnded {
@@ -114,7 +114,7 @@ fn a_re_sort_keeps_the_selection_and_rings_once() {
 
 #[test]
 fn comments_go_with_a_rejection_and_survive_a_refusal() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     shop.select("add-retry").keys("dvcToo short\nrAdd a test\n");
     let comment = "src/lib.rs:3 (`let timeout = Duration::from_secs(10);`): Too short";
     let order = Order::Reject {
@@ -130,7 +130,7 @@ fn comments_go_with_a_rejection_and_survive_a_refusal() {
 
 #[test]
 fn marked_tasks_are_steered_together() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     shop.keys("*a").shows("Land 1 task?").keys("yxy");
     let killed = ["search", "rate-limit", "dark-mode"]
         .map(String::from)
@@ -146,7 +146,7 @@ fn marked_tasks_are_steered_together() {
 
 #[test]
 fn a_re_run_starts_from_the_round_on_screen() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     shop.select("csv-export")
         .keys("hhR\tl\tll\t\tUse a library\n");
     let how = Rerun {
@@ -167,7 +167,7 @@ fn a_re_run_starts_from_the_round_on_screen() {
 
 #[test]
 fn a_superseded_attempt_can_be_read_and_not_landed() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     let rerun = Event::Rerun {
         round: 4,
         from: RerunFrom::Start,
@@ -186,7 +186,7 @@ fn a_superseded_attempt_can_be_read_and_not_landed() {
 
 #[test]
 fn a_plan_is_edited_and_approved() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     shop.select("saved-carts").keys("e");
     let Some(Effect::EditText(draft @ Draft::Plan(_), _)) = shop.effects.pop() else {
         panic!("no editor was asked for");
@@ -211,7 +211,7 @@ fn a_plan_is_edited_and_approved() {
 
 #[test]
 fn a_key_that_cannot_act_says_why() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     shop.select("rate-limit")
         .keys("a")
         .shows("rate-limit is running");
@@ -219,12 +219,12 @@ fn a_key_that_cannot_act_says_why() {
         .keys("x")
         .shows("there is nothing to kill");
     shop.keys("c").shows("That key works in the diff");
-    Shop::empty().keys("d").shows("There is no task");
+    AppHarness::empty().keys("d").shows("There is no task");
 }
 
 #[test]
 fn a_paste_is_text_and_a_closed_form_keeps_it() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     let paste = || Message::Input(Input::Paste("xy\r\nsecond \x1b[2Jline".into()));
     shop.select("rate-limit").send(paste());
     shop.keys("n").send(paste());
@@ -238,7 +238,7 @@ fn a_paste_is_text_and_a_closed_form_keeps_it() {
 
 #[test]
 fn the_mouse_selects_and_scrolls() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     let mut mouse = |kind, row| {
         let modifiers = KeyModifiers::NONE;
         shop.send(Message::Input(Input::Mouse(MouseEvent {
@@ -255,7 +255,7 @@ fn the_mouse_selects_and_scrolls() {
 
 #[test]
 fn cautions_that_do_not_fit_are_not_hidden() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     let caution = |n| Event::Noticed {
         text: format!("caution {n}"),
         caution: true,
@@ -270,7 +270,7 @@ fn cautions_that_do_not_fit_are_not_hidden() {
 
 #[test]
 fn after_a_landing_the_next_ready_task_comes_first() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     shop.select("fix-typo").keys(".");
     assert_eq!(shop.app.selected.as_deref(), Some("add-retry"));
     shop.keys(".");

@@ -1,6 +1,6 @@
 //! Each screen and state, narrow and wide.
 
-use super::shop::Shop;
+use super::shop::AppHarness;
 use crate::task::*;
 use crate::tui::app::Message;
 use crate::tui::theme::{Depth, Theme};
@@ -29,7 +29,7 @@ pub const SCREENS: [(&str, &str, &str); 20] = [
     ("dismiss", "csv-export", "\t\nD"),
 ];
 
-fn snapshots(name: &str, shop: &mut Shop) {
+fn snapshots(name: &str, shop: &mut AppHarness) {
     for size in [(80, 24), (160, 45)] {
         shop.size = size;
         insta::assert_snapshot!(format!("{name}_{}x{}", size.0, size.1), shop.screen());
@@ -39,13 +39,13 @@ fn snapshots(name: &str, shop: &mut Shop) {
 #[test]
 fn every_screen() {
     for (name, task, keys) in SCREENS {
-        snapshots(name, Shop::busy().select(task).keys(keys));
+        snapshots(name, AppHarness::busy().select(task).keys(keys));
     }
 }
 
 #[test]
 fn a_short_preview_keeps_the_axis_and_the_finding_in_the_headline() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     shop.size = (80, 18);
     shop.select("csv-export")
         .shows("ROUND")
@@ -57,7 +57,7 @@ fn a_short_preview_keeps_the_axis_and_the_finding_in_the_headline() {
 
 #[test]
 fn a_task_that_nothing_blocked_has_no_chart() {
-    let mut shop = Shop::empty();
+    let mut shop = AppHarness::empty();
     let title = "A title that is a good deal longer than a fifth of a wide screen";
     shop.add("easy", title, &[&[]]).stop();
     shop.load();
@@ -68,12 +68,12 @@ fn a_task_that_nothing_blocked_has_no_chart() {
 
 #[test]
 fn welcome() {
-    snapshots("welcome", &mut Shop::empty());
+    snapshots("welcome", &mut AppHarness::empty());
 }
 
 #[test]
 fn statistics() {
-    let mut shop = Shop::busy();
+    let mut shop = AppHarness::busy();
     let mut stats = Stats::default();
     shop.plays.iter().for_each(|play| stats.add(&play.task));
     shop.send(Message::Stats(Ok(Box::new(stats))));
@@ -107,7 +107,7 @@ fn every_state() {
         Status::PrOpen,
         Status::Discarded,
     ];
-    let mut shop = Shop::empty();
+    let mut shop = AppHarness::empty();
     for status in stops.map(Status::Attention).into_iter().chain(others) {
         let id = status.reason().unwrap_or(status.name());
         shop.add(id, "A task", &[&[0]]).push([Event::Stopped {
@@ -124,7 +124,7 @@ fn every_state() {
 #[test]
 fn ascii_only_loses_no_symbol() {
     for (name, task, keys) in SCREENS {
-        let mut shop = Shop::busy();
+        let mut shop = AppHarness::busy();
         shop.select(task).keys(keys);
         let question_marks = shop.screen().matches(['?', '搜', '索']).count();
         shop.app.settings.theme = Theme::standard(Depth::NoColour, true).into();
@@ -141,7 +141,7 @@ fn ascii_only_loses_no_symbol() {
 #[test]
 fn every_screen_survives_any_size() {
     for (_, task, keys) in SCREENS {
-        let mut shop = Shop::busy();
+        let mut shop = AppHarness::busy();
         shop.select(task).keys(keys);
         for width in [0, 1, 2, 3, 7, 20, 41, 151, 300] {
             for height in [0, 1, 2, 3, 5, 9, 17] {

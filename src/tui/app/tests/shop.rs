@@ -14,7 +14,7 @@ use crate::deck::Activity;
 use crate::git::read::sample::Sample;
 use crate::review::{Finding, Severity};
 use crate::store::Store;
-use crate::task::testing::{Play, commit, policy};
+use crate::task::testing::{TaskBuilder, commit, policy};
 use crate::task::*;
 use crate::tui::app::{App, Effect, Message};
 use crate::tui::diff::LoadState;
@@ -59,7 +59,7 @@ const FINDINGS: [(&str, &str, u32); 6] = [
     ("No test covers failure", "tests/api.rs", 1),
 ];
 
-fn paid(play: &mut Play, outcome: Outcome) {
+fn paid(play: &mut TaskBuilder, outcome: Outcome) {
     let usage = Some(Usage {
         cost_usd: Some(0.11),
         tokens: Some(9_000),
@@ -68,7 +68,7 @@ fn paid(play: &mut Play, outcome: Outcome) {
 }
 
 /// A round that makes `commit`, and whose review reports these of [`FINDINGS`].
-pub fn round(play: &mut Play, commit: Commit, found: &[usize]) {
+pub fn round(play: &mut TaskBuilder, commit: Commit, found: &[usize]) {
     let Action::Run(Step::Make(work)) = play.task.next() else {
         panic!("no maker is due");
     };
@@ -95,11 +95,11 @@ pub fn round(play: &mut Play, commit: Commit, found: &[usize]) {
     paid(play, Outcome::Reviewed(Box::new(reviewed)));
 }
 
-pub struct Shop {
+pub struct AppHarness {
     pub sample: Sample,
     /// The real change that the last round of each task makes.
     pub change: Commit,
-    pub plays: Vec<Play>,
+    pub plays: Vec<TaskBuilder>,
     pub app: App,
     pub orders: Vec<Order>,
     pub effects: Vec<Effect>,
@@ -107,11 +107,11 @@ pub struct Shop {
     woken: Receiver<()>,
 }
 
-impl Shop {
+impl AppHarness {
     pub fn empty() -> Self {
         let sample = Sample::new();
         sample.write("src/lib.rs", BEFORE);
-        let fork = sample.commit();
+        let merge_base = sample.commit();
         sample.write("src/lib.rs", AFTER);
         sample.write("README.md", "Requests are tried three times.\n");
         let (id, tree) = (sample.commit(), "real".to_owned());
@@ -120,7 +120,11 @@ impl Shop {
         let mut shop = Self {
             app: App::new(sample.common_dir(), None, wake, Self::now()),
             sample,
-            change: Commit { id, tree, fork },
+            change: Commit {
+                id,
+                tree,
+                merge_base,
+            },
             plays: Vec::new(),
             orders: Vec::new(),
             effects: Vec::new(),
@@ -153,9 +157,9 @@ impl Shop {
         Timestamp::from_second(1_800_000_600).unwrap()
     }
 
-    pub fn add(&mut self, id: &str, title: &str, rounds: &[&[usize]]) -> &mut Play {
+    pub fn add(&mut self, id: &str, title: &str, rounds: &[&[usize]]) -> &mut TaskBuilder {
         let criteria = ["A time-out is tried again", "It gives up after three tries"];
-        let mut play = Play::new(id, &criteria, policy());
+        let mut play = TaskBuilder::new(id, &criteria, policy());
         (play.task.spec.title, play.task.spec.text) = (title.to_owned(), title.to_owned());
         for (at, found) in rounds.iter().enumerate() {
             if at == 0 {
@@ -250,7 +254,7 @@ impl Shop {
         ));
     }
 
-    pub fn play(&mut self, id: &str) -> &mut Play {
+    pub fn play(&mut self, id: &str) -> &mut TaskBuilder {
         self.plays.iter_mut().find(|it| it.task.id() == id).unwrap()
     }
 
