@@ -121,7 +121,7 @@ impl Loop {
         tally(&rounds, &self.dismissals)
     }
 
-    fn tally(&self) -> RoundCounts {
+    fn counts(&self) -> RoundCounts {
         self.tallies().pop().unwrap()
     }
 
