@@ -14,6 +14,7 @@ mod landing;
 mod process;
 mod review;
 mod runner;
+mod scheduler;
 mod store;
 mod task;
 mod text;
@@ -28,10 +29,10 @@ fn main() -> ExitCode {
     let mut args = std::env::args_os().skip(1);
     let ran = match args.next().unwrap_or_default().to_str() {
         Some(process::GUARD_COMMAND) => return process::guard_main(args),
-        Some(runner::RUN_COMMAND) => {
-            runner::runner_main(&args.next().unwrap_or_default().to_string_lossy())
+        Some(scheduler::RUN_COMMAND) => {
+            scheduler::runner_main(&args.next().unwrap_or_default().to_string_lossy())
         }
-        Some(runner::SLEEP_COMMAND) => runner::sleeper_main(),
+        Some(scheduler::SLEEP_COMMAND) => scheduler::sleeper_main(),
         Some(demo::AGENT_COMMAND) => demo::agent_main(),
         Some(demo::SWEEP_COMMAND) => demo::sweeper_main(),
         _ => {

@@ -19,7 +19,7 @@ pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
     launch.env("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
     // An `@path` in a task or a diff would attach that file, from anywhere.
     launch.env("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
-    match call.access {
+    match call.job.access {
         Access::ReadOnly => {
             launch.args(["--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob"]);
         }

@@ -14,7 +14,7 @@ use super::{Access, Call, Failure};
 pub const PROMPT_LIMIT: usize = 1 << 20;
 
 pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
-    let sandbox = match call.access {
+    let sandbox = match call.job.access {
         Access::ReadOnly => "read-only",
         Access::Write => "workspace-write",
     };
@@ -28,8 +28,8 @@ pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
             launch.args(["--disable", feature]);
         }
         // A worktree inherits the trust given to its repository, and with it `.codex/config.toml`.
-        let worktree = call.worktree.canonicalize();
-        let worktree = worktree.unwrap_or_else(|_| call.worktree.into());
+        let worktree = call.job.cwd.canonicalize();
+        let worktree = worktree.unwrap_or_else(|_| call.job.cwd.clone());
         let key = Value::from(worktree.to_string_lossy());
         let untrusted = format!("projects={{{key}={{trust_level=\"untrusted\"}}}}");
         launch.args(["-c", &untrusted]);

@@ -24,7 +24,7 @@ pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
     if call.is_isolated() {
         // It then loads no settings, hooks or GEMINI.md from the worktree.
         launch.env("GEMINI_RESTRICTED_MODE", "true");
-        let path = launch.file(call.scratch, "policy.toml", &policy(call.access))?;
+        let path = launch.file(call.scratch, "policy.toml", &policy(call.job.access))?;
         launch.args(["--approval-mode", "default"]);
         launch.option("--policy", Some(path));
     } else {

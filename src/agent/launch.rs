@@ -40,13 +40,18 @@ pub struct Launch {
 
 impl Launch {
     pub fn new(call: &Call) -> Self {
-        let mut job = bare_job(call.spec, call.worktree, call.timeout);
-        job.env.extend(call.env.iter().cloned());
+        let own = bare_job(call.spec, &call.job.cwd, call.job.timeout);
+        let mut job = call.job.clone().running(own.argv);
+        // What the user set for this agent wins, but for the protocol's own variables.
+        let is_ours = |name: &OsString| name.to_string_lossy().starts_with("LOOPDECK_");
+        job.env
+            .retain(|(name, _)| is_ours(name) || own.env.iter().all(|it| it.0 != *name));
+        job.env.splice(0..0, own.env);
+        job.env_remove = own.env_remove;
         // A sandbox in front of the agent has to let it into this folder.
         job.env
             .push(("LOOPDECK_SCRATCH".into(), call.scratch.into()));
         job.stdin = call.prompt.into();
-        job.owner = Some(call.owner.clone());
         Self { job, files: None }
     }
 

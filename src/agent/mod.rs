@@ -16,13 +16,11 @@ mod stream;
 mod tests;
 mod transcript;
 
-use std::ffi::OsString;
 use std::path::Path;
-use std::time::Duration;
 
 use color_eyre::eyre::{Result, WrapErr};
 
-use crate::process::{self, Cancel, Log, Owner};
+use crate::process::{self, Access, Cancel, Job, Log};
 use crate::task::{AgentKind, AgentSpec, Role, Usage};
 
 pub use failure::Failure;
@@ -33,35 +31,25 @@ use stream::{Dialect, Reader};
 /// A final message is cut one byte past 4 MiB, so that its reader can see that it was too long.
 const MESSAGE_BYTES: usize = (4 << 20) + 1;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    ReadOnly,
-    Write,
-}
-
 pub struct Call<'a> {
     pub spec: &'a AgentSpec,
     pub role: Role,
-    /// `Write` with the role `Review` is the reviewer that repairs.
-    pub access: Access,
+    /// All but its command. One that may write with the role `Review` is the reviewer that repairs.
+    pub job: Job,
     pub prompt: &'a str,
     /// A JSON Schema for the final message, for agents that take one.
     pub schema: Option<&'a str>,
-    pub worktree: &'a Path,
     /// A folder outside the worktree for this step's files. The agent can read all that is in it.
     pub scratch: &'a Path,
-    pub env: Vec<(OsString, OsString)>,
-    pub timeout: Duration,
     pub usd_left: Option<f64>,
     pub tokens_left: Option<u64>,
-    pub owner: Owner,
 }
 
 impl Call<'_> {
     /// Whether the agent must ignore the worktree's own hooks, settings and instruction files,
     /// which an earlier agent may have written.
     fn is_isolated(&self) -> bool {
-        self.role == Role::Review || self.access == Access::ReadOnly
+        self.role == Role::Review || self.job.access == Access::ReadOnly
     }
 }
 

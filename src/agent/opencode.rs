@@ -19,7 +19,7 @@ const LONGEST_BUSY_WAIT: i64 = 600;
 pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
     // Without a title it pays a model to write one.
     launch.args(["run", "--format", "json", "--pure", "--title", "loopdeck"]);
-    launch.option("--dir", Some(call.worktree));
+    launch.option("--dir", Some(&call.job.cwd));
     if call.is_isolated() {
         launch.env("OPENCODE_DISABLE_PROJECT_CONFIG", "1");
         let permission = permission(call);
@@ -52,7 +52,7 @@ fn permission(call: &Call) -> Value {
         let pattern = scratch.join("*").display().to_string();
         rules["external_directory"][pattern] = "allow".into();
     }
-    if call.access == Access::Write {
+    if call.job.access == Access::Write {
         rules["edit"] = "allow".into();
         rules["bash"] = "allow".into();
     }

@@ -38,7 +38,7 @@ impl<'a> Reader<'a> {
         Self {
             call,
             dialect,
-            transcript: Transcript::new(log, call.worktree),
+            transcript: Transcript::new(log, &call.job.cwd),
             line: Vec::new(),
             is_overlong: false,
             stderr: Stderr::default(),

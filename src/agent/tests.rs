@@ -7,7 +7,9 @@ use tempfile::TempDir;
 
 use super::AgentKind::{Claude, Codex, Command, Gemini, Opencode};
 use super::*;
+use crate::process::Owner;
 use crate::task::Price;
+use std::time::Duration;
 
 const STREAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/streams");
 
@@ -64,22 +66,22 @@ impl Bench {
         let request = Call {
             spec: &self.spec,
             role: self.role,
-            access: match self.role {
-                Role::Review => Access::ReadOnly,
-                _ => Access::Write,
+            job: Job {
+                access: match self.role {
+                    Role::Review => Access::ReadOnly,
+                    _ => Access::Write,
+                },
+                owner: Some(Owner {
+                    marker: self.path("").display().to_string(),
+                    lock: self.path("lock"),
+                }),
+                ..Job::new([""; 0], self.folder.path(), self.timeout)
             },
             prompt: &self.prompt,
             schema: None,
-            worktree: self.folder.path(),
             scratch: &self.path("scratch"),
-            env: Vec::new(),
-            timeout: self.timeout,
             usd_left: self.usd_left,
             tokens_left: self.tokens_left,
-            owner: Owner {
-                marker: self.path("").display().to_string(),
-                lock: self.path("lock"),
-            },
         };
         let mut log = Log::create(self.path("log")).unwrap();
         call(request, &mut log, &Cancel::never()).unwrap()

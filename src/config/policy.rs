@@ -26,7 +26,7 @@ impl Config {
         notes.extend(gate_notes);
         let policy = Policy {
             preset: self.preset.clone(),
-            rules: self.rules(),
+            rules: settings.rules.clone(),
             config_files: self.files_behind(&roles),
             roles,
             gate: self.gate_policy(commands),
@@ -102,23 +102,6 @@ impl Config {
         files.into_iter().collect()
     }
 
-    fn rules(&self) -> LoopRules {
-        let rules = self.settings.rules.clone();
-        LoopRules {
-            max_rounds: rules.max_rounds,
-            patience: rules.patience,
-            stop_on_repeat: rules.stop_on_repeat,
-            max_failures: rules.max_failures,
-            blocking: rules.blocking,
-            reviewer: rules.reviewer,
-            repair_share: rules.repair_share,
-            plan: rules.plan,
-            auto_merge: rules.auto_merge,
-            auto_merge_issues: rules.auto_merge_issues,
-            protected: rules.protected,
-        }
-    }
-
     fn uses(&self, role: Role) -> bool {
         role != Role::Plan || self.settings.rules.plan != PlanMode::Off
     }
@@ -139,6 +122,7 @@ impl Config {
             fix: role(Role::Fix)?,
             resolve: role(Role::Resolve)?,
             plan: role(Role::Plan)?,
+            more_reviewers: Vec::new(),
         })
     }
 

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::de::{Error, IntoDeserializer};
+use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use super::parse_duration;
-use crate::review::Severity;
-use crate::task::{AgentKind, MemoryPolicy, MergePolicy, PlanMode, ReviewerMode, Role};
+use crate::task::{AgentKind, LoopRules, MemoryPolicy, MergePolicy, Role};
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Settings {
@@ -17,7 +16,7 @@ pub struct Settings {
     pub conventions: Vec<String>,
     pub notify: Option<String>,
     #[serde(rename = "loop")]
-    pub rules: Loop,
+    pub rules: LoopRules,
     pub gate: Gate,
     pub limits: Limits,
     #[serde(default)]
@@ -27,22 +26,6 @@ pub struct Settings {
     pub worktree: Worktree,
     pub merge: MergePolicy,
     pub memory: MemoryPolicy,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-pub struct Loop {
-    pub max_rounds: u32,
-    pub patience: u32,
-    pub stop_on_repeat: bool,
-    pub max_failures: u32,
-    #[serde(deserialize_with = "severities")]
-    pub blocking: Vec<Severity>,
-    pub reviewer: ReviewerMode,
-    pub repair_share: f64,
-    pub plan: PlanMode,
-    pub auto_merge: bool,
-    pub auto_merge_issues: bool,
-    pub protected: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -103,11 +86,4 @@ pub struct Worktree {
 
 pub fn duration<'de, D: Deserializer<'de>>(written: D) -> Result<Duration, D::Error> {
     parse_duration(&String::deserialize(written)?).map_err(Error::custom)
-}
-
-fn severities<'de, D: Deserializer<'de>>(written: D) -> Result<Vec<Severity>, D::Error> {
-    Vec::<String>::deserialize(written)?
-        .iter()
-        .map(|name| Severity::deserialize(name.to_uppercase().into_deserializer()))
-        .collect()
 }

@@ -39,9 +39,15 @@ impl Deck {
             // Among many approvals, a message that passes is easily missed.
             let _ = journal.transact(|task| {
                 let before = (task.status, task.detail.clone());
-                let (notice, status, detail) = Task::after_refusal(before, &format!("{error:#}"));
+                let (text, status, detail) = Task::after_refusal(before, &format!("{error:#}"));
                 Ok(match status {
-                    Status::Ready => vec![notice, Event::Stopped { status, detail }],
+                    Status::Ready => vec![
+                        Event::Noticed {
+                            text,
+                            caution: false,
+                        },
+                        Event::Stopped { status, detail },
+                    ],
                     _ => Vec::new(),
                 })
             });

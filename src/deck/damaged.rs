@@ -5,7 +5,7 @@ use color_eyre::eyre::Result;
 use super::Deck;
 use crate::git::{Author, Worktree};
 use crate::store::{Damaged, Journal};
-use crate::task::{branch_for, ref_for, short};
+use crate::task::{branch_for, ref_for};
 use crate::workdir::Kind;
 
 impl Deck {
@@ -74,7 +74,6 @@ impl Deck {
     }
 
     fn keep(&self, id: &str, commit: &str) -> Result<()> {
-        let name = ref_for(id, &format!("saved-{}", short(commit)));
-        self.context.repo.pin(&name, commit)
+        self.context.keep(id, commit).map(drop)
     }
 }

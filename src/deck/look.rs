@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 
 use super::{Deck, allowed};
+use crate::scheduler;
 use crate::store::{self, Journal, Memory};
 use crate::task::{Event, Row, Stats, StepRecord, Task};
 use crate::text::{one_line, truncate};
@@ -57,7 +58,7 @@ impl Deck {
             .store
             .rows()?
             .into_iter()
-            .map(|row| self.context.checked(row))
+            .map(|row| scheduler::checked(&self.context, row))
             .collect())
     }
 
@@ -66,7 +67,7 @@ impl Deck {
         self.context
             .store
             .row(id)
-            .map(|row| self.context.checked(row))
+            .map(|row| scheduler::checked(&self.context, row))
     }
 
     pub fn task(&self, id: &str) -> Result<Task> {

@@ -8,7 +8,6 @@ mod damaged;
 mod forecast;
 mod look;
 mod origin;
-mod pulls;
 mod setup;
 mod steer;
 mod triggers;
@@ -16,6 +15,7 @@ mod wait;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use color_eyre::eyre::{Result, eyre};
 
@@ -28,6 +28,7 @@ pub use steer::Rerun;
 
 use crate::config::{Config, FILE_NAME};
 use crate::runner::{RepoContext, check_prompts};
+use crate::scheduler;
 use crate::store::Journal;
 use crate::task::{Event, Task};
 use crate::text::one_line;
@@ -77,7 +78,17 @@ impl Deck {
     /// Starts whatever can start. Every verb does so itself; a watcher calls it when a runner has
     /// died or a budget may have been raised.
     pub fn schedule(&self) -> Result<()> {
-        self.context.dispatch().map(drop)
+        scheduler::dispatch(&self.context).map(drop)
+    }
+
+    /// Asks about one task's pull request, unless that was done within `max_age`.
+    pub fn refresh_pull_request(&self, id: &str, max_age: Duration) -> Result<()> {
+        self.row(id).ok_or_else(|| self.unknown(id))?;
+        scheduler::refresh_pull_request(&self.context, id, max_age)
+    }
+
+    pub fn refresh_pull_requests(&self, max_age: Duration) -> Result<()> {
+        scheduler::refresh_pull_requests(&self.context, max_age)
     }
 
     /// The journal, once a dead runner has been accounted for.

@@ -53,7 +53,7 @@ impl Deck {
             let account = self.context.account()?;
             Role::ALL
                 .iter()
-                .for_each(|role| account.forget_limit(&task.agent_for(*role).name));
+                .for_each(|role| account.forget_limit(&task.agent_for(*role, 0).name));
         }
         self.steer(id, |task| {
             allowed(task.decide_resume(rounds, note.clone(), edited))

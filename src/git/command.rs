@@ -13,27 +13,16 @@ use color_eyre::eyre::{Report, Result, WrapErr, eyre};
 
 use crate::process::{self, Cancel, Exit, Job};
 
-/// Variables that would aim git at another repository or change the meaning of its arguments.
-const INHERITED: [&str; 19] = [
-    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+/// Variables that would change the meaning of git's arguments.
+const INHERITED: [&str; 8] = [
     "GIT_ATTR_SOURCE",
-    "GIT_COMMON_DIR",
     "GIT_CONFIG",
     "GIT_DIFF_OPTS",
-    "GIT_DIR",
     "GIT_EXTERNAL_DIFF",
     "GIT_GLOB_PATHSPECS",
-    "GIT_GRAFT_FILE",
     "GIT_ICASE_PATHSPECS",
-    "GIT_IMPLICIT_WORK_TREE",
-    "GIT_INDEX_FILE",
     "GIT_LITERAL_PATHSPECS",
-    "GIT_NAMESPACE",
     "GIT_NOGLOB_PATHSPECS",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_PREFIX",
-    "GIT_SHALLOW_FILE",
-    "GIT_WORK_TREE",
 ];
 
 /// No process is left behind, results are on disk on return, and a busy ref is waited for.
@@ -67,7 +56,7 @@ impl Git {
     pub fn at(folder: &Path) -> Self {
         let mut command = Command::new("git");
         command.current_dir(folder).stdin(Stdio::null());
-        for name in INHERITED {
+        for name in INHERITED.iter().chain(&process::GIT_LOCATION) {
             command.env_remove(name);
         }
         command.envs([

@@ -9,7 +9,7 @@ use super::{Approval, LandError, set_up, visit};
 use crate::checks::Checks;
 use crate::gate::{Undone, undo_checks};
 use crate::git::{Author, Entry, Hooks, Repo, Worktree, files_to_copy};
-use crate::process::{Exit, Job, Log};
+use crate::process::{Access, Exit, Log};
 use crate::task::Reason;
 use crate::text::{one_line, truncate, without_controls};
 use crate::workdir::TaskContext;
@@ -160,10 +160,13 @@ impl Run<'_> {
             .join("message");
         std::fs::write(&message, &approval.message).wrap_err("cannot write the commit message")?;
         let argv = worktree.commit_argv(&self.hooks.folder_in(worktree.path()), &message);
-        let job = Job::new(argv, worktree.path(), self.context.policy.gate.timeout);
+        let limit = self.context.policy.gate.timeout;
+        let job = self
+            .context
+            .job("gate", worktree.path(), Access::Write, limit)?;
         log.line("$ git commit");
         let mark = log.mark();
-        match self.context.run_in_workdir("gate", job, log)? {
+        match self.context.run(job.running(argv), log)? {
             exit if exit.success() => Ok(None),
             Exit::Cancelled => Err(LandError::Cancelled),
             Exit::Code(_) => Ok(Some(last_words(&log.since(mark)))),

@@ -9,10 +9,18 @@ use serde::{Deserialize, Serialize};
 
 use super::Owner;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    ReadOnly,
+    Write,
+}
+
 #[derive(Clone, Debug)]
 pub struct Job {
     pub argv: Vec<OsString>,
     pub cwd: PathBuf,
+    /// What it may do in `cwd`.
+    pub access: Access,
     /// Added to this process's environment, after `env_remove` is taken from it.
     pub env: Vec<(OsString, OsString)>,
     pub env_remove: Vec<OsString>,
@@ -32,6 +40,7 @@ impl Job {
         Self {
             argv: argv.into_iter().map(Into::into).collect(),
             cwd: cwd.into(),
+            access: Access::Write,
             env: Vec::new(),
             env_remove: Vec::new(),
             stdin: Vec::new(),
@@ -47,6 +56,12 @@ impl Job {
             merge_stderr: true,
             ..Self::new(["/bin/sh", "-c", command], cwd, timeout)
         }
+    }
+
+    /// The same job with this command.
+    pub fn running(self, argv: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        let argv = argv.into_iter().map(Into::into).collect();
+        Self { argv, ..self }
     }
 
     pub(super) fn program(&self) -> String {

@@ -64,7 +64,8 @@ impl Hold {
     }
 
     pub fn mark_swept(&self) {
-        if self.was_swept {
+        // Not while another job of the owner holds it too.
+        if self.was_swept && self.lock.try_lock().is_ok() {
             let _ = self.lock.set_len(0);
         }
     }

@@ -21,7 +21,7 @@ const CAPTURE_MIB: usize = 32;
 const GUARD_PATIENCE: Duration = Duration::from_millis(2500);
 
 /// Set when loopdeck is started from a git hook or alias; they would point a job at that checkout.
-const GIT_LOCATION: [&str; 12] = [
+pub const GIT_LOCATION: [&str; 12] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
     "GIT_IMPLICIT_WORK_TREE",

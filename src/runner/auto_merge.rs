@@ -2,32 +2,33 @@
 
 use color_eyre::eyre::Result;
 
-use super::Runner;
+use super::handle::TaskHandle;
+use super::steps::protected_among;
 use crate::task::{Action, Event, Status};
 use crate::text::listed;
 
-impl Runner {
-    /// False if the task is not about to land by itself, or today's settings cannot be read.
-    pub(super) fn take_up_landing_settings(&mut self) -> Result<bool> {
-        let task = self.task();
-        if !task.may_auto_merge() || !matches!(task.next(), Action::Stop(Status::Ready, _)) {
-            return Ok(false);
-        }
-        let today = match self.site.landing_policy(task) {
-            Ok(None) => return Ok(true),
-            Ok(Some(today)) => today,
-            Err(error) => {
-                self.notice(format!("not landed: {error:#}"), false)?;
-                return Ok(false);
-            }
-        };
-        self.journal.append([Event::Configured(Box::new(today))])?;
-        let files = self.change()?.files;
-        let protected = self.protected_among(&files)?;
-        if !protected.is_empty() {
-            let text = format!("a protected path changed: {}", listed(&protected));
-            self.caution(self.head()?.id, text)?;
-        }
-        Ok(true)
+/// The events that put them in force. `None` if the task is not about to land by itself, or they
+/// cannot be read.
+pub fn todays_settings(handle: &mut TaskHandle) -> Result<Option<Vec<Event>>> {
+    let task = &handle.task;
+    if !task.may_auto_merge() || !matches!(task.next(), Action::Stop(Status::Ready, _)) {
+        return Ok(None);
     }
+    let today = match handle.context.landing_policy(task) {
+        Ok(None) => return Ok(Some(Vec::new())),
+        Ok(Some(today)) => today,
+        Err(error) => {
+            return handle
+                .notice(format!("not landed: {error:#}"))
+                .map(|()| None);
+        }
+    };
+    let protected = protected_among(handle, &today, &handle.change()?.files)?;
+    let commit = handle.head()?.id;
+    let caution = (!protected.is_empty()).then(|| Event::Cautioned {
+        commit,
+        text: format!("a protected path changed: {}", listed(&protected)),
+    });
+    let configured = Event::Configured(Box::new(today));
+    Ok(Some([configured].into_iter().chain(caution).collect()))
 }

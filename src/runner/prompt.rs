@@ -161,9 +161,9 @@ pub fn check(policy: &Policy) -> Result<()> {
     Ok(())
 }
 
-pub fn render(role: Role, custom: Option<&CustomPrompt>, brief: &PromptContext) -> Result<String> {
-    let Value::Object(mut values) = serde_json::to_value(brief)? else {
-        bail!("a brief is always an object");
+pub fn render(role: Role, custom: Option<&CustomPrompt>, given: &PromptContext) -> Result<String> {
+    let Value::Object(mut values) = serde_json::to_value(given)? else {
+        bail!("a prompt's context is always an object");
     };
     let allowed = variables(role);
     for (name, value) in &mut values {
@@ -190,7 +190,7 @@ pub fn render(role: Role, custom: Option<&CustomPrompt>, brief: &PromptContext) 
             let text = fill(&custom.text, &values)
                 .wrap_err_with(|| format!("cannot fill in {}", custom.name))?;
             // A template may leave the format out, but not once an answer was unreadable.
-            let lacks_format = !brief.unreadable.is_empty() && !text.contains(&answer);
+            let lacks_format = !given.unreadable.is_empty() && !text.contains(&answer);
             text + if lacks_format { &answer } else { "" }
         }
         Some(custom) => format!("{}\n{context}{answer}", custom.text.trim_end()),
@@ -212,7 +212,7 @@ mod tests {
         }
     }
 
-    fn brief() -> PromptContext {
+    fn given() -> PromptContext {
         PromptContext {
             task: "THE-TASK {{ 7 * 7 }}".to_owned(),
             memory: "THE-MEMORY".to_owned(),
@@ -224,7 +224,7 @@ mod tests {
     #[test]
     fn each_role_is_told_only_its_share() {
         let told = |role| {
-            let prompt = render(role, None, &brief()).unwrap();
+            let prompt = render(role, None, &given()).unwrap();
             ["THE-TASK {{ 7 * 7 }}", "THE-MEMORY", "THE-PLAN"].map(|part| prompt.contains(part))
         };
         assert_eq!(told(Role::Implement), [true, true, true]);
@@ -236,7 +236,7 @@ mod tests {
     #[test]
     fn a_template_cannot_ask_for_more() {
         let error =
-            render(Role::Review, Some(&custom("{{ memory }}", false)), &brief()).unwrap_err();
+            render(Role::Review, Some(&custom("{{ memory }}", false)), &given()).unwrap_err();
         assert!(
             error.to_string().contains("mine.md uses `memory`"),
             "{error}"
@@ -248,14 +248,14 @@ mod tests {
         let template = render(
             Role::Review,
             Some(&custom("/go {{ plan }}", false)),
-            &brief(),
+            &given(),
         )
         .unwrap();
         assert_eq!(template, "# Your role: review\n\n/go THE-PLAN");
         let skill = render(
             Role::Review,
             Some(&custom("Mind ${{ secrets.X }}.", true)),
-            &brief(),
+            &given(),
         )
         .unwrap();
         assert!(

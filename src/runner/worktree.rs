@@ -1,56 +1,51 @@
 //! Keeps a task's worktree and its journal in step, and loses nothing that is found there.
 
-use std::path::PathBuf;
-
 use color_eyre::eyre::{Result, eyre};
 
-use super::Runner;
-use super::site::SCRATCH;
+use super::handle::{Progress, TaskHandle};
+use super::repo_context::SCRATCH;
 use crate::git::{Author, Scan, Worktree};
 use crate::store::write_atomically;
 use crate::task::{Commit, Event, WorktreeState, ref_for, short};
 use crate::workdir::SharedState;
 
-impl Runner {
-    pub(super) fn worktree(&self) -> Result<Worktree> {
-        self.site.worktree_of(self.task()).ok_or_else(|| {
+impl TaskHandle<'_> {
+    pub fn worktree(&self) -> Result<Worktree> {
+        self.context.worktree_of(&self.task).ok_or_else(|| {
             eyre!("its worktree was deleted or damaged; every commit is kept, and resuming makes the worktree again")
         })
     }
 
-    /// A folder outside the worktree for files that the current agent may read.
-    pub(super) fn scratch(&self) -> PathBuf {
-        self.task()
-            .workspace
-            .as_ref()
-            .map(|workspace| workspace.beside(SCRATCH))
-            .unwrap_or_default()
-    }
-
-    pub(super) fn scan(&self) -> Result<Scan> {
-        self.worktree()?.scan(&self.task().never_commit)
+    pub fn scan(&self) -> Result<Scan> {
+        self.worktree()?.scan(&self.task.never_commit)
     }
 
     fn is_at_head(&self, scan: &Scan) -> Result<bool> {
         let head = self.head()?;
         Ok(scan.tree == head.tree
             && scan.head == Some(head.id)
-            && scan.branch == Some(self.task().branch()))
+            && scan.branch == Some(self.task.branch()))
     }
 
-    /// Looks at what happened in the worktree while no runner was there.
-    pub(super) fn sync_worktree(&mut self) -> Result<()> {
-        let files = self.task().worktree;
-        if files == WorktreeState::Missing {
-            return Ok(());
+    /// Looks at what happened in the worktree while no runner was there, and returns the events
+    /// that account for it.
+    pub fn take_stock(&mut self) -> Result<Vec<Event>> {
+        if let (Some(workspace), Some(_)) =
+            (&self.task.workspace, self.context.workdir_of(&self.task))
+        {
+            let _ = std::fs::remove_dir_all(workspace.beside(SCRATCH));
         }
-        if self.site.worktree_of(self.task()).is_none() {
+        let files = self.task.worktree;
+        if files == WorktreeState::Missing {
+            return Ok(Vec::new());
+        }
+        if self.context.worktree_of(&self.task).is_none() {
             let mut text =
                 "the worktree was gone, and is made again from the task's last commit".to_owned();
-            if let Some(left) = self.site.workdir_of(self.task()).filter(|it| it.exists()) {
+            if let Some(left) = self.context.workdir_of(&self.task).filter(|it| it.exists()) {
                 text += &format!("; any files left in it move to {}.kept-N", left.display());
             }
-            return self.journal.append([
+            return Ok(vec![
                 Event::WorktreeGone,
                 Event::Noticed {
                     text,
@@ -59,9 +54,9 @@ impl Runner {
             ]);
         }
         // What is approved is a commit: later edits must not ride along.
-        if files == WorktreeState::Stale || self.task().approval.is_some() {
+        if files == WorktreeState::Stale || self.task.approval.is_some() {
             self.save_and_reset("what the worktree held was set aside")?;
-            return self.journal.append([Event::Restored]);
+            return Ok(vec![Event::Restored]);
         }
         let scan = self.scan()?;
         if files == WorktreeState::HalfDone {
@@ -70,16 +65,16 @@ impl Runner {
                     &scan,
                     "unfinished edits were saved, and the next attempt builds on them",
                 )
-                .map(drop);
+                .map(|_| Vec::new());
         }
         if scan.tree == self.head()?.tree {
             return self
                 .save_and_reset("the worktree had been switched or committed in")
-                .map(drop);
+                .map(|_| Vec::new());
         }
         let commit = self.commit(&scan, "Take in edits made by hand", None)?;
         let text = "edits made in the worktree were committed, to be gated and reviewed".to_owned();
-        self.journal.append([
+        Ok(vec![
             Event::Edited(commit),
             Event::Noticed {
                 text,
@@ -89,26 +84,23 @@ impl Runner {
     }
 
     /// Pins what `scan` holds beyond the head, and tells the user where. Returns whether it did.
-    pub(super) fn save(&mut self, scan: &Scan, what: &str) -> Result<bool> {
-        let Some(name) = self.site.save(self.task(), scan)? else {
+    pub fn save(&mut self, scan: &Scan, what: &str) -> Result<bool> {
+        let Some(name) = self.context.save(&self.task, scan)? else {
             return Ok(false);
         };
-        self.notice(
-            format!(
-                "{what}: `git diff {} {name}` shows it",
-                short(&self.head()?.id)
-            ),
-            false,
-        )?;
+        self.notice(format!(
+            "{what}: `git diff {} {name}` shows it",
+            short(&self.head()?.id)
+        ))?;
         Ok(true)
     }
 
     /// Sets any change aside and restores the head. Returns whether there was one.
-    pub(super) fn save_and_reset(&mut self, what: &str) -> Result<bool> {
+    pub fn save_and_reset(&mut self, what: &str) -> Result<bool> {
         self.save_and_reset_from(&self.scan()?, what)
     }
 
-    pub(super) fn save_and_reset_from(&mut self, scan: &Scan, what: &str) -> Result<bool> {
+    pub fn save_and_reset_from(&mut self, scan: &Scan, what: &str) -> Result<bool> {
         if self.is_at_head(scan)? {
             return Ok(false);
         }
@@ -118,34 +110,29 @@ impl Runner {
     }
 
     /// Restores the head after another commit was checked out. Someone may have edited that.
-    pub(super) fn come_back(&mut self, what: &str) -> Result<()> {
+    pub fn come_back(&mut self, what: &str) -> Result<()> {
         let scan = self.scan()?;
         if self.is_at_head(&scan)? {
             return Ok(());
         }
-        let visited = scan.head.as_ref().map(|it| self.site.repo.tree_of(it));
+        let visited = scan.head.as_ref().map(|it| self.repo().tree_of(it));
         if scan.tree != self.head()?.tree && Some(&scan.tree) != visited.transpose()?.as_ref() {
             self.save(&scan, what)?;
         }
         self.restore_head()
     }
 
-    pub(super) fn restore_head(&self) -> Result<()> {
+    pub fn restore_head(&self) -> Result<()> {
         self.worktree()?.restore(
-            Some(&self.task().branch()),
+            Some(&self.task.branch()),
             &self.head()?.id,
-            &self.task().never_commit,
+            &self.task.never_commit,
         )
     }
 
     /// Commits the scanned files on top of the head, and of `merged`, a later commit of the base.
     /// An agent's own commits are kept out of the history, where a reviewer could read their words.
-    pub(super) fn commit(
-        &mut self,
-        scan: &Scan,
-        message: &str,
-        merged: Option<&str>,
-    ) -> Result<Commit> {
+    pub fn commit(&mut self, scan: &Scan, message: &str, merged: Option<&str>) -> Result<Commit> {
         let head = self.head()?;
         let brought_in = match merged {
             Some(base) => Some(base.to_owned()),
@@ -158,15 +145,14 @@ impl Runner {
             .map(String::as_str)
             .collect();
         let id = self
-            .site
-            .repo
+            .repo()
             .commit_tree(&scan.tree, &parents, message, Author::Loopdeck)?;
         let pin = ref_for(
-            self.task().id(),
-            &format!("step-{}-{}", self.task().steps.len(), short(&id)),
+            self.task.id(),
+            &format!("step-{}-{}", self.task.steps.len(), short(&id)),
         );
         self.worktree()?
-            .adopt(scan, &self.task().branch(), &id, &pin)?;
+            .adopt(scan, &self.task.branch(), &id, &pin)?;
         Ok(Commit {
             id,
             tree: scan.tree.clone(),
@@ -180,11 +166,8 @@ impl Runner {
         let Some(theirs) = scan.head.as_ref().filter(|commit| **commit != head.id) else {
             return Ok(None);
         };
-        let (repo, task) = (&self.site.repo, self.task());
-        repo.pin(
-            &ref_for(task.id(), &format!("saved-{}", short(theirs))),
-            theirs,
-        )?;
+        let (repo, task) = (self.repo(), &self.task);
+        self.context.keep(task.id(), theirs)?;
         let Some(tip) = repo.branch_tip(&task.spec.base)? else {
             return Ok(None);
         };
@@ -201,13 +184,16 @@ impl Runner {
     }
 
     /// Records the hooks and the stash, for [`Self::note_shared_changes`] after any end of the step.
-    pub(super) fn watch_shared(&self) -> Result<()> {
-        let state = serde_json::to_vec(&self.context().shared_state()?)?;
-        write_atomically(&self.site.store.before_maker_file(self.task().id()), &state)
+    pub fn watch_shared(&self) -> Result<()> {
+        let state = serde_json::to_vec(&self.task_context().shared_state()?)?;
+        write_atomically(
+            &self.context.store.before_maker_file(self.task.id()),
+            &state,
+        )
     }
 
-    pub(super) fn note_shared_changes(&mut self) -> Result<()> {
-        let (store, task) = (&self.site.store, self.task());
+    pub fn note_shared_changes(&mut self) -> Result<()> {
+        let (store, task) = (&self.context.store, &self.task);
         let file = store.before_maker_file(task.id());
         let Ok(bytes) = std::fs::read(&file) else {
             return Ok(());
@@ -216,17 +202,17 @@ impl Runner {
             .task_dir(task.id())
             .join(format!("hooks-{}", task.steps.len()));
         if let Ok(before) = serde_json::from_slice::<SharedState>(&bytes) {
-            for (text, caution) in self.context().keep_changed(&before, &copies)? {
-                self.notice(text, caution)?;
+            for (text, caution) in self.task_context().keep_changed(&before, &copies)? {
+                self.report(Progress::Notice { text, caution })?;
             }
         }
         crate::git::remove(&file)
     }
 
     /// Raises a caution if this task's work has reached the base since it was at `before`.
-    pub(super) fn check_base(&mut self, before: Option<&str>) -> Result<()> {
-        let base = &self.task().spec.base;
-        let (Some(before), Some(tip)) = (before, self.site.repo.branch_tip(base)?) else {
+    pub fn check_base(&mut self, before: Option<&str>) -> Result<()> {
+        let base = &self.task.spec.base;
+        let (Some(before), Some(tip)) = (before, self.repo().branch_tip(base)?) else {
             return Ok(());
         };
         if tip == before || !self.holds_work(before, &tip)? {
@@ -237,19 +223,19 @@ impl Runner {
             short(before),
             short(&tip)
         );
-        self.notice(text, true)
+        self.warn(text)
     }
 
     /// Whether a commit of this task, or one made in its worktree, lies in `from..to`.
     fn holds_work(&self, from: &str, to: &str) -> Result<bool> {
-        let task = self.task();
+        let task = &self.task;
         let rounds = task.rounds.iter().map(|round| &round.commit);
         let ours = rounds
             .chain(&task.head)
             .filter(|commit| commit.id != commit.merge_base);
         let mut work = self.worktree()?.commits_made()?;
         work.extend(ours.map(|commit| commit.id.clone()));
-        let between = self.site.repo.commits(from, to)?;
+        let between = self.repo().commits(from, to)?;
         Ok(between.iter().any(|commit| work.contains(commit)))
     }
 }

@@ -109,8 +109,22 @@ impl Journal {
         self.transact(|_| Ok(events.into_iter().collect()))
     }
 
+    /// Survives a kill, but a power cut only once a later line has been appended. For events that
+    /// nothing is done on the strength of before then.
+    pub fn append_unflushed(&mut self, events: impl IntoIterator<Item = Event>) -> Result<()> {
+        self.write(|_| Ok(events.into_iter().collect()), |_| Ok(()))
+    }
+
     /// Appends what `decide` makes of the task as it is now. Nobody else writes in between.
     pub fn transact(&mut self, decide: impl FnOnce(&Task) -> Result<Vec<Event>>) -> Result<()> {
+        self.write(decide, File::sync_data)
+    }
+
+    fn write(
+        &mut self,
+        decide: impl FnOnce(&Task) -> Result<Vec<Event>>,
+        flush: fn(&File) -> std::io::Result<()>,
+    ) -> Result<()> {
         let id = self.task.id().to_owned();
         let _lock = self.store.lock_journal(&id)?;
         self.refresh()?;
@@ -131,7 +145,7 @@ impl Journal {
         }
         let path = self.store.journal_path(&id);
         let file = File::options().append(true).open(&path);
-        file.and_then(|file| self.write_line(file, &line))
+        file.and_then(|file| flush(&self.write_line(file, &line)?))
             .wrap_err_with(|| {
                 format!(
                     "cannot append to {}; what it held is unharmed",
@@ -148,13 +162,13 @@ impl Journal {
         Ok(())
     }
 
-    fn write_line(&self, mut file: File, line: &[u8]) -> std::io::Result<()> {
+    fn write_line(&self, mut file: File, line: &[u8]) -> std::io::Result<File> {
         // Anything past the last whole line is a write that a crash or a full disk tore.
         if file.metadata()?.len() > self.read {
             file.set_len(self.read)?;
         }
         file.write_all(line)?;
-        file.sync_data()
+        Ok(file)
     }
 }
 

@@ -3,6 +3,13 @@
 use super::{Budget, Task};
 use crate::text::dollars;
 
+/// What one step may spend. `None` is no limit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Allowance {
+    pub usd: Option<f64>,
+    pub tokens: Option<u64>,
+}
+
 impl Task {
     /// Which budget is used up, in words.
     pub fn exhausted(&self, budget: Budget, spent_today: f64) -> Option<String> {
@@ -28,21 +35,18 @@ impl Task {
         ))
     }
 
-    pub fn usd_left(&self, spent_today: f64) -> Option<f64> {
-        let budget = self.policy.budget;
-        let for_task = budget
-            .task_usd
-            .map(|limit| limit - self.usage.cost_usd.unwrap_or(0.0));
+    /// For each of `steps` that start together.
+    pub fn allowance(&self, spent_today: f64, steps: usize) -> Allowance {
+        let (budget, used) = (self.policy.budget, self.usage);
+        let for_task = budget.task_usd.map(|it| it - used.cost_usd.unwrap_or(0.0));
         let for_day = budget.day_usd.map(|limit| limit - spent_today);
-        for_task.into_iter().chain(for_day).reduce(f64::min)
-    }
-
-    pub fn tokens_left(&self) -> Option<u64> {
-        Some(
-            self.policy
-                .budget
-                .task_tokens?
-                .saturating_sub(self.usage.tokens.unwrap_or(0)),
-        )
+        let usd = for_task.into_iter().chain(for_day).reduce(f64::min);
+        let tokens = budget
+            .task_tokens
+            .map(|it| it.saturating_sub(used.tokens.unwrap_or(0)));
+        Allowance {
+            usd: usd.map(|usd| usd / steps as f64),
+            tokens: tokens.map(|tokens| tokens.div_ceil(steps as u64)),
+        }
     }
 }

@@ -126,11 +126,10 @@ impl Task {
     pub fn after_refusal(
         before: (Status, Option<String>),
         why: &str,
-    ) -> (Event, Status, Option<String>) {
+    ) -> (String, Status, Option<String>) {
         let (text, (status, detail)) = (format!("not landed: {why}"), before);
         let detail = (status == Status::Ready).then(|| text.clone()).or(detail);
-        let caution = false;
-        (Event::Noticed { text, caution }, status, detail)
+        (text, status, detail)
     }
 
     /// Round `number`, or the last.
@@ -202,8 +201,8 @@ impl Task {
     /// The round that a re-run repeats, and the role that its `--agent` would fill.
     pub fn rerun_target(&self, round: Option<u32>, from: RerunFrom) -> Result<(u32, Role), String> {
         let unmade = round.unwrap_or(1) == self.last_round_number() + 1 && self.head.is_some();
-        if let (true, RerunFrom::Start, Action::Run(Step::Make(work))) =
-            (unmade, from, self.as_if_resumed().next())
+        if let (true, RerunFrom::Start, Some(Step::Make(work))) =
+            (unmade, from, self.as_if_resumed().next().step())
         {
             return Ok((
                 self.last_round_number() + 1,

@@ -28,6 +28,7 @@ impl Record {
         let format = |event: &Event| match event {
             // Format 1 takes a workdir to be its task's for good, and would remove the next one's.
             Event::Placed { .. }
+            | Event::StepStarted { seat: 1.., .. }
             | Event::StepEnded {
                 outcome: Outcome::GateRan(_),
                 ..
@@ -61,8 +62,14 @@ pub enum Event {
     StepStarted {
         kind: StepKind,
         agent: Option<String>,
+        /// Which of the steps that run side by side it is, from 0.
+        #[serde(default, skip_serializing_if = "is_first_seat")]
+        seat: u32,
     },
     StepEnded {
+        /// Absent, it is the step that started last.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        step: Option<u32>,
         outcome: Outcome,
         usage: Option<Usage>,
     },
@@ -140,6 +147,10 @@ pub enum Event {
         #[serde(rename = "keep_out", with = "os_path::list")]
         never_commit: Vec<PathBuf>,
     },
+}
+
+fn is_first_seat(seat: &u32) -> bool {
+    *seat == 0
 }
 
 /// What was asked for. It never changes.

@@ -119,8 +119,9 @@ impl Task {
                 if self.status != Status::Merging {
                     self.status = Status::Running;
                 }
-                if matches!(self.state.failure, Some(StepFailure::Limited(_))) {
-                    self.state.failure = None;
+                for seat in self.state.retries.values_mut() {
+                    seat.failure
+                        .take_if(|it| matches!(it, StepFailure::Limited(_)));
                 }
             }
             Event::Placed { workspace, start } => {
@@ -131,8 +132,12 @@ impl Task {
                     self.open_round(Work::Existing, start)?;
                 }
             }
-            Event::StepStarted { kind, agent } => self.start_step(kind, agent, at),
-            Event::StepEnded { outcome, usage } => self.end_step(outcome, usage, at)?,
+            Event::StepStarted { kind, agent, seat } => self.start_step(kind, agent, seat, at),
+            Event::StepEnded {
+                step,
+                outcome,
+                usage,
+            } => self.end_step(step, outcome, usage, at)?,
             Event::Edited(commit) => self.take_edit(commit)?,
             Event::Rebased(commit) => {
                 self.set_worktree_state(WorktreeState::Stale);
@@ -204,7 +209,7 @@ impl Task {
                 });
                 self.status = Status::Merging;
                 self.queued_at = at;
-                (self.state.failures, self.state.failure) = (0, None);
+                self.state.retries.clear();
             }
             Event::Landing(landing) => self.landing = Some(landing),
             Event::Merged => self.status = Status::Merged,
@@ -266,7 +271,7 @@ impl Task {
     }
 
     fn stop(&mut self, status: Status, detail: Option<String>, at: Timestamp) {
-        if let Some(step) = self.steps.last_mut() {
+        for step in &mut self.steps {
             step.ended_at.get_or_insert(at);
         }
         if status == Status::Attention(Reason::MergeGate) && self.status == Status::Merging {

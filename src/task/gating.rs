@@ -122,7 +122,7 @@ impl Task {
 
     /// `None` once the round's gate is settled, red or green.
     pub(super) fn next_gate(&self, round: &Round) -> Option<Action> {
-        let run = |kind| Some(Action::Run(Step::Gate(kind)));
+        let run = |kind| Some(self.run(Step::Gate(kind)));
         let Some(gate) = &round.gate else {
             return run(GateKind::Clean);
         };
@@ -137,7 +137,7 @@ impl Task {
         let try_worktree = is_unexplained && worktree_may_differ;
         match self.base_passes() {
             None if base_can_stop_it || try_worktree && !self.spec.red_base => {
-                Some(Action::Run(Step::BaseGate))
+                Some(self.run(Step::BaseGate))
             }
             _ if try_worktree => run(GateKind::Worktree),
             Some(false) if base_can_stop_it && is_unexplained => run(GateKind::Worktree),
@@ -198,7 +198,7 @@ mod tests {
 
     #[track_caller]
     fn assert_due(play: &TaskBuilder, step: Step) {
-        assert_eq!(play.task.next(), Action::Run(step));
+        assert_eq!(play.task.next().step(), Some(step));
     }
 
     fn resume(play: &mut TaskBuilder) {

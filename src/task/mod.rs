@@ -14,6 +14,7 @@ mod progress;
 mod protected;
 mod row;
 mod schedule;
+mod seats;
 mod state;
 mod stats;
 mod status;
@@ -26,10 +27,11 @@ mod tests;
 
 pub use assess::Judgement;
 
+pub use budget::Allowance;
 pub use event::*;
 pub use gating::{Gate, RedCommit};
 pub use id::{branch_for, check_id, ref_for, slug};
-pub use next::{Action, Step};
+pub use next::{Action, Step, StepPlan};
 pub use policy::*;
 pub use protected::protected_paths;
 pub use row::Row;

@@ -4,7 +4,8 @@ use super::*;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
-    Run(Step),
+    /// Never empty. They run side by side.
+    Run(Vec<StepPlan>),
     /// Open a round that reviews the same commit again.
     Recheck,
     Stop(Status, Option<String>),
@@ -19,6 +20,38 @@ pub enum Step {
     BaseGate,
     Review,
     Land,
+}
+
+/// A step that is due, as a value.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StepPlan {
+    pub step: Step,
+    pub seat: u32,
+    pub agent: Option<AgentSpec>,
+    /// What it starts from; a task's first setup has none.
+    pub commit: Option<String>,
+    /// The worktree holds what an attempt that was cut short left.
+    pub finds_unfinished_edits: bool,
+}
+
+impl StepPlan {
+    pub fn started(&self) -> Event {
+        Event::StepStarted {
+            kind: self.step.kind(),
+            agent: self.agent.as_ref().map(|agent| agent.name.clone()),
+            seat: self.seat,
+        }
+    }
+}
+
+impl Action {
+    /// What kind of step is due.
+    pub fn step(&self) -> Option<Step> {
+        match self {
+            Self::Run(plans) => plans.first().map(|plan| plan.step),
+            _ => None,
+        }
+    }
 }
 
 impl Work {
@@ -57,14 +90,19 @@ impl Task {
             return Action::Stop(Status::Killed, None);
         }
 
-        if let Some(stop) = self.after_failure() {
+        if let Some(stop) = self
+            .state
+            .retries
+            .values()
+            .find_map(|it| self.after_failure(it))
+        {
             return stop;
         }
         if !self.set_up {
-            return Action::Run(Step::Setup);
+            return self.run(Step::Setup);
         }
         if self.approval.is_some() {
-            return Action::Run(Step::Land);
+            return self.run(Step::Land);
         }
         if !self.state.dispute.is_empty() {
             return attention(Reason::Discussion, Some(self.dispute_in_words()));
@@ -75,13 +113,43 @@ impl Task {
         }
     }
 
-    fn after_failure(&self) -> Option<Action> {
-        match self.state.failure.as_ref()? {
+    /// A plan for each seat that has not given its result.
+    pub(super) fn run(&self, step: Step) -> Action {
+        let seats = match (step, self.rounds.last()) {
+            (Step::Review, Some(round)) => {
+                let all = 0..self.policy.roles.review_seats();
+                all.filter(|seat| !round.seats.contains_key(seat)).collect()
+            }
+            _ => Vec::new(),
+        };
+        // With none left, as when a seat was taken away, the first one's answer ends the round.
+        let seats = if seats.is_empty() { vec![0] } else { seats };
+        Action::Run(
+            seats
+                .into_iter()
+                .map(|seat| self.plan_step(step, seat))
+                .collect(),
+        )
+    }
+
+    pub fn plan_step(&self, step: Step, seat: u32) -> StepPlan {
+        let role = step.kind().role();
+        StepPlan {
+            step,
+            seat,
+            agent: role.map(|role| self.agent_for(role, seat).clone()),
+            commit: self.head.as_ref().map(|head| head.id.clone()),
+            finds_unfinished_edits: self.worktree == WorktreeState::HalfDone,
+        }
+    }
+
+    fn after_failure(&self, seat: &Retries) -> Option<Action> {
+        match seat.failure.as_ref()? {
             StepFailure::Failed {
                 reason,
                 message,
                 fatal,
-            } => (*fatal || self.state.failures >= self.policy.rules.max_failures)
+            } => (*fatal || seat.failures >= self.policy.rules.max_failures)
                 .then(|| attention(*reason, Some(message.clone()))),
             StepFailure::Limited(message) => Some(Action::Stop(
                 Status::Parked(Pause::RateLimit),
@@ -97,10 +165,10 @@ impl Task {
     fn before_making(&self, work: Work) -> Action {
         let wants_plan = self.rounds.is_empty() && self.policy.rules.plan != PlanMode::Off;
         match self.plan.as_ref().map(|plan| plan.state) {
-            None if wants_plan => Action::Run(Step::Plan),
-            Some(PlanState::Rejected) => Action::Run(Step::Plan),
+            None if wants_plan => self.run(Step::Plan),
+            Some(PlanState::Rejected) => self.run(Step::Plan),
             Some(PlanState::Proposed) => attention(Reason::Plan, None),
-            _ => Action::Run(Step::Make(work)),
+            _ => self.run(Step::Make(work)),
         }
     }
 
@@ -118,16 +186,16 @@ impl Task {
         }
         let is_red = round.gate_result() == Some(GateResult::Failed);
         match (unreviewed, is_red) {
-            (true, false) => Action::Run(Step::Review),
+            (true, false) => self.run(Step::Review),
             (true, true) if self.state.red_gates >= self.policy.rules.max_failures => {
                 attention(Reason::Gate, None)
             }
-            (true, true) => Action::Run(Step::Make(Work::FixGate)),
+            (true, true) => self.run(Step::Make(Work::FixGate)),
             (false, _) => match self.judge(round) {
                 Judgement::Clean => Action::Stop(Status::Ready, None),
                 Judgement::Stop(reason, detail) => attention(reason, detail),
                 Judgement::GoOn if round.blocking_count() == Some(0) && !is_red => Action::Recheck,
-                Judgement::GoOn => Action::Run(Step::Make(Work::Fix)),
+                Judgement::GoOn => self.run(Step::Make(Work::Fix)),
             },
         }
     }
@@ -159,17 +227,18 @@ impl Task {
     }
 
     /// The agent for `role` now: a re-run's stand-in, or the policy's.
-    pub fn agent_for(&self, role: Role) -> &AgentSpec {
+    pub fn agent_for(&self, role: Role, seat: u32) -> &AgentSpec {
         match &self.state.agent_override {
             Some((round, for_reviewer, agent))
-                if *for_reviewer == (role == Role::Review)
+                if seat == 0
+                    && *for_reviewer == (role == Role::Review)
                     && self
                         .last_reviewed()
                         .is_none_or(|reviewed| reviewed.number < *round) =>
             {
                 agent
             }
-            _ => &self.policy.roles.get(role).agent,
+            _ => &self.policy.roles.seat(role, seat).agent,
         }
     }
 }

@@ -4,7 +4,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::review::Severity;
 
@@ -50,6 +51,7 @@ pub struct LoopRules {
     /// Stop when a fix restores an earlier round's tree.
     pub stop_on_repeat: bool,
     pub max_failures: u32,
+    #[serde(deserialize_with = "severities")]
     pub blocking: Vec<Severity>,
     pub reviewer: ReviewerMode,
     /// A repair above this share of the diff's changed lines gets a fresh review.
@@ -59,6 +61,14 @@ pub struct LoopRules {
     /// Lets `auto_merge` apply to tasks whose text came from an issue tracker.
     pub auto_merge_issues: bool,
     pub protected: Vec<String>,
+}
+
+/// A config has them in lower case, and a journal in upper.
+fn severities<'de, D: Deserializer<'de>>(written: D) -> Result<Vec<Severity>, D::Error> {
+    let names = Vec::<String>::deserialize(written)?.into_iter();
+    names
+        .map(|name| Severity::deserialize(name.to_uppercase().into_deserializer()))
+        .collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -129,9 +139,23 @@ pub struct Roles {
     pub review: RolePolicy,
     pub fix: RolePolicy,
     pub resolve: RolePolicy,
+    /// Reviewers in the seats after the first, which read the same commit side by side.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub more_reviewers: Vec<RolePolicy>,
 }
 
 impl Roles {
+    pub fn review_seats(&self) -> u32 {
+        1 + self.more_reviewers.len() as u32
+    }
+
+    pub fn seat(&self, role: Role, seat: u32) -> &RolePolicy {
+        let other = seat.checked_sub(1).filter(|_| role == Role::Review);
+        other
+            .and_then(|at| self.more_reviewers.get(at as usize))
+            .unwrap_or(self.get(role))
+    }
+
     pub fn get(&self, role: Role) -> &RolePolicy {
         match role {
             Role::Plan => &self.plan,

@@ -29,6 +29,7 @@ impl Task {
             trend_start: self.state.trend_start,
             fixes: Vec::new(),
             gate: None,
+            seats: Default::default(),
             reviewed: None,
             repaired: Vec::new(),
             blocking: Vec::new(),
@@ -43,6 +44,7 @@ impl Task {
         let round = self.last_round_mut()?;
         round.commit = commit;
         round.gate = None;
+        round.seats.clear();
         Ok(())
     }
 
@@ -61,7 +63,13 @@ impl Task {
         Ok(())
     }
 
-    pub(super) fn start_step(&mut self, kind: StepKind, agent: Option<String>, at: Timestamp) {
+    pub(super) fn start_step(
+        &mut self,
+        kind: StepKind,
+        agent: Option<String>,
+        seat: u32,
+        at: Timestamp,
+    ) {
         let last = self.last_round_number();
         let opens_round = self.state.pending_work.is_some()
             || kind.makes_changes()
@@ -86,13 +94,14 @@ impl Task {
             _ if kind.makes_changes() => self.set_worktree_state(WorktreeState::HalfDone),
             _ => self.set_worktree_state(WorktreeState::Stale),
         }
-        let number = self.steps.len() as u32 + 1;
+        let number = self.next_step_id();
         if kind == StepKind::Review {
             self.state.unfinished_reviews.push(number);
         }
         self.steps.push(StepRecord {
             number,
             kind,
+            seat,
             round,
             agent,
             started_at: at,
@@ -104,13 +113,16 @@ impl Task {
 
     pub(super) fn end_step(
         &mut self,
+        step: Option<u32>,
         outcome: Outcome,
         usage: Option<Usage>,
         at: Timestamp,
     ) -> Result<(), Inconsistent> {
-        let step = self
-            .steps
-            .last_mut()
+        let index = step
+            .map_or(self.steps.len(), |it| it as usize)
+            .checked_sub(1);
+        let step = index
+            .and_then(|index| self.steps.get_mut(index))
             .ok_or("a step ends before it starts")?;
         step.ended_at = Some(at);
         step.usage = usage;
@@ -120,7 +132,7 @@ impl Task {
             | Outcome::Refused(message) => Some(message.clone()),
             _ => None,
         };
-        let (number, kind) = (step.number, step.kind);
+        let (number, kind, seat) = (step.number, step.kind, step.seat);
         self.usage.add(usage.unwrap_or_default());
         let broke_off = matches!(
             outcome,
@@ -132,11 +144,12 @@ impl Task {
         if !kind.makes_changes()
             && !matches!(kind, StepKind::BaseGate | StepKind::Setup)
             && !broke_off
+            && self.open_step().is_none()
         {
             // The runner tidies the worktree before it records the end of such a step.
             self.set_worktree_state(WorktreeState::Current);
         }
-        let state = &mut self.state;
+        let state = self.state.retries.entry(seat).or_default();
         match outcome {
             Outcome::Failed {
                 reason,
@@ -162,14 +175,14 @@ impl Task {
             Outcome::OverBudget => state.failure = Some(StepFailure::OverBudget),
             Outcome::Cancelled => {}
             success => {
-                (state.failures, state.overloads, state.failure) = (0, 0, None);
-                self.take_result(success, number)?;
+                self.state.retries.remove(&seat);
+                self.take_result(success, number, seat)?;
             }
         }
         Ok(())
     }
 
-    fn take_result(&mut self, outcome: Outcome, step: u32) -> Result<(), Inconsistent> {
+    fn take_result(&mut self, outcome: Outcome, step: u32, seat: u32) -> Result<(), Inconsistent> {
         match outcome {
             Outcome::SetUp { never_commit } => {
                 self.never_commit = never_commit;
@@ -219,22 +232,7 @@ impl Task {
                 self.state.base_gate = Some((merge_base, green));
                 self.state.base_is_in_doubt = false;
             }
-            Outcome::Reviewed(reviewed) => {
-                if let Some(repair) = &reviewed.repair {
-                    self.amend_round(repair.commit.clone())?;
-                }
-                self.state.unfinished_reviews.clear();
-                let blocking = self.policy.rules.blocking.clone();
-                let round = self.last_round_mut()?;
-                round.repaired.extend(
-                    reviewed
-                        .repair
-                        .iter()
-                        .flat_map(|repair| repair.lines.keys().cloned()),
-                );
-                round.reviewed = Some(*reviewed);
-                round.blocking = blocking;
-            }
+            Outcome::Reviewed(reviewed) => self.take_review(*reviewed, seat)?,
             Outcome::Finished
             | Outcome::Refused(_)
             | Outcome::Failed { .. }
@@ -242,6 +240,33 @@ impl Task {
             | Outcome::OverBudget
             | Outcome::Cancelled => {}
         }
+        Ok(())
+    }
+
+    /// The round has its review once every seat has given one.
+    fn take_review(&mut self, reviewed: Reviewed, seat: u32) -> Result<(), Inconsistent> {
+        let steps = &self.steps;
+        (self.state.unfinished_reviews).retain(|step| steps[*step as usize - 1].seat != seat);
+        let (seats, first_new) = (self.policy.roles.review_seats(), self.next_finding_id());
+        let round = self.last_round_mut()?;
+        round.seats.insert(seat, reviewed);
+        if (0..seats).any(|seat| !round.seats.contains_key(&seat)) {
+            return Ok(());
+        }
+        let all = std::mem::take(&mut round.seats).into_values();
+        let combined = all.reduce(|first, other| first.with(other, first_new));
+        let reviewed = combined.ok_or("a review has no seat")?;
+        if let Some(repair) = &reviewed.repair {
+            self.amend_round(repair.commit.clone())?;
+        }
+        let blocking = self.policy.rules.blocking.clone();
+        let round = self.last_round_mut()?;
+        let repaired = reviewed
+            .repair
+            .iter()
+            .flat_map(|it| it.lines.keys().cloned());
+        round.repaired.extend(repaired);
+        (round.reviewed, round.blocking) = (Some(reviewed), blocking);
         Ok(())
     }
 }

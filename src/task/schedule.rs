@@ -21,6 +21,7 @@ pub enum Move {
 /// `active` holds every task that [`Row::is_active`]; `status_of` answers for any task.
 pub fn schedule(
     active: &[Row],
+    max_parallel: usize,
     status_of: impl Fn(&str) -> Option<Status>,
     now: Timestamp,
 ) -> Vec<Move> {
@@ -28,13 +29,11 @@ pub fn schedule(
     queue.sort_by_key(|row| (row.queued_at, &row.id));
     let mut moves = next_landings(&queue);
 
-    // The newest policy is the nearest to what the config says today.
-    let limit = queue.last().map_or(0, |row| row.max_parallel);
     let running = queue
         .iter()
         .filter(|row| row.status == Status::Running)
         .count();
-    let mut slots = limit.saturating_sub(running);
+    let mut slots = max_parallel.saturating_sub(running);
     let mut wake_at: Option<Timestamp> = None;
     for row in queue {
         match (row.status, row.wake_at) {

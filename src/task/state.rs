@@ -82,9 +82,8 @@ pub struct LoopState {
     pub agent_override: Option<(u32, bool, AgentSpec)>,
     /// The fixer's case, when it holds every finding to be wrong.
     pub dispute: Vec<FixNote>,
-    pub failures: u32,
-    pub overloads: u32,
-    pub failure: Option<StepFailure>,
+    /// By seat.
+    pub retries: BTreeMap<u32, Retries>,
     pub red_gates: u32,
     /// The step whose output shows why the change could not land.
     pub merge_failure: Option<u32>,
@@ -98,6 +97,14 @@ pub struct LoopState {
     /// The review steps that have started since one last counted.
     pub unfinished_reviews: Vec<u32>,
     pub ignores_dependencies: bool,
+}
+
+/// How one seat's step has fared since it last succeeded.
+#[derive(Clone, Debug, Default)]
+pub struct Retries {
+    pub failures: u32,
+    pub overloads: u32,
+    pub failure: Option<StepFailure>,
 }
 
 /// What went wrong with the last step.
@@ -157,6 +164,8 @@ pub struct Round {
     /// The fixer's account of the findings that it was given to make this round.
     pub fixes: Vec<FixNote>,
     pub gate: Option<Gate>,
+    /// The reviews that are in, while other seats' are not.
+    pub seats: BTreeMap<u32, Reviewed>,
     pub reviewed: Option<Reviewed>,
     /// The files in its commit that a reviewer edited, also in attempts that were re-run.
     pub repaired: Vec<String>,
@@ -171,6 +180,7 @@ pub struct StepRecord {
     /// From 1, in the order of [`Task::steps`].
     pub number: u32,
     pub kind: StepKind,
+    pub seat: u32,
     pub round: u32,
     pub agent: Option<String>,
     pub started_at: Timestamp,
@@ -238,8 +248,21 @@ impl Task {
         self.steps.get(number.checked_sub(1)? as usize)
     }
 
+    pub fn next_step_id(&self) -> u32 {
+        self.steps.len() as u32 + 1
+    }
+
+    pub fn retries(&self, seat: u32) -> Retries {
+        self.state.retries.get(&seat).cloned().unwrap_or_default()
+    }
+
+    pub fn open_steps(&self) -> impl DoubleEndedIterator<Item = &StepRecord> {
+        self.steps.iter().filter(|step| step.ended_at.is_none())
+    }
+
+    /// The one that started last, of those under way.
     pub fn open_step(&self) -> Option<&StepRecord> {
-        self.steps.last().filter(|step| step.ended_at.is_none())
+        self.open_steps().next_back()
     }
 
     /// The criteria that are not dismissed.

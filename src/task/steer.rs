@@ -13,8 +13,8 @@ impl Task {
         self.wake_at = None;
         self.approval = None;
         let state = &mut self.state;
-        (state.failures, state.overloads, state.red_gates) = (0, 0, 0);
-        state.failure = None;
+        state.red_gates = 0;
+        state.retries.clear();
         state.base_is_in_doubt = true;
         state.dispute.clear();
     }
@@ -113,6 +113,7 @@ impl Task {
         state.pending_work = None;
         (state.repeat_acknowledged_round, state.review_rerun_round) = (number, number);
         (round.reviewed, round.counts) = (None, None);
+        round.seats.clear();
         if from != RerunFrom::Review {
             round.gate = None;
         }

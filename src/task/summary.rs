@@ -9,9 +9,9 @@ impl Task {
     /// The step under way, or about to be.
     pub fn current_step(&self) -> Option<StepKind> {
         self.runner?;
-        match (self.open_step(), self.next()) {
+        match (self.open_step(), self.next().step()) {
             (Some(step), _) => Some(step.kind),
-            (None, Action::Run(step)) => Some(step.kind()),
+            (None, Some(step)) => Some(step.kind()),
             _ => self.steps.last().map(|step| step.kind),
         }
     }
@@ -19,7 +19,7 @@ impl Task {
     /// The round under way, or the last one.
     pub fn current_round(&self) -> u32 {
         let is_between_rounds = self.status == Status::Running
-            && matches!(self.next(), Action::Run(Step::Make(work)) if work != Work::FixGate);
+            && matches!(self.next().step(), Some(Step::Make(work)) if work != Work::FixGate);
         let opening = self.open_step().map_or(
             self.last_round_number() + u32::from(is_between_rounds),
             |step| step.round,

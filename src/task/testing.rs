@@ -51,6 +51,7 @@ pub fn policy() -> Policy {
             review: role(),
             fix: role(),
             resolve: role(),
+            more_reviewers: Vec::new(),
         },
         worktree: WorktreePolicy {
             root: "/worktrees".into(),
@@ -161,25 +162,22 @@ impl TaskBuilder {
 
     /// Starts the step that the loop asks for.
     pub fn begin(&mut self) -> &mut Self {
-        let Action::Run(step) = self.task.next() else {
+        let Action::Run(plans) = self.task.next() else {
             panic!("no step is due: {:?}", self.task.next());
         };
-        let agent = step.kind().role().map(|_| "script".to_owned());
-        self.push([Event::StepStarted {
-            kind: step.kind(),
-            agent,
-        }])
+        self.push(plans.iter().map(StepPlan::started))
     }
 
     pub fn step(&mut self, outcome: Outcome) -> &mut Self {
         self.begin().push([Event::StepEnded {
+            step: None,
             outcome,
             usage: None,
         }])
     }
 
     pub fn make(&mut self, tree: &str, fixes: Vec<FixNote>) -> &mut Self {
-        let Action::Run(Step::Make(work)) = self.task.next() else {
+        let Some(Step::Make(work)) = self.task.next().step() else {
             panic!("no maker is due: {:?}", self.task.next());
         };
         self.step(Outcome::Made {
@@ -192,7 +190,7 @@ impl TaskBuilder {
 
     /// The run of the gate that the loop asks for.
     pub fn gate(&mut self, is_green: bool, fill: impl FnOnce(&mut GateRun)) -> &mut Self {
-        let Action::Run(Step::Gate(kind)) = self.task.next() else {
+        let Some(Step::Gate(kind)) = self.task.next().step() else {
             panic!("no gate is due: {:?}", self.task.next());
         };
         let mut run = GateRun::new(

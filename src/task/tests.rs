@@ -64,8 +64,8 @@ fn a_resumed_thrash_gets_its_patience_again() {
     play.round(&[A]).round(&[A]).round(&[A]).stop();
     resume(&mut play, None);
     assert_eq!(
-        play.round(&[A]).task.next(),
-        Action::Run(Step::Make(Work::Fix))
+        play.round(&[A]).task.next().step(),
+        Some(Step::Make(Work::Fix))
     );
     assert_eq!(play.round(&[A]).stop(), attention(Reason::Thrash));
 }
@@ -93,7 +93,7 @@ fn a_repeated_tree_stops_before_its_gate_and_is_reviewed_on_resume() {
     assert_eq!(play.task.trend().kind, TrendKind::Oscillating);
     assert_eq!(play.task.row().counts, [Some(1), Some(1), None]);
     resume(&mut play, None);
-    assert_eq!(play.task.next(), Action::Run(Step::Gate(GateKind::Clean)));
+    assert_eq!(play.task.next().step(), Some(Step::Gate(GateKind::Clean)));
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn a_rejection_starts_the_cap_and_the_trend_afresh() {
         .unwrap();
     play.push(events).launch();
     assert!(!play.task.is_clean());
-    assert_eq!(play.task.next(), Action::Run(Step::Make(Work::Implement)));
+    assert_eq!(play.task.next().step(), Some(Step::Make(Work::Implement)));
     assert_eq!(play.round(&[B]).task.trend().kind, TrendKind::Early);
     assert_eq!(play.round(&[B]).stop(), attention(Reason::Cap));
     assert_eq!(
@@ -195,7 +195,7 @@ fn approve_with_blockers_is_not_clean_and_discussion_goes_to_the_human() {
         play.step(Outcome::Reviewed(Box::new(reviewed)));
         match next {
             Some(reason) => assert_eq!(play.stop(), attention(reason)),
-            None => assert_eq!(play.task.next(), Action::Run(Step::Make(Work::Fix))),
+            None => assert_eq!(play.task.next().step(), Some(Step::Make(Work::Fix))),
         }
     }
 }
@@ -308,7 +308,12 @@ fn free_slots_go_to_the_oldest_that_can_start() {
         row("early", Status::Queued, 2),
     ];
     assert_eq!(
-        schedule(&rows, |_| Some(Status::Running), Timestamp::UNIX_EPOCH),
+        schedule(
+            &rows,
+            rows[0].max_parallel,
+            |_| Some(Status::Running),
+            Timestamp::UNIX_EPOCH
+        ),
         [launch("early")]
     );
 }
@@ -322,11 +327,14 @@ fn landings_go_one_at_a_time_and_take_no_slot() {
         row("first", Status::Merging, 1),
     ];
     assert_eq!(
-        schedule(&rows, |_| None, Timestamp::UNIX_EPOCH),
+        schedule(&rows, rows[0].max_parallel, |_| None, Timestamp::UNIX_EPOCH),
         [launch("first")]
     );
     rows[2].runner = rows[0].runner;
-    assert_eq!(schedule(&rows, |_| None, Timestamp::UNIX_EPOCH), []);
+    assert_eq!(
+        schedule(&rows, rows[0].max_parallel, |_| None, Timestamp::UNIX_EPOCH),
+        []
+    );
 }
 
 #[test]
@@ -337,10 +345,13 @@ fn a_rate_limit_is_waited_out() {
         ..row("a", Status::Parked(Pause::RateLimit), 0)
     }];
     assert_eq!(
-        schedule(&rows, |_| None, Timestamp::UNIX_EPOCH),
+        schedule(&rows, rows[0].max_parallel, |_| None, Timestamp::UNIX_EPOCH),
         [Move::WakeAt(at)]
     );
-    assert_eq!(schedule(&rows, |_| None, at), [launch("a")]);
+    assert_eq!(
+        schedule(&rows, rows[0].max_parallel, |_| None, at),
+        [launch("a")]
+    );
 }
 
 /// Plays what the loop asks for, with `choice` standing for the agents and the person.
@@ -362,22 +373,20 @@ fn play_one(play: &mut TaskBuilder, choice: u8) {
         };
         play.push(decision.unwrap_or_default());
     } else {
-        match task.next() {
-            Action::Stop(..) => _ = play.stop(),
-            Action::Recheck => _ = play.push([Event::Rechecked]),
-            Action::Run(_) if choice > 245 => {
+        match (task.next(), task.next().step()) {
+            (Action::Stop(..), _) => _ = play.stop(),
+            (Action::Recheck, _) => _ = play.push([Event::Rechecked]),
+            (_, Some(_)) if choice > 245 => {
                 _ = play.begin().push([Event::Stopped {
                     status: Status::Interrupted,
                     detail: None,
                 }])
             }
-            Action::Run(Step::Make(_) | Step::Review) if choice > 220 => {
+            (_, Some(Step::Make(_) | Step::Review)) if choice > 220 => {
                 _ = play.step(failure(Reason::Agent))
             }
-            Action::Run(Step::Make(_)) => {
-                _ = play.make(&format!("tree{}", choice % 16), Vec::new())
-            }
-            Action::Run(Step::Gate(_)) => {
+            (_, Some(Step::Make(_))) => _ = play.make(&format!("tree{}", choice % 16), Vec::new()),
+            (_, Some(Step::Gate(_))) => {
                 _ = play.gate(choice < 180, |run| {
                     run.left_out
                         .own
@@ -386,8 +395,8 @@ fn play_one(play: &mut TaskBuilder, choice: u8) {
                         .extend((choice & 2 == 2).then(|| "test.sh".to_owned()));
                 })
             }
-            Action::Run(Step::BaseGate) => _ = play.step(Outcome::BaseGated { green: choice > 60 }),
-            Action::Run(Step::Review) => _ = play.review(titles),
+            (_, Some(Step::BaseGate)) => _ = play.step(Outcome::BaseGated { green: choice > 60 }),
+            (_, Some(Step::Review)) => _ = play.review(titles),
             other => panic!("{other:?} is never due here"),
         }
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use color_eyre::eyre::{Result, eyre};
 
 use super::TaskContext;
-use crate::process::{self, Exit, Job, Log};
+use crate::process::{self, Access, Exit, Job, Log};
 use crate::text::{one_line, truncate, without_controls};
 
 /// The command that stopped a list of them.
@@ -53,9 +53,10 @@ impl TaskContext {
         let start = Instant::now();
         for command in commands {
             log.line(&format!("$ {command}"));
-            let job = Job::shell(command, workdir, limit.saturating_sub(start.elapsed()));
+            let left = limit.saturating_sub(start.elapsed());
+            let job = self.job(role, workdir, Access::Write, left)?;
             let mark = log.mark();
-            let exit = self.run_in_workdir(role, job, log)?;
+            let exit = self.run(job.running(["/bin/sh", "-c", command]), log)?;
             if !exit.success() {
                 let output = without_controls(&log.since(mark));
                 let line = output.lines().rfind(|line| !line.trim().is_empty());
@@ -70,16 +71,21 @@ impl TaskContext {
         Ok(None)
     }
 
-    /// For a job whose folder is a workdir, where it must find the project's code.
-    pub fn run_in_workdir(&self, role: &str, mut job: Job, log: &mut Log) -> Result<Exit> {
-        job.env = self.variables_for(&job.cwd)?;
-        self.run(role, job, log)
-    }
-
-    pub fn run(&self, role: &str, mut job: Job, log: &mut Log) -> Result<Exit> {
+    /// The frame of every process of a step, agent or command: its folder, its rights, its
+    /// environment and its owner. Whatever confines steps or moves them elsewhere belongs here.
+    pub fn job(&self, role: &str, folder: &Path, access: Access, limit: Duration) -> Result<Job> {
+        let mut job = Job::new([""; 0], folder, limit);
+        // One that only reads runs nothing of the project's, and must not start from its files.
+        if access == Access::Write {
+            job.env = self.variables_for(folder)?;
+        }
         job.env.extend(self.env.iter().cloned());
         job.env.push(("LOOPDECK_ROLE".into(), role.into()));
-        job.owner = Some(self.owner.clone());
+        (job.access, job.owner) = (access, Some(self.owner.clone()));
+        Ok(job)
+    }
+
+    pub fn run(&self, mut job: Job, log: &mut Log) -> Result<Exit> {
         job.merge_stderr = true;
         let exit = process::run(job, &self.cancel, |_, bytes| {
             log.write(bytes);
@@ -89,7 +95,7 @@ impl TaskContext {
             // A shutdown signals the job and the runner alike, in no order.
             _ if !exit.success() && self.cancel.is_set() => Ok(Exit::Cancelled),
             // These say nothing about the code, so they must never make a gate red.
-            Exit::Unguarded | Exit::NotStarted(_) => Err(eyre!("a {role} command {exit}")),
+            Exit::Unguarded | Exit::NotStarted(_) => Err(eyre!("a command {exit}")),
             _ => Ok(exit),
         }
     }

@@ -67,7 +67,7 @@ impl TaskContext {
     }
 
     /// The variables that a command in `workdir` needs changed.
-    pub fn variables_for(&self, workdir: &Path) -> Result<Variables> {
+    pub(super) fn variables_for(&self, workdir: &Path) -> Result<Variables> {
         let places = self.places(workdir);
         let mut variables = cargo::variables(workdir);
         let python = python::Setting::of(&places)?;

@@ -187,3 +187,40 @@ fn text_that_an_attribute_hides_from_the_reviewer_is_a_caution() {
             .contains("info/attributes")
     );
 }
+
+#[test]
+fn a_pushs_error_is_shown_however_long_the_log_is() {
+    let project = Project::new();
+    project.sh("git init -q --bare $T/remote; git remote add origin $T/remote");
+    project.config("[merge]\nstrategy = 'pr'\ngate = ['yes | head -n 50000']");
+    project.hook("pre-push", "echo not on a Friday >&2; exit 1");
+    project.run("t", "ready");
+    project
+        .loopdeck(&["approve", "t"])
+        .exits(1)
+        .saying("not on a Friday");
+}
+
+#[test]
+fn a_pull_request_that_cannot_be_asked_about_starves_no_other() {
+    let project = Project::new();
+    project.put(
+        "bin/gh",
+        r#"#!/bin/sh
+        case "$*" in *list*) echo '[]';; *create*) cat > /dev/null; echo >> $T/n; echo https://example.com/shop/pull/$(($(wc -l < $T/n)));;
+        *pull/1*) cat $T/first;; *) cat $T/second;; esac"#,
+    );
+    project.sh("chmod +x $T/bin/gh; git clone -q --bare . ../origin.git; git remote add origin ../origin.git");
+    project.config("merge.strategy = 'pr'");
+    project.run("a", "ready");
+    project.run("b", "ready");
+    project.sh(r#"echo '{"state": "OPEN"}' | tee $T/first > $T/second"#);
+    project.ok(&["approve", "a"]);
+    project.ok(&["approve", "b"]);
+    project.sh(r#"rm $T/first; echo '{"state": "CLOSED"}' > $T/second"#);
+    let listed = project
+        .loopdeck(&["list"])
+        .exits(0)
+        .saying("pull request of a");
+    assert_says(&listed.out, "discarded");
+}

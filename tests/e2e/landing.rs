@@ -254,7 +254,7 @@ fn an_agent_cannot_switch_off_a_tracked_hook() {
 }
 
 #[test]
-fn what_lands_is_signed_and_a_missing_key_or_name_is_a_refusal() {
+fn a_missing_key_or_name_is_a_refusal() {
     let project = Project::new();
     project.put("home/.gitconfig", "[user]\nuseConfigOnly = true\n");
     project.run("t", "ready");
@@ -269,9 +269,18 @@ fn what_lands_is_signed_and_a_missing_key_or_name_is_a_refusal() {
     );
     project.loopdeck(&["approve", "t"]).exits(1).saying("sign");
     assert_eq!(project.state("t"), "ready");
-    if which::which("ssh-keygen").is_err() {
-        return eprintln!("without ssh-keygen, only the refusals were tested");
-    }
+}
+
+#[test]
+#[ignore = "needs ssh-keygen"]
+fn what_lands_is_signed_with_or_without_hooks() {
+    let project = Project::new();
+    project.run("t", "ready");
+    project.sh(
+        r#"git config user.name Ada; git config user.email ada@example.com
+                  git config gpg.format ssh; git config user.signingKey "$T/key"
+                  git config commit.gpgSign true"#,
+    );
     project.sh(r#"ssh-keygen -q -t ed25519 -N '' -f "$T/key"
                   echo "ada@example.com $(cat "$T/key.pub")" > "$T/signers"
                   git config gpg.ssh.allowedSignersFile "$T/signers""#);

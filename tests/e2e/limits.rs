@@ -156,3 +156,48 @@ fn a_finding_about_rate_limits_is_an_ordinary_finding() {
     );
     assert_eq!(counts(&project.run("t", "ready")), json!([1, 0]));
 }
+
+#[test]
+fn one_tasks_trouble_leaves_no_other_parked() {
+    let project = paying("");
+    limited_once(&project, 3);
+    project.ok(&["add", "broken"]);
+    eventually("it parks", || {
+        project.state("broken") == "parked rate-limit"
+    });
+    // From its time on, every dispatch fails to start it.
+    let log = project.records("broken").join("runner.log");
+    std::fs::remove_file(&log).unwrap();
+    std::fs::create_dir(&log).unwrap();
+    eventually("the error", || {
+        project
+            .read(".git/loopdeck/sleeper.log")
+            .contains("runner.log")
+    });
+    std::fs::remove_dir(&log).unwrap();
+    eventually("the review, with no command run", || {
+        project.calls("broken").ends_with("review")
+    });
+}
+
+#[test]
+fn the_limit_on_parallel_tasks_is_todays_whichever_task_came_last() {
+    let project = Project::new();
+    project.config("limits.max_parallel = 8\nmerge.gate = ['sh $T/agent.sh']");
+    project.script("gate", "hold landing");
+    project.run("old", "ready");
+    project.config(&project.read("loopdeck.toml").replace('8', "1"));
+    project.script("implement", "hold $LOOPDECK_TASK; touch new");
+    for id in ["a", "b", "c"] {
+        project.ok(&["add", id]);
+    }
+    project.held("a");
+    let approval = crate::surviving::spawn(&project, &["approve", "old"]);
+    project.held("landing");
+    assert_eq!(
+        [project.state("b"), project.state("c")],
+        ["queued", "queued"]
+    );
+    project.release("landing");
+    approval.wait().exits(0);
+}

@@ -102,6 +102,31 @@ fn nothing_outlives_its_runner_though_no_command_is_run() {
 }
 
 #[test]
+fn what_outlives_the_runner_and_both_guards_ends_at_the_next_command() {
+    let project = Project::new();
+    project.script("implement", "sleep 200 & echo $! > $T/child; hold agent");
+    project.ok(&["add", "t"]);
+    let parent = |pid: i32| {
+        project
+            .sh(&format!("ps -o ppid= -p {pid}"))
+            .trim()
+            .parse()
+            .unwrap()
+    };
+    let inner: i32 = parent(project.held("agent"));
+    let all = [project.runner("t").unwrap(), parent(inner), inner];
+    // Frozen first, so that none has time to act on another's death.
+    for signal in ["STOP", "KILL"] {
+        project.sh(&format!("kill -{signal} {} {} {}", all[0], all[1], all[2]));
+    }
+    eventually("all three die", || !all.into_iter().any(is_alive));
+    let child = project.get("child").trim().parse().unwrap();
+    assert!(is_alive(child));
+    assert_eq!(project.state("t"), "interrupted");
+    assert!(!is_alive(child));
+}
+
+#[test]
 fn a_post_checkout_hook_does_not_outlive_its_runner() {
     let project = Project::new();
     hook(&project, "post-checkout", "once hook");

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use crate::harness::*;
 
 /// A module may use those of the layers after its own, and of its own.
-const LAYERS: [&[&str]; 11] = [
+const LAYERS: [&[&str]; 12] = [
     &["cli"],
     &["demo"],
     &["tui"],
     &["deck"],
+    &["scheduler"],
     &["runner"],
     &["landing"],
     &["gate"],
@@ -19,7 +20,7 @@ const LAYERS: [&[&str]; 11] = [
     &["intake", "task"],
     &["checks", "review", "text"],
 ];
-const FIRST_PURE_LAYER: usize = 9;
+const FIRST_PURE_LAYER: usize = 10;
 const IMPURE: [&str; 9] = [
     "std::fs",
     "std::process",

@@ -56,18 +56,13 @@ fn cloned(options: &str) -> Project {
 
 fn initialised(option: &str) {
     let project = Project::without_repository();
-    let init = project
-        .command("git")
-        .args(["init", "-qb", "main", option])
-        .output();
-    if !init.unwrap().status.success() {
-        return eprintln!("this git cannot make a repository with {option}");
-    }
+    project.git(&["init", "-qb", "main", option]);
     project.commit("README.md", "# shop\n");
     assert_works(&project, "main");
 }
 
 #[test]
+#[ignore = "needs git 2.45"]
 fn reftable() {
     initialised("--ref-format=reftable");
 }

@@ -158,12 +158,15 @@ fn the_manual_names_the_presets_and_the_tiers() {
 
 #[test]
 fn every_config_in_the_manual_loads() {
-    let pages = format!("{MANUAL}{AUTOMATION}");
+    let workdirs = include_str!("../../../docs/workdirs.md");
+    let pages = format!("{MANUAL}{AUTOMATION}{workdirs}");
     let blocks = pages
         .split("```toml\n")
         .skip(1)
         .filter_map(|rest| rest.split("```").next());
-    for block in blocks.filter(|block| !block.starts_with("[[tasks]]")) {
+    let configs: Vec<&str> = blocks.filter(|it| !it.starts_with("[[tasks]]")).collect();
+    assert!(configs.len() >= 5, "{configs:?}");
+    for block in configs {
         Machine::new(block).load(None).unwrap();
     }
 }

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use color_eyre::eyre::Result;
 use tempfile::TempPath;
 
-use super::submodules::checked_out;
+use super::submodules::{others, without_slash};
 use super::{NeverCommit, Worktree};
-use crate::git::command::{Git, path, records, text};
+use crate::git::command::{path, records, text};
 
 #[derive(Debug)]
 pub struct Scan {
@@ -110,19 +110,6 @@ impl Worktree {
     }
 }
 
-/// Untracked files that are not ignored, those in submodules too, relative to `root`.
-pub(super) fn others(git: Git, root: &Path, options: &[&str]) -> Result<Vec<PathBuf>> {
-    let git = git.args(["ls-files", "-z", "--others", "--exclude-standard"]);
-    let said = git.args(options).run()?;
-    let mut files: Vec<PathBuf> = records(&said).map(without_slash).collect();
-    for submodule in checked_out(root)? {
-        let inner = root.join(&submodule);
-        let inside = others(Git::at(&inner), &inner, options)?;
-        files.extend(inside.iter().map(|file| submodule.join(file)));
-    }
-    Ok(files)
-}
-
 impl Status {
     fn parse(said: &[u8], never_commit: &NeverCommit) -> Self {
         let mut status = Self::default();
@@ -153,8 +140,4 @@ impl Status {
         status.differs_from_head |= lists.iter().any(|list| !list.is_empty());
         status
     }
-}
-
-fn without_slash(name: &[u8]) -> PathBuf {
-    path(name.strip_suffix(b"/").unwrap_or(name))
 }

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::{Result, WrapErr, bail};
 
-use super::scan::others;
 use super::{BASELINE, NeverCommit, Worktree, has_entries};
 use crate::git::command::{Git, path, records, text};
 use crate::git::repo::is_on_a_remote;
@@ -81,7 +80,24 @@ impl Worktree {
     }
 }
 
-pub(super) fn checked_out(root: &Path) -> Result<Vec<PathBuf>> {
+/// Untracked files that are not ignored, those in submodules too, relative to `root`.
+pub(super) fn others(git: Git, root: &Path, options: &[&str]) -> Result<Vec<PathBuf>> {
+    let git = git.args(["ls-files", "-z", "--others", "--exclude-standard"]);
+    let said = git.args(options).run()?;
+    let mut files: Vec<PathBuf> = records(&said).map(without_slash).collect();
+    for submodule in checked_out(root)? {
+        let inner = root.join(&submodule);
+        let inside = others(Git::at(&inner), &inner, options)?;
+        files.extend(inside.iter().map(|file| submodule.join(file)));
+    }
+    Ok(files)
+}
+
+pub(super) fn without_slash(name: &[u8]) -> PathBuf {
+    path(name.strip_suffix(b"/").unwrap_or(name))
+}
+
+fn checked_out(root: &Path) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for Submodule { path, .. } in declared(root)? {
         if is_repository(&root.join(&path)) && is_gitlink(root, &path)? {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::{Result, bail};
 
-use super::scan::others;
+use super::submodules::others;
 use super::{NeverCommit, Scan, Worktree, remove};
 use crate::git::checkouts::OPERATIONS;
 use crate::git::command::SETTINGS;

@@ -97,6 +97,7 @@ fn a_re_sort_keeps_the_selection_and_rings_once() {
     shop.select("dark-mode");
     let (made, play) = (commit("last"), shop.play("rate-limit"));
     play.push([Event::StepEnded {
+        step: None,
         outcome: crate::task::Outcome::Cancelled,
         usage: None,
     }]);

@@ -64,12 +64,16 @@ fn paid(play: &mut TaskBuilder, outcome: Outcome) {
         cost_usd: Some(0.11),
         tokens: Some(9_000),
     });
-    play.begin().push([Event::StepEnded { outcome, usage }]);
+    play.begin().push([Event::StepEnded {
+        step: None,
+        outcome,
+        usage,
+    }]);
 }
 
 /// A round that makes `commit`, and whose review reports these of [`FINDINGS`].
 pub fn round(play: &mut TaskBuilder, commit: Commit, found: &[usize]) {
-    let Action::Run(Step::Make(work)) = play.task.next() else {
+    let Some(Step::Make(work)) = play.task.next().step() else {
         panic!("no maker is due");
     };
     let lessons = vec!["Run the formatter before the tests".to_owned()];

@@ -132,7 +132,7 @@ impl RepoContext {
     }
 
     /// For work on a task's workdirs that runs none of its commands.
-    pub fn context(&self, task: &Task) -> workdir::TaskContext {
+    pub fn task_context(&self, task: &Task) -> workdir::TaskContext {
         workdir::TaskContext {
             repo: self.repo.clone(),
             store: self.store.clone(),
@@ -161,6 +161,12 @@ impl RepoContext {
             .try_for_each(|path| pool.release(path, &task.policy))
     }
 
+    /// Pins a commit that is no part of the task's rounds, and returns the ref.
+    pub fn keep(&self, task: &str, commit: &str) -> Result<String> {
+        let name = ref_for(task, &format!("saved-{}", short(commit)));
+        self.repo.pin(&name, commit).map(|()| name)
+    }
+
     /// Pins whatever the worktree holds beyond the task's head: edits, and commits that someone
     /// made there. Returns the ref, if there was anything.
     pub fn save(&self, task: &Task, scan: &Scan) -> Result<Option<String>> {
@@ -178,9 +184,7 @@ impl RepoContext {
             &message,
             Author::Loopdeck,
         )?;
-        let name = ref_for(task.id(), &format!("saved-{}", short(&commit)));
-        self.repo.pin(&name, &commit)?;
-        Ok(Some(name))
+        self.keep(task.id(), &commit).map(Some)
     }
 
     pub fn save_worktree(&self, task: &Task) -> Result<Option<String>> {
@@ -221,8 +225,7 @@ impl RepoContext {
             .branch_tip(&task.branch())?
             .filter(|tip| *tip != head.id)
         {
-            let name = ref_for(task.id(), &format!("saved-{}", short(&tip)));
-            self.repo.pin(&name, &tip)?;
+            let name = self.keep(task.id(), &tip)?;
             kept("the task's branch had been moved", &name);
         }
         self.release_gates(task)?;

@@ -1,0 +1,201 @@
+//! Whether a planned step starts, by what the journal cannot know: the repository, the day's
+//! spending and the account's usage limits.
+
+use color_eyre::eyre::{Result, eyre};
+use jiff::Timestamp;
+
+use super::RepoContext;
+use super::handle::TaskHandle;
+use crate::git::{Author, Merged};
+use crate::task::{
+    AgentSpec, Allowance, Commit, GateKind, GateResult, Outcome, Pause, Reason, Role, Source,
+    Status, Step, StepPlan, Task, Work, WorktreeState, ref_for, short,
+};
+
+pub enum Admission {
+    Start(Box<Admitted>),
+    /// It ends at once, with nothing run.
+    Skip {
+        plan: StepPlan,
+        why: String,
+        outcome: Outcome,
+    },
+    Stop(Status, String),
+    /// The round's commit first takes in a later base.
+    Rebase(Commit),
+}
+
+pub struct Admitted {
+    pub plan: StepPlan,
+    pub allowance: Allowance,
+    pub trial_merge: Option<TrialMerge>,
+}
+
+/// The task's change applied to today's base.
+pub struct TrialMerge {
+    pub base: String,
+    pub merged: Merged,
+    /// A commit of that, conflict markers and all.
+    pub draft: String,
+}
+
+/// `at_once` steps share what is left of the budgets.
+pub fn admit(handle: &TaskHandle, mut plan: StepPlan, at_once: usize) -> Result<Admission> {
+    let (context, task) = (handle.context, &handle.task);
+    let mut trial_merge = None;
+    match plan.step {
+        Step::Setup if task.head.is_none() && !task.state.ignores_dependencies => {
+            if let Some(why) = context.missing_dependency(task)? {
+                return Ok(Admission::Stop(Status::Attention(Reason::Dependency), why));
+            }
+        }
+        Step::Make(work @ (Work::Resolve | Work::FixMerge)) => {
+            let merge = merge_with_base(handle)?;
+            if !merge.merged.conflicts.is_empty() {
+                plan = task.plan_step(Step::Make(Work::Resolve), plan.seat);
+            } else if work == Work::Resolve {
+                // The base has moved again and the conflict is gone.
+                plan.agent = None;
+            }
+            plan.commit = Some(merge.draft.clone());
+            trial_merge = Some(merge);
+        }
+        Step::Gate(kind) => {
+            if kind == GateKind::Clean
+                && let Some(commit) = with_mended_base(handle)?
+            {
+                return Ok(Admission::Rebase(commit));
+            }
+            if task.policy.gate.commands.is_empty() {
+                let why = "no gate is configured".to_owned();
+                let outcome = Outcome::Gated(GateResult::None);
+                return Ok(Admission::Skip { plan, why, outcome });
+            }
+        }
+        Step::Review => {
+            if handle.change()?.files.is_empty() && !matches!(task.spec.source, Source::Paths(_)) {
+                let why = "the diff from the base is empty".to_owned();
+                return Ok(Admission::Stop(Status::Attention(Reason::NoChange), why));
+            }
+        }
+        _ => {}
+    }
+    if needs_setup_first(handle, &plan)? {
+        (plan.step, plan.agent, trial_merge) = (Step::Setup, None, None);
+    }
+    let is_limited = task.policy.budget.day_usd.is_some();
+    let spent_today = is_limited.then(|| context.store.spent_today()).flatten();
+    let spent_today = spent_today.unwrap_or(0.0);
+    if let (Some(role), Some(agent)) = (plan.step.kind().role(), plan.agent.take()) {
+        if let Some(why) = task.exhausted(task.policy.budget, spent_today) {
+            return Ok(Admission::Stop(Status::Parked(Pause::Budget), why));
+        }
+        match available_agent(context, task, role, plan.seat)? {
+            Availability::Now(agent) => plan.agent = Some(agent),
+            Availability::At(until) => {
+                let why = at_its_limit(&agent, until);
+                let outcome = Outcome::Limited {
+                    until: Some(until),
+                    message: why.clone(),
+                    overloaded: false,
+                };
+                return Ok(Admission::Skip { plan, why, outcome });
+            }
+        }
+    }
+    Ok(Admission::Start(Box::new(Admitted {
+        plan,
+        allowance: task.allowance(spent_today, at_once),
+        trial_merge,
+    })))
+}
+
+fn merge_with_base(handle: &TaskHandle) -> Result<TrialMerge> {
+    let (repo, head, name) = (handle.repo(), handle.head()?, &handle.task.spec.base);
+    let base =
+        (repo.branch_tip(name)?).ok_or_else(|| eyre!("the base branch {name} no longer exists"))?;
+    let merged = repo.merge(&head.merge_base, &base, &head.id)?;
+    let parents = [&*head.id, &base];
+    Ok(TrialMerge {
+        draft: repo.commit_tree(&merged.tree, &parents, "Unfinished merge", Author::Loopdeck)?,
+        base,
+        merged,
+    })
+}
+
+/// After a stop at a red base, the user has most likely mended that base.
+fn with_mended_base(handle: &TaskHandle) -> Result<Option<Commit>> {
+    let (repo, task, head) = (handle.repo(), &handle.task, handle.head()?);
+    let was_red = task.state.base_gate == Some((head.merge_base.clone(), false));
+    if !task.state.ignores_red_base || !was_red {
+        return Ok(None);
+    }
+    let tip = repo.branch_tip(&task.spec.base)?;
+    let Some(tip) = tip.filter(|tip| *tip != head.merge_base) else {
+        return Ok(None);
+    };
+    let merged = repo.merge(&head.merge_base, &tip, &head.id)?;
+    if !merged.conflicts.is_empty() {
+        return Ok(None);
+    }
+    let text = format!("Merge {}", task.spec.base);
+    let id = repo.commit_tree(&merged.tree, &[&head.id, &tip], &text, Author::Loopdeck)?;
+    repo.pin(&ref_for(task.id(), &format!("merge-{}", short(&id))), &id)?;
+    Ok(Some(Commit {
+        id,
+        tree: merged.tree,
+        merge_base: tip,
+    }))
+}
+
+/// Whether a step that runs the project's code in the task's worktree would find old dependencies.
+fn needs_setup_first(handle: &TaskHandle, plan: &StepPlan) -> Result<bool> {
+    let runs_there = match plan.step {
+        // Conflict markers in a lock file would fail it.
+        Step::Make(work) => work != Work::Resolve,
+        step => step == Step::Gate(GateKind::Worktree),
+    };
+    match &plan.commit {
+        Some(commit) if runs_there && handle.task.worktree == WorktreeState::Current => {
+            (handle.task_context()).is_setup_stale(&handle.worktree()?, commit)
+        }
+        _ => Ok(false),
+    }
+}
+
+pub enum Availability {
+    Now(AgentSpec),
+    /// When the agent or its fallback is free again.
+    At(Timestamp),
+}
+
+/// The seat's agent, or its fallback while that is at its usage limit.
+pub fn available_agent(
+    context: &RepoContext,
+    task: &Task,
+    role: Role,
+    seat: u32,
+) -> Result<Availability> {
+    let (account, mut soonest) = (context.account()?, Timestamp::MAX);
+    let fallback = &task.policy.roles.seat(role, seat).fallback;
+    for agent in [task.agent_for(role, seat)].into_iter().chain(fallback) {
+        match account.limited_until(&agent.name) {
+            None => return Ok(Availability::Now(agent.clone())),
+            Some(until) => soonest = soonest.min(until),
+        }
+    }
+    Ok(Availability::At(soonest))
+}
+
+pub fn at_its_limit(agent: &AgentSpec, until: Timestamp) -> String {
+    format!(
+        "{} is at its usage limit until {}",
+        agent.name,
+        local(until)
+    )
+}
+
+pub fn local(time: Timestamp) -> String {
+    let local = time.to_zoned_datetime(jiff::tz::TimeZone::system());
+    local.strftime("%F %T").to_string()
+}

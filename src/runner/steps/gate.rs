@@ -1,0 +1,143 @@
+//! Runs the project's checks, on a task's commit or on the base without it.
+
+use color_eyre::eyre::Result;
+
+use super::{StepContext, failed};
+use crate::checks::ignored_sources;
+use crate::gate::{self, BaseVerdict, EditedChecks, Gate, Verdict};
+use crate::git::Author;
+use crate::landing::edited_hooks;
+use crate::process::Log;
+use crate::task::{GateKind, GateRun, LeftOut, Outcome, Reason};
+use crate::text::listed;
+use crate::workdir::TaskContext;
+
+fn gate_of(context: &TaskContext) -> Gate<'_> {
+    Gate {
+        context,
+        commands: &context.policy.gate.commands,
+        is_landing: false,
+    }
+}
+
+pub fn run(step: &mut StepContext, kind: GateKind, log: &mut Log) -> Result<Outcome> {
+    let context = step.task_context();
+    let run = match kind {
+        GateKind::BaseChecks => gate_with_base_checks(step, &context, log)?,
+        _ => gate_head(step, kind, &context, log)?,
+    };
+    step.save_and_reset("files that changed during the gate were set aside")?;
+    Ok(run.map_or(Outcome::Cancelled, |run| Outcome::GateRan(Box::new(run))))
+}
+
+fn gate_head(
+    step: &StepContext,
+    kind: GateKind,
+    context: &TaskContext,
+    log: &mut Log,
+) -> Result<Option<GateRun>> {
+    let (gate, head, task) = (gate_of(context), step.head()?, &step.task);
+    let (repo, worktree) = (&context.repo, step.worktree()?);
+    let left_out = context.left_out(&worktree, &task.never_commit)?;
+    let verdict = if kind == GateKind::Clean {
+        gate.in_clean_checkout(&head.id, log)?
+    } else {
+        log.line("the gate is red in a clean checkout; trying the task's worktree");
+        gate.in_worktree(&worktree, &head.id, &task.never_commit, log)?
+    };
+    let Some(verdict) = verdict else {
+        return Ok(None);
+    };
+    let mut run = GateRun::new(kind, verdict.result);
+    if verdict.is_green() {
+        if kind == GateKind::Worktree {
+            run.cautions.push(missing_setup(&task.spec.base, &left_out));
+        }
+        run.cautions.extend(verdict.cautions);
+        let hooks = edited_hooks(repo, &head.merge_base, &head.tree)?;
+        if !hooks.is_empty() {
+            run.cautions
+                .push(format!("it changes the commit hooks: {}", listed(&hooks)));
+        }
+        let edited = EditedChecks::of(repo, &head, gate.commands)?;
+        run.edited_checks = edited.paths();
+        // No test needs them, or the gate would be red, but they are lost with the worktree.
+        let lost = ignored_sources(&left_out.own, &edited.changed_files());
+        if !lost.is_empty() {
+            let files = listed(&lost);
+            run.cautions.push(format!(
+                "git ignores these files, so they will not land: {files}"
+            ));
+        }
+    }
+    Ok(Some(GateRun { left_out, ..run }))
+}
+
+fn gate_with_base_checks(
+    step: &mut StepContext,
+    context: &TaskContext,
+    log: &mut Log,
+) -> Result<Option<GateRun>> {
+    let (gate, head, repo) = (gate_of(context), step.head()?, &context.repo);
+    let edited = EditedChecks::of(repo, &head, gate.commands)?;
+    let files = listed(&edited.paths());
+    log.line(&format!("gating again, with the base's {files} put back"));
+    let text = "Put the base's checks back";
+    let commit = repo.commit_tree(&edited.tree()?, &[&head.id], text, Author::Loopdeck)?;
+    let task = &step.task;
+    let verdict = match task.rounds.last().is_some_and(|it| task.needs_worktree(it)) {
+        true => gate_in_worktree_at(step, &gate, &commit, log)?,
+        false => gate.in_clean_checkout(&commit, log)?,
+    };
+    let Some(verdict) = verdict else {
+        return Ok(None);
+    };
+    let mut run = GateRun::new(GateKind::BaseChecks, verdict.result);
+    if !verdict.is_green() {
+        let red: Vec<_> = step.task.red_commits.iter().map(|it| &it.commit).collect();
+        run.cautions.extend(edited.caution(&red)?);
+    }
+    Ok(Some(run))
+}
+
+fn gate_in_worktree_at(
+    step: &mut StepContext,
+    gate: &Gate,
+    commit: &str,
+    log: &mut Log,
+) -> Result<Option<Verdict>> {
+    step.save_and_reset("edits made between steps were set aside")?;
+    let (worktree, never_commit) = (step.worktree()?, step.task.never_commit.clone());
+    worktree.restore(None, commit, &never_commit)?;
+    let verdict = gate.in_worktree(&worktree, commit, &never_commit, log);
+    step.come_back("files that changed during the gate were set aside")?;
+    verdict
+}
+
+pub fn run_on_base(step: &StepContext, log: &mut Log) -> Result<Outcome> {
+    let (context, task) = (step.task_context(), &step.task);
+    let red = task
+        .rounds
+        .last()
+        .and_then(|round| task.step(round.gate.as_ref()?.step));
+    let since = red.map_or(task.updated_at, |step| step.started_at);
+    let verdict = gate::check_base(&gate_of(&context), &step.head()?.merge_base, since, log);
+    Ok(match verdict {
+        Ok(BaseVerdict::Green) => Outcome::BaseGated { green: true },
+        Ok(BaseVerdict::Red) => Outcome::BaseGated { green: false },
+        Ok(BaseVerdict::Cancelled) => Outcome::Cancelled,
+        Ok(BaseVerdict::SetupFailed(command)) => failed(Reason::Setup, command.to_string()),
+        Err(error) => failed(Reason::Setup, format!("{error:#}")),
+    })
+}
+
+fn missing_setup(base: &str, left_out: &LeftOut) -> String {
+    let lacks = match (&left_out.own[..], &left_out.provided[..]) {
+        ([], []) => "what it needs".to_owned(),
+        ([], provided) => format!("what an agent added to {}", listed(provided)),
+        (own, _) => listed(own),
+    };
+    format!(
+        "the gate passed only in the task's worktree, and {base} fails it in a clean checkout too: have worktree.setup or worktree.copy provide {lacks}"
+    )
+}

@@ -1,0 +1,267 @@
+//! The steps that change the code: implement, fix and resolve.
+
+use color_eyre::eyre::{OptionExt, Result};
+
+use super::agent_call::ask;
+use super::prompt_context::{basics, files_in_full, findings_of, hand_over_diff, output_of};
+use super::{StepContext, failed};
+use crate::git::Scan;
+use crate::process::{Access, Log};
+use crate::review::{self, FixNote};
+use crate::runner::admission::TrialMerge;
+use crate::runner::handle::Progress;
+use crate::runner::message;
+use crate::runner::prompt::PromptContext;
+use crate::store::write_atomically;
+use crate::task::{Commit, GateResult, Outcome, Reason, StepFailure, Work};
+
+pub fn run(
+    step: &mut StepContext,
+    work: Work,
+    trial_merge: Option<&TrialMerge>,
+    log: &mut Log,
+) -> Result<Outcome> {
+    let base = step.repo().branch_tip(&step.task.spec.base)?;
+    if let Some(merge) = trial_merge {
+        step.worktree()?
+            .restore(None, &merge.draft, &step.task.never_commit)?;
+    }
+    if step.plan.agent.is_none() {
+        log.line("the change now merges without a conflict");
+        return take_work(step, work, trial_merge, &step.scan()?, "");
+    }
+    let given = maker_prompt(step, work, trial_merge)?;
+    step.watch_shared()?;
+    let answer = ask(step, &given, Access::Write, None, log)?;
+    let scan = step.scan();
+    step.note_shared_changes()?;
+    step.check_base(base.as_deref())?;
+    match answer {
+        Ok(said) => take_work(
+            step,
+            work,
+            trial_merge,
+            &scan?,
+            &String::from_utf8_lossy(&said),
+        ),
+        Err(outcome) => step
+            .save(&scan?, "unfinished edits were saved")
+            .map(|_| outcome),
+    }
+}
+
+/// What a maker should know of an attempt at this step that did not count.
+fn unfinished_attempt(step: &StepContext, starts_again: bool) -> String {
+    match &step.task.retries(step.plan.seat).failure {
+        Some(StepFailure::Failed { reason: Reason::NoChange | Reason::Conflict, message, .. }) => {
+            format!("The last attempt at this step did not count: {message}.")
+        }
+        _ if step.plan.finds_unfinished_edits && !starts_again => {
+            "An attempt at this step was cut short. Any uncommitted edits in the worktree are its: check them, and finish the work.".to_owned()
+        }
+        _ => String::new(),
+    }
+}
+
+fn maker_prompt(
+    step: &mut StepContext,
+    work: Work,
+    trial_merge: Option<&TrialMerge>,
+) -> Result<PromptContext> {
+    let mut given = basics(step)?;
+    given.unfinished = unfinished_attempt(step, trial_merge.is_some());
+    let (task, repo, head) = (&step.task, step.repo(), step.head()?);
+    match (work, trial_merge) {
+        (Work::Resolve, Some(trial_merge)) => {
+            given.conflicts = trial_merge.merged.conflicts.clone();
+            given.task_commits = repo.log(&head.merge_base, &head.id)?;
+            given.base_commits = repo.log(&head.merge_base, &trial_merge.base)?;
+        }
+        (Work::FixMerge, Some(trial_merge)) => {
+            given.gate_output = task
+                .state
+                .merge_failure
+                .map(|red| output_of(step, red))
+                .unwrap_or_default();
+            given.diff = hand_over_diff(
+                step,
+                &repo
+                    .diff(&trial_merge.base, &trial_merge.merged.tree)?
+                    .patch,
+            )?;
+        }
+        (Work::Fix | Work::FixGate, _) => {
+            let round = task.rounds.last().ok_or_eyre("there is no round to fix")?;
+            if let Some(gate) = round
+                .gate
+                .as_ref()
+                .filter(|gate| gate.result == GateResult::Failed)
+            {
+                given.gate_output = output_of(step, gate.step);
+                if gate.passes_in_worktree == Some(true) {
+                    given.passes_only_here = true;
+                    given.left_out = gate.left_out.own.clone();
+                    given.provided = gate.left_out.provided.clone();
+                }
+            }
+            given.findings = findings_of(round, &[]);
+            let grades = round
+                .review()
+                .into_iter()
+                .flat_map(|review| &review.criteria);
+            given.unmet = grades
+                .filter(|grade| round.unmet().contains(&grade.id))
+                .map(message::grade)
+                .collect();
+            let mut named: Vec<String> = round
+                .to_fix()
+                .iter()
+                .filter_map(|found| found.finding.file.clone())
+                .collect();
+            let mut seen = std::collections::HashSet::new();
+            named.retain(|path| seen.insert(path.clone()));
+            given.files = files_in_full(step, &named)?;
+            let patch = step.change()?.patch;
+            given.diff = hand_over_diff(step, &patch)?;
+        }
+        _ => {}
+    }
+    Ok(given)
+}
+
+/// Commits what a maker did, if it did anything that can be reviewed.
+fn take_work(
+    step: &mut StepContext,
+    work: Work,
+    trial_merge: Option<&TrialMerge>,
+    scan: &Scan,
+    said: &str,
+) -> Result<Outcome> {
+    let head = step.head()?;
+    let fixes = match (work, step.task.rounds.last()) {
+        (Work::Fix, Some(round)) => round.account_of(&review::read_fixes(said)),
+        _ => Vec::new(),
+    };
+    if work == Work::Fix {
+        write_fix_log(step, &fixes)?;
+    }
+    if let Some(trial_merge) = trial_merge {
+        let marked = step
+            .repo()
+            .conflict_markers(&trial_merge.base, &scan.tree)?;
+        let left: Vec<&str> = marked
+            .iter()
+            .filter(|path| trial_merge.merged.conflicts.contains(path))
+            .map(String::as_str)
+            .collect();
+        if !left.is_empty() {
+            return reject_attempt(
+                step,
+                failed(
+                    Reason::Conflict,
+                    format!("conflict markers remain in {}", left.join(", ")),
+                ),
+            );
+        }
+    }
+    if let Some(TrialMerge { merged, .. }) = trial_merge {
+        // Binary and deleted files carry no markers, so leaving them alone picks a side unseen.
+        let touched = step.repo().altered(&merged.tree, &scan.tree)?;
+        let left: Vec<&str> = merged
+            .conflicts
+            .iter()
+            .filter(|path| !touched.contains(path))
+            .map(String::as_str)
+            .collect();
+        if !left.is_empty() {
+            step.warn(format!(
+                "the conflict in {} was left as git had it, which keeps only one side",
+                left.join(", ")
+            ))?;
+        }
+    }
+    let before = trial_merge.map_or(&head.tree, |trial_merge| &trial_merge.merged.tree);
+    if scan.tree == *before && work != Work::Resolve {
+        return reject_attempt(
+            step,
+            match step.task.disputes_all(&fixes) {
+                true => Outcome::Disputed(fixes),
+                false => failed(Reason::NoChange, "the agent changed no file"),
+            },
+        );
+    }
+    if scan.tree
+        == tree_of_base(
+            step,
+            trial_merge.map_or(&head.merge_base, |trial_merge| &trial_merge.base),
+        )?
+    {
+        return reject_attempt(
+            step,
+            failed(
+                Reason::NoChange,
+                "the agent undid the whole change, and an empty diff cannot be reviewed",
+            ),
+        );
+    }
+    let text = message::round_commit(&step.task, work, step.round(), &fixes);
+    let commit = commit_and_diff(
+        step,
+        scan,
+        &text,
+        trial_merge.map(|trial_merge| trial_merge.base.as_str()),
+    )?;
+    Ok(Outcome::Made {
+        work,
+        commit,
+        fixes,
+        lessons: review::read_lessons(said),
+    })
+}
+
+/// Meanwhile another git makes the diff that the next agent will need.
+fn commit_and_diff(
+    step: &mut StepContext,
+    scan: &Scan,
+    message: &str,
+    merged: Option<&str>,
+) -> Result<Commit> {
+    let merge_base = merged.map_or(step.head()?.merge_base, str::to_owned);
+    let (cache, repo) = (step.cache, step.repo());
+    std::thread::scope(|scope| {
+        // If this fails, whoever needs the diff tries again and reports why.
+        let diff = || drop(cache.diff(repo, &merge_base, &scan.tree));
+        let _ = std::thread::Builder::new().spawn_scoped(scope, diff);
+        step.commit(scan, message, merged)
+    })
+}
+
+fn reject_attempt(step: &mut StepContext, outcome: Outcome) -> Result<Outcome> {
+    step.save_and_reset("an attempt that did not count was set aside")?;
+    step.report(Progress::Restored)?;
+    Ok(outcome)
+}
+
+fn tree_of_base(step: &StepContext, commit: &str) -> Result<String> {
+    let starts = step
+        .task
+        .rounds
+        .iter()
+        .map(|round| &round.from)
+        .chain(&step.task.head);
+    match starts.into_iter().find(|known| known.id == commit) {
+        Some(known) => Ok(known.tree.clone()),
+        None => step.repo().tree_of(commit),
+    }
+}
+
+fn write_fix_log(step: &StepContext, fixes: &[FixNote]) -> Result<()> {
+    let path = step
+        .context
+        .store
+        .round_file(step.task.id(), step.round(), "FIX-LOG.md");
+    write_atomically(
+        &path,
+        message::fix_log(&step.task, step.round(), fixes).as_bytes(),
+    )
+}

@@ -1,0 +1,119 @@
+//! The steps. Each is a function from a [`StepContext`] to an outcome, and writes no journal.
+//!
+//! A new kind of step is a file here and an arm in [`run`]; `docs/architecture.md` has the rest.
+
+mod agent_call;
+mod gate;
+mod land;
+mod make;
+mod plan;
+mod prompt_context;
+mod pull_request;
+mod review;
+mod setup;
+
+use std::ops::{Deref, DerefMut};
+use std::path::PathBuf;
+
+use color_eyre::eyre::{Result, WrapErr};
+
+use super::admission::Admitted;
+use super::handle::TaskHandle;
+use super::repo_context::SCRATCH;
+use crate::process::Log;
+use crate::store::make_parent;
+use crate::task::{Allowance, Outcome, Reason, Status, Step, StepPlan, Usage};
+
+pub use review::protected_among;
+
+/// One step's identity, folder and budget, with its view of the task.
+pub struct StepContext<'a> {
+    handle: TaskHandle<'a>,
+    id: u32,
+    plan: StepPlan,
+    allowance: Allowance,
+    /// Kept here so that no later error loses it.
+    usage: Option<Usage>,
+    stop: Option<(Status, Option<String>)>,
+}
+
+pub struct StepResult {
+    /// An error is loopdeck's own: git or the disk failed.
+    pub outcome: Result<Outcome>,
+    pub usage: Option<Usage>,
+    /// The state that a landing leaves the task in.
+    pub stop: Option<(Status, Option<String>)>,
+}
+
+pub fn run(handle: TaskHandle, id: u32, admitted: Admitted, mut log: Log) -> StepResult {
+    let mut context = StepContext {
+        handle,
+        id,
+        plan: admitted.plan,
+        allowance: admitted.allowance,
+        usage: None,
+        stop: None,
+    };
+    let (step, log) = (&mut context, &mut log);
+    let outcome = match step.plan.step {
+        _ if let Err(error) = step.make_scratch() => Err(error),
+        Step::Setup => setup::run(step, log),
+        Step::Plan => plan::run(step, log),
+        Step::Make(work) => make::run(step, work, admitted.trial_merge.as_ref(), log),
+        Step::Gate(kind) => gate::run(step, kind, log),
+        Step::BaseGate => gate::run_on_base(step, log),
+        Step::Review => review::run(step, log),
+        Step::Land => land::run(step, log),
+    };
+    if step.plan.agent.is_some() {
+        // Removed, so that no role finds what was left for another.
+        let _ = std::fs::remove_dir_all(step.scratch());
+        if let Ok(Outcome::Failed { message, .. } | Outcome::Limited { message, .. }) = &outcome {
+            log.line(message);
+        }
+    }
+    StepResult {
+        outcome,
+        usage: context.usage,
+        stop: context.stop,
+    }
+}
+
+impl StepContext<'_> {
+    fn make_scratch(&self) -> Result<()> {
+        if self.plan.agent.is_some() {
+            let scratch = self.scratch();
+            make_parent(&scratch.join("file"))
+                .wrap_err_with(|| format!("cannot make {}", scratch.display()))?;
+        }
+        Ok(())
+    }
+
+    /// A folder outside the worktree for files that this step's agent may read.
+    fn scratch(&self) -> PathBuf {
+        let all = self.task.workspace.as_ref().map(|it| it.beside(SCRATCH));
+        all.unwrap_or_default().join(self.id.to_string())
+    }
+}
+
+impl<'a> Deref for StepContext<'a> {
+    type Target = TaskHandle<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.handle
+    }
+}
+
+impl DerefMut for StepContext<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.handle
+    }
+}
+
+fn failed(reason: Reason, message: impl Into<String>) -> Outcome {
+    Outcome::Failed {
+        reason,
+        message: message.into(),
+        fatal: false,
+    }
+}

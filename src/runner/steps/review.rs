@@ -1,0 +1,293 @@
+//! The review step.
+
+use std::path::Path;
+
+use color_eyre::eyre::{OptionExt, Result};
+
+use super::agent_call::ask;
+use super::prompt_context::{basics, files_in_full, findings_of, hand_over_diff, output_of};
+use super::{StepContext, failed};
+use crate::git::{Diff, FileStat};
+use crate::process::{Access, Log};
+use crate::review::{self, Changes, Report};
+use crate::runner::handle::{Progress, TaskHandle};
+use crate::runner::prompt::PromptContext;
+use crate::store::write_atomically;
+use crate::task::{
+    GateResult, Outcome, Policy, Reason, Repair, Reviewed, ReviewerMode, Round, Size, Source,
+    StepFailure,
+};
+use crate::text::listed;
+
+/// How much of the end of its log is searched for a review that gave no final message.
+const MAX_LOGGED_REVIEW: u64 = 256 * 1024;
+
+pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
+    let mut diff = step.change()?;
+    let given = reviewer_prompt(step, &diff)?;
+    let access = if given.may_repair {
+        Access::Write
+    } else {
+        Access::ReadOnly
+    };
+    let base = step.repo().branch_tip(&step.task.spec.base)?;
+    let (repo, head, schema) = (
+        step.repo(),
+        step.head()?.id,
+        review::schema(given.may_repair),
+    );
+    let reviewed_last = step.task.last_reviewed().map(|round| {
+        let before_repair = round.repair().map(|repair| &repair.before);
+        before_repair.unwrap_or(&round.commit.id).clone()
+    });
+    let changes_to = |now: &str| {
+        reviewed_last
+            .as_ref()
+            .map(|then| repo.changes(then, now))
+            .transpose()
+    };
+    // Worked out while the agent reads, so that the fixer does not wait for it.
+    let (answer, changes) = std::thread::scope(|scope| {
+        let changes = scope.spawn(|| changes_to(&head));
+        let answer = ask(step, &given, access, Some(&schema), log);
+        (
+            answer,
+            changes
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        )
+    });
+    let answer = answer?;
+    step.check_base(base.as_deref())?;
+    let report = answer.and_then(|said| read(step, &said));
+    let (repair, tampered) = match report {
+        Ok(_) if given.may_repair => (take_repair(step, &mut diff)?, false),
+        _ => (
+            None,
+            step.save_and_reset("the reviewer changed files, which was set aside")?,
+        ),
+    };
+    let report = match report {
+        Ok(report) => report,
+        Err(outcome) => return Ok(outcome),
+    };
+    warn_of_dropped_blockers(step, &report)?;
+    if step.repo().may_hide_text(&diff) {
+        let text = "the reviewer may not have seen all of the diff: info/attributes in the git folder marks files as binary".to_owned();
+        step.report(Progress::Caution { commit: head, text })?;
+    }
+    // To a repair's commit: a finding that it mended is not unconfirmed.
+    let changes = repair
+        .as_ref()
+        .map_or(changes, |it| changes_to(&it.commit.id))?;
+    let review = track(step, report, changes.as_ref());
+    let path = step
+        .context
+        .store
+        .round_file(step.task.id(), step.round(), "REVIEW.md");
+    write_atomically(&path, review::to_markdown(&review).as_bytes())?;
+    let protected = protected_among(step, &step.task.policy, &diff.files)?;
+    Ok(Outcome::Reviewed(Box::new(Reviewed {
+        review,
+        size: size_of(&diff.files),
+        protected,
+        repair,
+        tampered,
+    })))
+}
+
+fn reviewer_prompt(step: &StepContext, diff: &Diff) -> Result<PromptContext> {
+    let mut given = basics(step)?;
+    let task = &step.task;
+    let round = task
+        .rounds
+        .last()
+        .ok_or_eyre("there is no round to review")?;
+    let describe = |file: &FileStat| {
+        let from = file
+            .old_path
+            .as_ref()
+            .map(|old| format!("{old} -> "))
+            .unwrap_or_default();
+        format!("{from}{} (+{} -{})", file.path, file.added, file.removed)
+    };
+    given.changed_files = diff.files.iter().map(describe).collect();
+    given.diff = hand_over_diff(step, &diff.patch)?;
+    given.blocking = task
+        .policy
+        .rules
+        .blocking
+        .iter()
+        .map(|severity| severity.name())
+        .collect();
+    if let Some(gate) = round
+        .gate
+        .as_ref()
+        .filter(|gate| gate.result != GateResult::None)
+    {
+        given.gate_output = output_of(step, gate.step);
+        given.left_out = gate.left_out.own.clone();
+        if let Some(red) = gate.failed_base_checks() {
+            given.edited_checks = gate.edited_checks.clone();
+            given.base_checks_output = output_of(step, red);
+        }
+    }
+    if let Source::Paths(paths) = &task.spec.source {
+        given.files = files_in_full(step, &step.repo().paths_at(&round.commit.id, paths)?)?;
+    }
+    match (task.policy.rules.reviewer, task.last_reviewed()) {
+        (ReviewerMode::Informed, Some(last)) => given.findings = findings_of(last, &round.fixes),
+        (ReviewerMode::Repair, _) => {
+            (given.may_repair, given.gate_commands) = (true, task.policy.gate.commands.clone())
+        }
+        _ => {}
+    }
+    if let Some(StepFailure::Failed {
+        reason: Reason::UnreadableReview,
+        message,
+        ..
+    }) = &task.retries(step.plan.seat).failure
+    {
+        given.unreadable = message.clone();
+    }
+    Ok(given)
+}
+
+fn read(step: &StepContext, said: &[u8]) -> Result<Report, Outcome> {
+    let criteria: Vec<String> = step
+        .task
+        .criteria
+        .iter()
+        .map(|criterion| criterion.id.clone())
+        .collect();
+    let mut report = review::read_under(said, &criteria, &step.task.policy.rules.blocking)
+        .map_err(|why| failed(Reason::UnreadableReview, why.to_string()))?;
+    if let Some(workspace) = &step.task.workspace {
+        for root in [workspace.path.clone()]
+            .into_iter()
+            .chain(workspace.path.canonicalize())
+        {
+            report.relative_to(&root.to_string_lossy());
+        }
+    }
+    Ok(report)
+}
+
+/// A review that did not count may have named a blocker that this one leaves out.
+fn warn_of_dropped_blockers(step: &mut StepContext, report: &Report) -> Result<()> {
+    let (store, task) = (&step.context.store, &step.task);
+    let steps = task
+        .state
+        .unfinished_reviews
+        .iter()
+        .filter(|it| task.step(**it).is_some_and(|it| it.seat == step.plan.seat));
+    let ended = steps.filter_map(|it| task.step(*it).filter(|it| it.ended_at.is_some()));
+    let mut dropped: Vec<String> = ended
+        .flat_map(|step| {
+            let said = std::fs::read(store.answer_of(task.id(), step)).unwrap_or_else(|_| {
+                let logged = crate::store::tail(&store.log_of(task.id(), step), MAX_LOGGED_REVIEW);
+                logged.unwrap_or_default().0.into_bytes()
+            });
+            review::dropped_blockers(&said, report, &task.policy.rules.blocking)
+        })
+        .collect();
+    dropped.sort();
+    dropped.dedup();
+    if dropped.is_empty() {
+        return Ok(());
+    }
+    let text = format!(
+        "a review of round {} that did not count reported what the next one does not: {}",
+        step.round(),
+        listed(&dropped)
+    );
+    match task.notices.iter().any(|notice| notice.text == text) {
+        true => Ok(()),
+        false => step.warn(text),
+    }
+}
+
+fn track(step: &StepContext, report: Report, changes: Option<&Changes>) -> review::Review {
+    let task = &step.task;
+    // Superseded attempts count, so that a dismissal outlives a re-run of the round it was made in.
+    let rounds = task.superseded.iter().chain(&task.rounds);
+    let earlier: Vec<_> = rounds.filter_map(Round::review).collect();
+    review::track(report, &earlier, changes, task.next_finding_id())
+}
+
+/// Commits a `repair` reviewer's edits, and brings `diff` up to date.
+fn take_repair(step: &mut StepContext, diff: &mut Diff) -> Result<Option<Repair>> {
+    let (before, scan) = (step.head()?, step.scan()?);
+    if scan.tree == before.tree {
+        step.save_and_reset("the reviewer made commits, which were set aside")?;
+        return Ok(None);
+    }
+    let text = format!("Take the reviewer's repairs in round {}", step.round());
+    let commit = step.commit(&scan, &text, None)?;
+    let repo = step.repo();
+    let edits = repo.diff(&before.id, &commit.id)?.files;
+    let lines = |files: &[FileStat]| {
+        files
+            .iter()
+            .map(|file| f64::from(file.added) + f64::from(file.removed))
+            .sum::<f64>()
+    };
+    let limit = lines(&diff.files) * step.task.policy.rules.repair_share;
+    *diff = repo.diff(&commit.merge_base, &commit.id)?;
+    let large = lines(&edits) > limit || diff.files.is_empty();
+    Ok(Some(Repair {
+        lines: repo.changes(&before.id, &commit.id)?.files,
+        before: before.id,
+        commit,
+        large,
+    }))
+}
+
+pub fn protected_among(
+    step: &TaskHandle,
+    policy: &Policy,
+    files: &[FileStat],
+) -> Result<Vec<String>> {
+    let globs = crate::task::protected_paths(&policy.rules.protected)?;
+    let paths = files
+        .iter()
+        .flat_map(|file| file.old_path.iter().chain([&file.path]));
+    // Once landed, these would set the gate, prompts, rules and agents of every later task.
+    let configures = |path: &String| {
+        path == crate::config::FILE_NAME
+            || policy.config_files.contains(path)
+            || policy
+                .conventions
+                .iter()
+                .any(|name| Path::new(path).ends_with(name))
+    };
+    let mut protected: Vec<String> = paths
+        .filter(|path| globs.is_match(path) || configures(path))
+        .cloned()
+        .collect();
+    // A conventions file may be a link to the one that changed.
+    let (repo, head) = (step.repo(), step.head()?);
+    let before = repo.files_at(&head.merge_base, &policy.conventions)?;
+    if protected.is_empty() && !before.is_empty() {
+        let now = repo.files_at(&head.id, &policy.conventions)?;
+        protected.extend(
+            before
+                .into_iter()
+                .filter(|it| !now.contains(it))
+                .map(|it| it.0),
+        );
+    }
+    Ok(protected)
+}
+
+fn size_of(files: &[FileStat]) -> Size {
+    Size {
+        files: files.len() as u32,
+        added: files
+            .iter()
+            .fold(0, |sum, file| file.added.saturating_add(sum)),
+        removed: files
+            .iter()
+            .fold(0, |sum, file| file.removed.saturating_add(sum)),
+    }
+}

@@ -1,0 +1,129 @@
+//! Makes a task's worktree ready for agents.
+
+use std::path::{Path, PathBuf};
+
+use color_eyre::eyre::{Result, eyre};
+
+use super::{StepContext, failed};
+use crate::git::Worktree;
+use crate::process::Log;
+use crate::runner::handle::Progress;
+use crate::task::{Commit, Outcome, Reason, Source};
+
+pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
+    if let Some(commit) = step.plan.commit.clone().filter(|_| step.task.set_up) {
+        return run_again(step, &commit, log);
+    }
+    Ok(make_ready(step, log).unwrap_or_else(|error| {
+        log.line(&format!("{error:#}"));
+        failed(Reason::Setup, format!("{error:#}"))
+    }))
+}
+
+fn make_ready(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
+    let path = place(step)?;
+    let left_over = step.context.worktree_of(&step.task);
+    let worktree = match left_over.clone() {
+        Some(worktree) => worktree,
+        None => add_worktree(step, &path)?,
+    };
+    log.line(&format!("worktree {}", path.display()));
+    if left_over.is_some() {
+        let copied = step.context.copy_in(&step.task, &worktree)?;
+        set_aside(
+            step,
+            &worktree,
+            &copied,
+            "what an earlier setup left was set aside",
+        )?;
+    }
+    let set_up = step
+        .task_context()
+        .set_up(&worktree, &step.head()?.id, log)?;
+    let never_commit = set_up.never_commit;
+    match set_up.failed {
+        Some(command) if command.was_cancelled() => return Ok(Outcome::Cancelled),
+        Some(command) => return Ok(failed(Reason::Setup, command.to_string())),
+        None if step.task.policy.worktree.setup.is_empty() => {}
+        None => set_aside(
+            step,
+            &worktree,
+            &never_commit,
+            "setup changed tracked files, which was set aside",
+        )?,
+    }
+    Ok(Outcome::SetUp { never_commit })
+}
+
+/// For a `commit` that needs other dependencies than the worktree has. A failure is left for the
+/// gate to find, since the task's own change may be the cause.
+fn run_again(step: &mut StepContext, commit: &str, log: &mut Log) -> Result<Outcome> {
+    log.line("setting up again, because what setup depends on has changed");
+    step.save_and_reset("edits made between steps were set aside")?;
+    let worktree = step.worktree()?;
+    worktree.restore(None, commit, &step.task.never_commit)?;
+    let never_commit = step
+        .task_context()
+        .set_up(&worktree, commit, log)?
+        .never_commit;
+    worktree.restore(Some(&step.task.branch()), &step.head()?.id, &never_commit)?;
+    Ok(Outcome::SetUp { never_commit })
+}
+
+/// The branch may have been committed to since its worktree was lost.
+fn add_worktree(step: &mut StepContext, path: &Path) -> Result<Worktree> {
+    let (repo, branch, head) = (step.repo(), step.task.branch(), step.head()?);
+    if let Some(tip) = repo.branch_tip(&branch)?.filter(|tip| *tip != head.id) {
+        let name = step.context.keep(step.task.id(), &tip)?;
+        step.notice(format!(
+            "{branch} was not at the task's last commit; where it was is kept as {name}"
+        ))?;
+    }
+    (step.context.pool()).check_out(path, Some(&branch), &head.id, &step.task.policy)
+}
+
+fn set_aside(
+    step: &mut StepContext,
+    worktree: &Worktree,
+    never_commit: &[PathBuf],
+    what: &str,
+) -> Result<()> {
+    if step.save(&worktree.scan(never_commit)?, what)? {
+        worktree.restore(Some(&step.task.branch()), &step.head()?.id, never_commit)?;
+    }
+    Ok(())
+}
+
+/// Chooses the folder, the ports and the first commit, and records them.
+fn place(step: &mut StepContext) -> Result<PathBuf> {
+    let task = &step.task;
+    let start = match &task.head {
+        Some(head) => head.clone(),
+        None => first_commit(step)?,
+    };
+    let workspace = step.context.place(task)?;
+    let path = workspace.path.clone();
+    step.report(Progress::Placed { workspace, start })?;
+    Ok(path)
+}
+
+fn first_commit(step: &StepContext) -> Result<Commit> {
+    let (repo, spec) = (step.repo(), &step.task.spec);
+    let tip = repo
+        .branch_tip(&spec.base)?
+        .ok_or_else(|| eyre!("the base branch {} no longer exists", spec.base))?;
+    let (id, merge_base) = match &spec.source {
+        Source::Branch { name, commit } => {
+            let merge_base = repo
+                .merge_base(commit, &tip)?
+                .ok_or_else(|| eyre!("{name} shares no history with {}", spec.base))?;
+            (commit.clone(), merge_base)
+        }
+        _ => (tip.clone(), tip),
+    };
+    Ok(Commit {
+        tree: repo.tree_of(&id)?,
+        id,
+        merge_base,
+    })
+}
