@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import dashboard, engine, viewers
+from . import dashboard, engine, viewers, workdirs
 from .figures import Figure
 from .lab import Lab
 
@@ -27,6 +27,8 @@ BENCHMARKS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "hundred-loops": engine.hundred_loops,
     "scheduling": engine.scheduling,
     "matching": engine.matching,
+    "warm-gate": workdirs.warm_gate,
+    "warm-workdir": workdirs.warm_workdir,
     # Last, because the disk stays busy for minutes afterwards.
     "worktrees": engine.worktrees,
 }

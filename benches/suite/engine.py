@@ -11,7 +11,19 @@ from statistics import median
 from time import perf_counter, time
 
 from .figures import Figure, beside, interleaved, tenfold, under
-from .lab import ANSWER, EDIT, NAP, Lab, Project, numbered, task_list, wait_for, with_history, with_running_loops
+from .lab import (
+    ANSWER,
+    EDIT,
+    NAP,
+    Lab,
+    Project,
+    large_tree,
+    numbered,
+    task_list,
+    wait_for,
+    with_history,
+    with_running_loops,
+)
 from .system import files_opened_in, megabytes, processes_of
 
 
@@ -117,9 +129,8 @@ def scheduling(lab: Lab) -> Iterator[Figure]:
 
 def worktrees(lab: Lab) -> Iterator[Figure]:
     started = lab.root / "started"
-    files = {f"src/{n // 100}/part_{n}.rs": f"// Part {n}\n" + "pub fn part() {}\n" * 60 for n in range(20_000)}
     maker = f'echo $EPOCHREALTIME >> "{started}"; {NAP.format(seconds=900)}'
-    project = Project(lab, "large", files=files, maker=maker)
+    project = Project(lab, "large", files=large_tree(), maker=maker)
     serial = count()
 
     def ours() -> float:

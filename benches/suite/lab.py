@@ -23,6 +23,10 @@ ANSWER = 'echo "$(< "$REVIEWS/$LOOPDECK_ROUND")"'
 NAP = 'read -r -t {seconds} <> "$SILENCE"'
 
 
+def large_tree() -> dict[str, str]:
+    return {f"src/{n // 100}/part_{n}.rs": f"// Part {n}\n" + "pub fn part() {}\n" * 60 for n in range(20_000)}
+
+
 def review(findings: int) -> str:
     """A review with that many blocking findings. Those of a shorter review are among a longer one's."""
     listed = [
@@ -198,7 +202,9 @@ def with_history(lab: Lab, tasks: int) -> Project:
     for number, id in enumerate(ids[10:]):
         original = real[number % 10]
         journal = (project.store / "tasks" / original / "journal.jsonl").read_text()
-        write_files(project.store / "tasks" / id, {"journal.jsonl": journal.replace(original, id)})
+        # A copy must not name the workdir of its original.
+        journal = journal.replace(original, id).replace("/work-", f"/{id}-work-")
+        write_files(project.store / "tasks" / id, {"journal.jsonl": journal})
     # Listing also writes the cached rows that a real task would have left.
     whole = [task for task in project.tasks() if task["state"] in ("ready", "merged") and len(task["rounds"]) == 5]
     if len(whole) != tasks:

@@ -214,7 +214,7 @@ fn a_pull_request_that_cannot_be_asked_about_starves_no_other() {
     project.config("merge.strategy = 'pr'");
     project.run("a", "ready");
     project.run("b", "ready");
-    project.sh(r#"echo '{"state": "OPEN"}' | tee $T/first > $T/second"#);
+    project.sh(r#"echo '{"state": "OPEN"}' > $T/first; cp $T/first $T/second"#);
     project.ok(&["approve", "a"]);
     project.ok(&["approve", "b"]);
     project.sh(r#"rm $T/first; echo '{"state": "CLOSED"}' > $T/second"#);

@@ -99,25 +99,25 @@ macro_rules! for_each_agent {
             const KIND: &str = stringify!($kind);
 
             #[test]
-            #[ignore = "run by .ci/real-agents --slow"]
+            #[ignore = "run by .ci/real-agents"]
             fn stops_at_a_failed_login() {
                 super::stops_at_a_failed_login(KIND, $advice);
             }
 
             #[test]
-            #[ignore = "run by .ci/real-agents --slow"]
+            #[ignore = "run by .ci/real-agents"]
             fn parks_at_a_usage_limit() {
                 super::parks_at_a_usage_limit(KIND);
             }
 
             #[test]
-            #[ignore = "run by .ci/real-agents --slow"]
+            #[ignore = "run by .ci/real-agents"]
             fn outlasts_an_overload() {
                 super::outlasts_an_overload(KIND, $own_tries);
             }
 
             #[test]
-            #[ignore = "run by .ci/real-agents --slow"]
+            #[ignore = "run by .ci/real-agents"]
             fn leaves_nothing_running_after_a_kill() {
                 super::leaves_nothing_running_after_a_kill(KIND);
             }
@@ -132,7 +132,7 @@ for_each_agent! {
 }
 
 #[test]
-#[ignore = "run by .ci/real-agents --slow"]
+#[ignore = "run by .ci/real-agents"]
 fn claude_stops_at_the_money_cap_that_it_is_given() {
     let endless = json!([{"shell": "echo hello >> greeting.txt", "usage": [100_000, 1000]}]);
     let (mut rig, maker) = rig_with("claude", endless);

@@ -1,9 +1,12 @@
 //! Whole loops on the real agent programs, whose model is a scripted server on loopback.
 //!
 //! These need Node, Python and the pinned programs, so `cargo test` ignores them. Run them with
-//! `.ci/real-agents`, and the slower failures and limits with `.ci/real-agents --slow`.
+//! `.ci/real-agents`.
 
 mod agent;
 mod failures;
 mod loops;
+mod projects;
+mod registries;
 mod rig;
+mod scenario;

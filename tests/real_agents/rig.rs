@@ -1,5 +1,7 @@
 //! A repository, a home folder and the built binary, cut off from the user's own.
 
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -15,6 +17,8 @@ pub const TASK: &str = "greet";
 pub struct Rig {
     folder: TempDir,
     pub config: Value,
+    /// The whole environment of every command.
+    pub env: BTreeMap<OsString, OsString>,
 }
 
 impl Rig {
@@ -35,8 +39,9 @@ impl Rig {
         rig
     }
 
-    fn empty() -> Self {
-        let rig = Self {
+    /// With an empty folder where the repository will be.
+    pub fn empty() -> Self {
+        let mut rig = Self {
             folder: TempDir::new().unwrap(),
             config: json!({
                 "agent": "maker",
@@ -44,7 +49,15 @@ impl Rig {
                 "gate": {"commands": ["test -s greeting.txt"]},
                 "limits": {"step_timeout": "3m"},
             }),
+            env: BTreeMap::new(),
         };
+        let node = which::which("node").expect("the agents need Node");
+        rig.set("PATH", "/usr/bin:/bin");
+        rig.put_on_path(node.parent().unwrap());
+        rig.set("HOME", rig.path("home"));
+        rig.set("TZ", "UTC");
+        // Codex sets up no sandbox helper if its home is inside the temporary folder.
+        rig.set("TMPDIR", rig.path("tmp"));
         for name in ["repo", "tmp"] {
             fs::create_dir(rig.path(name)).unwrap();
         }
@@ -65,23 +78,30 @@ impl Rig {
         agent
     }
 
+    pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.env.insert(name.into(), value.into());
+    }
+
+    pub fn put_on_path(&mut self, folder: &Path) {
+        let rest = std::env::split_paths(&self.env[OsStr::new("PATH")]);
+        let path = std::env::join_paths([folder.to_owned()].into_iter().chain(rest));
+        self.set("PATH", path.unwrap());
+    }
+
     fn command(&self, program: &Path, args: &[&str]) -> Output {
-        let node = which::which("node").expect("the agents need Node");
-        let path = [
-            node.parent().unwrap(),
-            Path::new("/usr/bin"),
-            Path::new("/bin"),
-        ];
         let mut command = Command::new(program);
-        command
-            .args(args)
-            .current_dir(self.path("repo"))
-            .env_clear();
-        command.env("PATH", std::env::join_paths(path).unwrap());
-        command.env("HOME", self.path("home")).env("TZ", "UTC");
-        // Codex sets up no sandbox helper if its home is inside the temporary folder.
-        command.env("TMPDIR", self.path("tmp"));
-        command.output().unwrap()
+        command.args(args).current_dir(self.path("repo"));
+        command.env_clear().envs(&self.env).output().unwrap()
+    }
+
+    /// Runs a script in the checkout. Gives its stdout, or all that it printed if it failed.
+    pub fn shell(&self, script: &str) -> Result<String, String> {
+        let output = self.command(Path::new("sh"), &["-ec", script]);
+        let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
+        match output.status.success() {
+            true => Ok(stdout),
+            false => Err(stdout + &String::from_utf8_lossy(&output.stderr)),
+        }
     }
 
     #[track_caller]
