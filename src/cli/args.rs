@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, Parser, Subcommand};
+use clap_complete::{ArgValueCandidates, CompletionCandidate};
 
-use super::install::task_ids;
 use crate::config::parse_duration;
 
 /// Run review-fix-gate loops of coding agents side by side, each in its own git worktree.
@@ -388,4 +388,17 @@ pub struct Dismiss {
     /// Make it count again
     #[arg(long)]
     pub undo: bool,
+}
+
+/// For a shell to complete.
+fn task_ids() -> ArgValueCandidates {
+    ArgValueCandidates::new(|| {
+        let mut ids = super::open_deck()
+            .and_then(|deck| deck.ids())
+            .unwrap_or_default();
+        ids.sort();
+        ids.into_iter()
+            .map(CompletionCandidate::new)
+            .collect::<Vec<_>>()
+    })
 }

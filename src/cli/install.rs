@@ -3,8 +3,8 @@
 use std::io::Write;
 
 use clap::CommandFactory;
+use clap_complete::CompleteEnv;
 use clap_complete::env::Shells;
-use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate};
 use color_eyre::eyre::{OptionExt, Result};
 
 use super::args::Cli;
@@ -17,18 +17,6 @@ pub fn complete_if_asked() {
     CompleteEnv::with_factory(Cli::command)
         .var(VARIABLE)
         .complete();
-}
-
-pub fn task_ids() -> ArgValueCandidates {
-    ArgValueCandidates::new(|| {
-        let mut ids = super::open_deck()
-            .and_then(|deck| deck.ids())
-            .unwrap_or_default();
-        ids.sort();
-        ids.into_iter()
-            .map(CompletionCandidate::new)
-            .collect::<Vec<_>>()
-    })
 }
 
 pub fn completions(shell: &str, out: &mut impl Write) -> Result<()> {

@@ -7,12 +7,12 @@ use color_eyre::eyre::Result;
 
 use super::json;
 use super::output::{self, BAD, BOLD, PLAIN, plain};
-use crate::deck::{Deck, Forecast};
+use crate::deck::Deck;
 use crate::task::Row;
 use crate::text::{dollars, one_line, truncate};
 
 /// A list waits this long for trial merges; the dashboard finishes them in the background.
-const FORECAST_TIME: Duration = Duration::from_millis(300);
+const FORECAST_TIME: Duration = Duration::from_secs(1);
 /// So that a script which lists in a loop does not hammer GitHub.
 const PULL_REQUEST_AGE: Duration = Duration::from_secs(30);
 
@@ -32,11 +32,15 @@ pub fn run(deck: &Deck, as_json: bool, out: &mut impl Write) -> Result<()> {
         output::say("No tasks yet. `loopdeck add \"what to do\"` starts one.");
         return Ok(());
     }
-    let (conflicts, _) = deck.forecast(&rows, FORECAST_TIME);
+    let forecast = deck.forecast(&rows, FORECAST_TIME);
+    if forecast.is_partial {
+        output::warn(
+            "the conflict forecast is incomplete, so there may be more conflicts than are listed",
+        );
+    }
     let cells = |row: &Row| {
-        let ahead = conflicts
-            .get(&row.id)
-            .map(|forecast| format!("; {}", conflict(row, forecast)));
+        let ahead = (forecast.conflicts.get(&row.id))
+            .map(|others| format!("; will conflict with {}", truncate(&others.join(", "), 60)));
         let caution = match &row.cautions[..] {
             _ if row.status.has_ended() => String::new(),
             [] => String::new(),
@@ -72,13 +76,4 @@ pub fn run(deck: &Deck, as_json: bool, out: &mut impl Write) -> Result<()> {
         &headings,
         rows.iter().map(cells).collect(),
     )?)
-}
-
-fn conflict(row: &Row, forecast: &Forecast) -> String {
-    let base = (!forecast.base.is_empty()).then_some(row.base.as_str());
-    let others: Vec<&str> = base
-        .into_iter()
-        .chain(forecast.tasks.iter().map(String::as_str))
-        .collect();
-    format!("will conflict with {}", truncate(&others.join(", "), 60))
 }

@@ -1,15 +1,17 @@
 //! Data goes to stdout and messages to stderr, in colour only on a terminal.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, Write};
 
+use anstream::stream::RawStream;
+use anstream::{AutoStream, ColorChoice};
 use clap::builder::styling::{AnsiColor, Style};
 use color_eyre::eyre::Result;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use crate::task::{Row, Status};
-use crate::text::{one_line, printable};
+use crate::text::{changes_direction, one_line, printable};
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -23,12 +25,8 @@ pub fn stdout() -> impl Write {
     BufWriter::new(io::stdout())
 }
 
-fn wants_colour(stream: &impl IsTerminal) -> bool {
-    let is =
-        |name: &str, test: fn(&str) -> bool| std::env::var(name).is_ok_and(|value| test(&value));
-    stream.is_terminal()
-        && !is("NO_COLOR", |value| !value.is_empty())
-        && !is("TERM", |value| value == "dumb")
+pub fn wants_colour(stream: &impl RawStream) -> bool {
+    AutoStream::choice(stream) != ColorChoice::Never
 }
 
 fn styled(is_coloured: bool, style: Style, text: impl Display) -> String {
@@ -110,7 +108,7 @@ pub fn json(out: &mut impl Write, value: &impl Serialize) -> Result<()> {
     let mut safe = String::new();
     for c in serde_json::to_string_pretty(value)?.chars() {
         match c {
-            '\u{7f}'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+            c if ('\u{7f}'..='\u{9f}').contains(&c) || changes_direction(c) => {
                 safe += &format!("\\u{:04x}", u32::from(c))
             }
             c => safe.push(c),

@@ -223,7 +223,7 @@ fn findings(task: &Task, round: &Round, out: &mut impl Write) -> io::Result<()> 
     if !review.findings.is_empty() {
         heading(out, &format!("Findings of round {}", round.number))?;
     }
-    for (found, standing) in review.findings.iter().zip(&counts.statuses) {
+    for (found, status) in review.findings.iter().zip(&counts.statuses) {
         let finding = &found.finding;
         let style = if counts.open.contains(&found.id) {
             BAD
@@ -238,7 +238,7 @@ fn findings(task: &Task, round: &Round, out: &mut impl Write) -> io::Result<()> 
             .get(&found.id.to_string())
             .map(|note| format!("you said: {}", note.reason));
         let marks: Vec<String> = [
-            Some(standing.name().to_owned()),
+            Some(status.name().to_owned()),
             finding.place(),
             fixed,
             dismissal,

@@ -78,12 +78,12 @@ fn rounds(files: &[PathBuf]) -> Vec<Round> {
     }
     let blocking = &Severity::BLOCKING_BY_DEFAULT[..];
     let counted: Vec<_> = reviews.iter().map(|review| (review, blocking)).collect();
-    let tallies = review::tally(&counted, &Dismissals::default());
+    let all_counts = review::count_rounds(&counted, &Dismissals::default());
     (files.iter().zip(loaded).zip(1..))
         .map(|((file, loaded), number)| Round {
             number,
             file: file.display().to_string(),
-            read: loaded.map(|at| (reviews[at].clone(), tallies[at].clone())),
+            read: loaded.map(|at| (reviews[at].clone(), all_counts[at].clone())),
         })
         .collect()
 }

@@ -38,7 +38,7 @@ pub struct Deck {
     context: RepoContext,
     /// Where relative paths start.
     cwd: PathBuf,
-    merges: Arc<Mutex<forecast::Cache>>,
+    forecasts: Arc<Mutex<forecast::Cache>>,
 }
 
 impl Deck {
@@ -47,7 +47,7 @@ impl Deck {
         Ok(Self {
             context: outside_task_worktrees(context)?,
             cwd: cwd.to_owned(),
-            merges: Arc::default(),
+            forecasts: Arc::default(),
         })
     }
 

@@ -10,35 +10,39 @@ use crate::task::Commit;
 use crate::text::listed;
 
 /// One file's edit, taken back.
-pub struct Undone {
+pub struct RevertedCheck {
     pub change: TreeChange,
     pub kind: Kind,
     pub entry: Option<Entry>,
 }
 
-impl Undone {
+impl RevertedCheck {
     pub fn edit(&self) -> (PathBuf, Option<Entry>) {
         (self.change.path.clone(), self.entry.clone())
     }
 }
 
 /// Takes back what `changes` do to checks that were there before.
-pub fn undo_checks(repo: &Repo, checks: &Checks, changes: &[TreeChange]) -> Result<Vec<Undone>> {
-    let mut undone = Vec::new();
+pub fn revert_checks(
+    repo: &Repo,
+    checks: &Checks,
+    changes: &[TreeChange],
+) -> Result<Vec<RevertedCheck>> {
+    let mut reverted = Vec::new();
     for change in changes.iter().filter(|it| checks.may_cover(&it.name())) {
         let Some(old) = &change.old else { continue };
         let new = change.new.as_ref().map(|it| repo.text_of(it)).transpose()?;
         if let Some(put_back) = checks.put_back(&change.name(), &repo.text_of(old)?, new.as_deref())
         {
             let content = put_back.content.map(|it| repo.rewritten(old, &it));
-            undone.push(Undone {
+            reverted.push(RevertedCheck {
                 change: change.clone(),
                 kind: put_back.kind,
                 entry: Some(content.transpose()?.unwrap_or(old.clone())),
             });
         }
     }
-    Ok(undone)
+    Ok(reverted)
 }
 
 /// What a task's commit does to the tests and the gate's scripts of its merge base.
@@ -47,7 +51,7 @@ pub struct EditedChecks<'a> {
     commit: &'a Commit,
     checks: Checks,
     changes: Vec<TreeChange>,
-    undone: Vec<Undone>,
+    reverted: Vec<RevertedCheck>,
 }
 
 impl<'a> EditedChecks<'a> {
@@ -55,7 +59,7 @@ impl<'a> EditedChecks<'a> {
         let checks = Checks::of_gate(commands, |path| repo.text_at(&commit.merge_base, path));
         let changes = repo.tree_changes(&commit.merge_base, &commit.tree)?;
         Ok(Self {
-            undone: undo_checks(repo, &checks, &changes)?,
+            reverted: revert_checks(repo, &checks, &changes)?,
             repo,
             commit,
             checks,
@@ -69,19 +73,19 @@ impl<'a> EditedChecks<'a> {
     }
 
     pub fn paths(&self) -> Vec<String> {
-        self.undone.iter().map(|it| it.change.name()).collect()
+        self.reverted.iter().map(|it| it.change.name()).collect()
     }
 
     /// The commit's tree with the base's checks.
     pub fn tree(&self) -> Result<String> {
-        let edits: Vec<_> = self.undone.iter().map(Undone::edit).collect();
+        let edits: Vec<_> = self.reverted.iter().map(RevertedCheck::edit).collect();
         self.repo.tree_with(&self.commit.tree, &edits)
     }
 
     /// For a commit that fails the base's checks: why that is more than a change of behaviour.
     /// `red` are the task's commits that failed the gate.
     pub fn caution(&self, red: &[&Commit]) -> Result<Option<String>> {
-        let scripts = self.undone.iter().filter(|it| it.kind == Kind::Script);
+        let scripts = self.reverted.iter().filter(|it| it.kind == Kind::Script);
         let causes = [
             (
                 "changes the gate's own",
@@ -103,7 +107,7 @@ impl<'a> EditedChecks<'a> {
             None => Ok(String::new()),
         };
         let mut files = Vec::new();
-        for Undone { change, .. } in &self.undone {
+        for RevertedCheck { change, .. } in &self.reverted {
             let others = (self.changes.iter()).filter(|other| {
                 *other != change && checks::is_named_alike(&change.name(), &other.name())
             });
@@ -120,8 +124,8 @@ impl<'a> EditedChecks<'a> {
         let mut files = Vec::new();
         for then in red {
             let mut changes = self.repo.tree_changes(&then.tree, &self.commit.tree)?;
-            changes.retain(|change| self.undone.iter().any(|it| it.change.path == change.path));
-            let edits = undo_checks(self.repo, &self.checks, &changes)?;
+            changes.retain(|change| self.reverted.iter().any(|it| it.change.path == change.path));
+            let edits = revert_checks(self.repo, &self.checks, &changes)?;
             files.extend(edits.iter().map(|it| it.change.name()));
         }
         files.sort();

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::Result;
 
+use super::Repo;
 use super::command::{Git, path, path_line, records, text};
-use super::{Repo, Worktree};
 
 pub(super) struct Checkout {
     pub root: PathBuf,
@@ -20,13 +20,6 @@ impl Repo {
         let main = self.checkouts()?.into_iter().next();
         let main = main.filter(|main| !main.bare && main.root != self.common_dir());
         Ok(main.map(|main| main.root))
-    }
-
-    /// The whole worktrees that loopdeck made in folders of this name.
-    pub fn worktrees_named(&self, name: &str) -> Result<Vec<Worktree>> {
-        let roots = self.checkouts()?.into_iter().map(|checkout| checkout.root);
-        let named = roots.filter(|root| root.ends_with(name));
-        Ok(named.filter_map(|root| self.worktree(&root)).collect())
     }
 
     /// The main checkout first.

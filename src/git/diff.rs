@@ -7,7 +7,6 @@ use color_eyre::eyre::Result;
 
 use super::Repo;
 use super::command::{Git, records, text};
-use crate::review::Changes;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Diff {
@@ -24,6 +23,16 @@ pub struct FileStat {
     pub removed: u32,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EditedFile {
+    pub path: String,
+    pub old_path: Option<String>,
+    /// From 1, on the new side.
+    pub lines: Vec<Range<u32>>,
+    /// Nothing changed but white space, mode or name.
+    pub is_cosmetic: bool,
+}
+
 impl Repo {
     pub fn diff(&self, from: &str, to: &str) -> Result<Diff> {
         self.diff_with(&["--unified=3"], from, to)
@@ -33,27 +42,25 @@ impl Repo {
         self.diff_tree().operands([from, to, "--"]).stream(out)
     }
 
-    /// Every changed file, with the lines that `to` adds or rewrites in it.
-    pub fn changes(&self, from: &str, to: &str) -> Result<Changes> {
+    /// Every changed or deleted file, with the lines that `to` adds or rewrites in it.
+    pub fn edited_files(&self, from: &str, to: &str) -> Result<Vec<EditedFile>> {
         // The lines between a file's edits tell a line that moved from one that was re-wrapped.
         let one_hunk = ["--unified=0", "--inter-hunk-context=100000000"];
         let diff = self.diff_with(&one_hunk, from, to)?;
-        let mut changes = Changes::default();
         let mut lines = diff.lines().peekable();
-        for file in &diff.files {
+        let edited = diff.files.iter().map(|file| {
             let mut edit = Edit::default();
             while let Some((_, line)) = lines.next_if(|(of, _)| std::ptr::eq(*of, file)) {
                 edit.take(line);
             }
-            if !edit.whole && edit.before == edit.after {
-                changes.cosmetic.insert(file.path.clone());
+            EditedFile {
+                path: file.path.clone(),
+                old_path: file.old_path.clone(),
+                is_cosmetic: !edit.whole && edit.before == edit.after,
+                lines: edit.added,
             }
-            changes.files.insert(file.path.clone(), edit.added);
-            if let Some(old) = &file.old_path {
-                changes.renames.insert(old.clone(), file.path.clone());
-            }
-        }
-        Ok(changes)
+        });
+        Ok(edited.collect())
     }
 
     /// Git cannot be told to ignore `info/attributes`, which an agent with a shell can write.

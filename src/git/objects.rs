@@ -1,11 +1,13 @@
 //! Reading files from commits, and making commits and merges without a checkout.
 
-use std::path::{Component, Path};
+use std::collections::HashMap;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
 
 use color_eyre::eyre::{Result, bail};
 
 use super::Repo;
-use super::command::{Git, line, records, text};
+use super::command::{Git, line, path, records, text};
 use super::version::at_least;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,6 +138,30 @@ impl Repo {
             conflicts.push("(a renamed folder)".into());
         }
         Ok(Merged { tree, conflicts })
+    }
+
+    /// The `merge` attribute, as `commit` sets it, of those `paths` that git does not merge as text.
+    pub fn merge_drivers<'a>(
+        &self,
+        commit: &str,
+        paths: impl Iterator<Item = &'a Path>,
+    ) -> Result<HashMap<PathBuf, String>> {
+        let names = paths.map(|path| [path.as_os_str().as_bytes(), b"\0"].concat());
+        let names = names.collect::<Vec<_>>().concat();
+        if names.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let git = self.plumbing().env("GIT_ATTR_SOURCE", commit);
+        let said = git
+            .args(["check-attr", "-z", "--stdin", "merge"])
+            .input(names)
+            .run()?;
+        let records: Vec<&[u8]> = said.split(|&byte| byte == 0).collect();
+        let drivers =
+            (records.as_chunks().0.iter()).map(|[name, _, value]| (path(name), text(value)));
+        Ok(drivers
+            .filter(|(_, value)| !["unspecified", "set", "text"].contains(&&**value))
+            .collect())
     }
 
     /// Makes a commit without running hooks or moving a ref.

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use pulldown_cmark::{Event, Options, Parser, Tag};
 
+use super::front_matter;
 use crate::text::{one_line, without_controls};
 
 /// Bullets that word processors and chat programs write, and Markdown does not know.
@@ -33,7 +34,7 @@ pub struct Outline {
 impl Outline {
     pub fn read(document: &str) -> Self {
         let document = without_controls(&document.replace("\r\n", "\n"));
-        let (front, body) = split_front_matter(document.trim_start_matches('\u{feff}'));
+        let (front, body) = front_matter::split(document.trim_start_matches('\u{feff}'));
         let text = without_comments(body).trim().to_owned();
         let lines = classify(&text);
         let first_line = lines.iter().find_map(|line| match line {
@@ -43,52 +44,12 @@ impl Outline {
             Line::Blank | Line::Code(_) => None,
         });
         Self {
-            front_title: front.lines().find_map(front_title),
+            front_title: front_matter::title(front),
             first_line: first_line.unwrap_or_else(|| one_line(text.lines().next().unwrap_or(""))),
             criteria: criteria(&lines),
             text,
         }
     }
-}
-
-/// The text below a leading block of YAML (`---`) or TOML (`+++`).
-pub fn without_front_matter(document: &str) -> &str {
-    split_front_matter(document).1
-}
-
-fn split_front_matter(document: &str) -> (&str, &str) {
-    let mut lines = document.split_inclusive('\n');
-    let opening = lines.next().unwrap_or_default();
-    let fence = opening.trim_end();
-    if fence != "---" && fence != "+++" {
-        return ("", document);
-    }
-    let mut end = opening.len();
-    for line in lines {
-        if line.trim_end() == fence {
-            let front = &document[opening.len()..end];
-            // Prose between two rules is not front matter.
-            let first = front
-                .lines()
-                .find(|line| !line.trim().is_empty() && !line.starts_with('#'));
-            let keyed = first.map_or(front.trim().is_empty(), |line| {
-                line.split_once([':', '='])
-                    .is_some_and(|(key, _)| !key.trim().contains(' '))
-            });
-            if keyed {
-                return (front, &document[end + line.len()..]);
-            }
-            break;
-        }
-        end += line.len();
-    }
-    ("", document)
-}
-
-fn front_title(line: &str) -> Option<String> {
-    let (key, value) = line.split_once([':', '='])?;
-    let title = one_line(value.trim().trim_matches(['"', '\'']));
-    (key.trim_end().eq_ignore_ascii_case("title") && !title.is_empty()).then_some(title)
 }
 
 /// Where the document holds code, in order: code blocks, and with `spans` inline code too.

@@ -1,6 +1,7 @@
 //! Pure: tasks as people write them, and the schedules that add them.
 
 mod draft;
+mod front_matter;
 mod list;
 mod markdown;
 mod schedule;
@@ -9,6 +10,6 @@ pub mod shape;
 mod tests;
 
 pub use draft::Draft;
+pub use front_matter::without_front_matter;
 pub use list::read_tasks;
-pub use markdown::without_front_matter;
 pub use schedule::Schedule;

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use color_eyre::eyre::{Result, WrapErr};
 
-use super::vet::Hooked;
+use super::hook_edits::HookRun;
 use super::{Approval, LandError, set_up, visit};
 use crate::checks::Checks;
-use crate::gate::{Undone, undo_checks};
+use crate::gate::{RevertedCheck, revert_checks};
 use crate::git::{Author, Entry, Hooks, Repo, Worktree, files_to_copy};
 use crate::process::{Access, Exit, Log};
 use crate::task::Reason;
@@ -26,8 +26,9 @@ fn hook_edits(
     let folder = hooks.project_folder().map(|it| it.display().to_string());
     let checks = Checks::of_hooks(folder, &hooks.commands, |path| repo.text_at(base, path));
     let changes = repo.tree_changes(base, tree)?;
-    let undone = undo_checks(repo, &checks, &changes)?.into_iter();
-    let edited = undone.map(|Undone { change, entry, .. }| (change.path, [entry, change.new]));
+    let reverted = revert_checks(repo, &checks, &changes)?.into_iter();
+    let edited =
+        reverted.map(|RevertedCheck { change, entry, .. }| (change.path, [entry, change.new]));
     // A new file of settings can outrank the old one.
     let added = (changes.iter()).filter(|it| it.old.is_none() && checks.is_script(&it.name()));
     let added = added.map(|it| (it.path.clone(), [None, it.new.clone()]));
@@ -95,7 +96,7 @@ pub fn commit(
         let why = "a commit hook made other commits or moved the branch";
         return Err(LandError::Refused(why.to_owned()));
     }
-    let hooked = Hooked {
+    let hooked = HookRun {
         onto,
         approved: &staged,
         committed: &repo.tree_of(&commit)?,

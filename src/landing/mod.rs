@@ -1,8 +1,8 @@
 //! Lands what was approved: [`prepare`] makes the commit, [`check`] gates it, and [`publish`] moves
 //! the base. Nothing here writes a journal.
 
+mod hook_edits;
 mod hooks;
-mod vet;
 
 use std::path::PathBuf;
 

@@ -6,9 +6,9 @@
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
-use super::report::{Finding, FindingId};
+use super::changes::{Changes, same_file};
+use super::report::{Finding, FindingId, Review};
 use super::terms::{self, Term, Vocabulary};
-use super::track::{Changes, Review};
 
 /// The score, text plus place, from which two findings are one defect.
 const SAME_DEFECT: f32 = 0.40;
@@ -70,7 +70,7 @@ struct Known<'a> {
     id: FindingId,
     /// It was reported in the last review, not only before.
     open: bool,
-    sighting: Occurrence<'a>,
+    occurrence: Occurrence<'a>,
 }
 
 /// For each finding, the id that it had in an earlier review. No id is given twice.
@@ -101,8 +101,8 @@ pub fn recognise(
     {
         let mut candidates: Vec<Pair> = (index.likeness(new).into_iter().zip(&known))
             .filter_map(|(likeness, old)| {
-                let score = score(new, &old.sighting, likeness, changes.is_some())
-                    .or_else(|| score_by_spot(new, &old.sighting, likeness))?;
+                let score = score(new, &old.occurrence, likeness, changes.is_some())
+                    .or_else(|| score_by_spot(new, &old.occurrence, likeness))?;
                 // Between equals, a defect more likely stayed than went and came back.
                 Some((score + if old.open { 0.05 } else { 0.0 }, at, old.id))
             })
@@ -143,7 +143,7 @@ fn known<'a>(
                 known.push(Known {
                     id: tracked.id,
                     open: *open,
-                    sighting: Occurrence::new(new, changes, words),
+                    occurrence: Occurrence::new(new, changes, words),
                 });
             }
         }
@@ -161,8 +161,8 @@ fn pair_unchanged(fresh: &[Occurrence], known: &[Known], ids: &mut [Option<Findi
     }
     let mut seen = HashSet::new();
     for old in known.iter().filter(|old| old.open && seen.insert(old.id)) {
-        if let Some((_, before)) = groups.get_mut(&old.sighting.wording()) {
-            before.push((old.sighting.finding.line, old.id));
+        if let Some((_, before)) = groups.get_mut(&old.occurrence.wording()) {
+            before.push((old.occurrence.finding.line, old.id));
         }
     }
     for (mut now, mut before) in groups.into_values() {
@@ -192,8 +192,8 @@ impl Index {
         taken: &HashSet<FindingId>,
     ) -> Self {
         let mut uses = vec![0; terms];
-        for sighting in fresh.iter().chain(known.iter().map(|old| &old.sighting)) {
-            for (term, _) in &sighting.terms {
+        for occurrence in fresh.iter().chain(known.iter().map(|old| &old.occurrence)) {
+            for (term, _) in &occurrence.terms {
                 uses[*term] += 1;
             }
         }
@@ -204,7 +204,7 @@ impl Index {
             .collect();
         let mut users: Vec<_> = uses.into_iter().map(Vec::with_capacity).collect();
         for (at, old) in (0..).zip(known).filter(|(_, old)| !taken.contains(&old.id)) {
-            for (term, share) in old.sighting.unit_vector(&rarity) {
+            for (term, share) in old.occurrence.unit_vector(&rarity) {
                 users[term].push((at, share));
             }
         }
@@ -314,10 +314,4 @@ fn differ_in_subject(a: &str, b: &str) -> bool {
         before = a;
     }
     differ
-}
-
-/// Reviewers often leave out a path's first folders.
-pub fn same_file(a: &str, b: &str) -> bool {
-    let (short, long) = if a.len() <= b.len() { (a, b) } else { (b, a) };
-    (long.strip_suffix(short)).is_some_and(|folders| folders.is_empty() || folders.ends_with('/'))
 }

@@ -1,9 +1,11 @@
 //! Pure: review reports and their readers, finding identity, counts and the trend.
 
+mod changes;
+pub mod chart;
+mod counts;
 mod identity;
 mod read;
 mod report;
-mod tally;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -11,11 +13,12 @@ mod track;
 mod trend;
 mod write;
 
+pub use changes::Changes;
+pub use counts::{Dismissals, FindingStatus, Outcome, RoundCounts, count_rounds, findings_json};
 pub use read::{
     MAX_REVIEW_BYTES, dropped_blockers, read, read_fixes, read_lessons, read_under, schema,
 };
 pub use report::*;
-pub use tally::{Dismissals, FindingStatus, Outcome, RoundCounts, findings_json, tally};
-pub use track::{Changes, Review, Tracked, track};
+pub use track::track;
 pub use trend::{Point, Trend, TrendKind, rounds_without_new_low, trend};
 pub use write::to_markdown;

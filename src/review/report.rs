@@ -172,3 +172,25 @@ pub struct FixNote {
     pub outcome: FixOutcome,
     pub reason: Option<String>,
 }
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tracked {
+    pub id: FindingId,
+    pub finding: Finding,
+    /// It points at a line that changed since the review before.
+    pub on_fixed_lines: bool,
+}
+
+/// A report whose findings have been matched with those of earlier rounds. Stored in journals.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Review {
+    pub verdict: Verdict,
+    pub criteria: Vec<CriterionGrade>,
+    pub findings: Vec<Tracked>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<Finding>,
+    /// Findings of the review before that are gone, or less severe, although the file they name did
+    /// not change, or only cosmetically.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unconfirmed: Vec<FindingId>,
+}

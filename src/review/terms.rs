@@ -1,32 +1,11 @@
 //! A finding's text as a bag of word stems.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
+use rustc_hash::FxHashMap;
 
 use super::report::Finding;
 
 /// A stem's number in a [`Vocabulary`].
 pub type Term = usize;
-
-type ByHash<T> = HashMap<u64, T, BuildHasherDefault<AlreadyHashed>>;
-
-/// Spares a map the cost of hashing a hash.
-#[derive(Default)]
-struct AlreadyHashed(u64);
-
-impl Hasher for AlreadyHashed {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0 = hash(bytes.iter().copied());
-    }
-
-    fn write_u64(&mut self, hash: u64) {
-        self.0 = hash;
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
-    }
-}
 
 /// A title says what the defect is; the detail also says how to mend it, and varies more.
 const TITLE_WEIGHT: f32 = 2.0;
@@ -35,8 +14,8 @@ const TITLE_WEIGHT: f32 = 2.0;
 #[derive(Default)]
 pub struct Vocabulary {
     /// `None` for a word that says nothing.
-    words: ByHash<Option<Term>>,
-    stems: ByHash<Term>,
+    words: FxHashMap<String, Option<Term>>,
+    stems: FxHashMap<String, Term>,
     /// By term, its weight in the finding in hand; zero between findings.
     weights: Vec<f32>,
 }
@@ -70,18 +49,17 @@ impl Vocabulary {
     }
 
     fn term(&mut self, word: &str) -> Option<Term> {
-        let key = hash(word.bytes());
-        if let Some(term) = self.words.get(&key) {
+        if let Some(term) = self.words.get(word) {
             return *term;
         }
-        let word = word.to_lowercase();
-        let term = says_something(&word).then(|| self.number(stem(&word)));
-        self.words.insert(key, term);
+        let lower = word.to_lowercase();
+        let term = says_something(&lower).then(|| self.number(stem(&lower)));
+        self.words.insert(word.to_owned(), term);
         term
     }
 
     fn number(&mut self, stem: &str) -> Term {
-        *self.stems.entry(hash(stem.bytes())).or_insert_with(|| {
+        *self.stems.entry(stem.to_owned()).or_insert_with(|| {
             self.weights.push(0.0);
             self.weights.len() - 1
         })
@@ -160,11 +138,4 @@ fn stem(word: &str) -> &str {
         [_, _, .., a, b] if a == b && b.is_ascii() => &stem[..stem.len() - 1],
         _ => stem,
     }
-}
-
-/// FNV-1a, which is quick on short words.
-fn hash(bytes: impl Iterator<Item = u8>) -> u64 {
-    bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
-    })
 }

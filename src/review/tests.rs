@@ -112,28 +112,28 @@ impl Loop {
         });
     }
 
-    fn tallies(&self) -> Vec<RoundCounts> {
+    fn all_counts(&self) -> Vec<RoundCounts> {
         let rounds: Vec<_> = self
             .reviews
             .iter()
             .map(|review| (review, &Severity::BLOCKING_BY_DEFAULT[..]))
             .collect();
-        tally(&rounds, &self.dismissals)
+        count_rounds(&rounds, &self.dismissals)
     }
 
     fn counts(&self) -> RoundCounts {
-        self.tallies().pop().unwrap()
+        self.all_counts().pop().unwrap()
     }
 
     /// "kind: reason", and the rounds without a new low.
     fn trend(&self, repeat: Option<(u32, u32)>) -> (String, u32) {
-        let tallies = self.tallies();
+        let all_counts = self.all_counts();
         let point = |(counts, round)| Point {
             round,
             counts,
             clean: counts.outcome == Outcome::Clean,
         };
-        let points: Vec<Point> = tallies.iter().zip(1..).map(point).collect();
+        let points: Vec<Point> = all_counts.iter().zip(1..).map(point).collect();
         let Trend { kind, reason } = trend(&points, repeat);
         (
             format!("{}: {reason}", kind.name()),
@@ -532,7 +532,7 @@ proptest! {
         let spell = |round: &Vec<usize>| round.iter().map(|at| &"abcdAB"[*at..=*at]).collect::<String>();
         let mut all = Loop::of(&rounds.iter().map(spell).collect::<Vec<_>>().join(" "));
         all.dismissals.findings.insert(FindingId(dismissed), Severity::ShouldFix);
-        for (review, counts) in all.reviews.iter().zip(all.tallies()) {
+        for (review, counts) in all.reviews.iter().zip(all.all_counts()) {
             let ids: std::collections::HashSet<_> = review.findings.iter().map(|tracked| tracked.id).collect();
             prop_assert_eq!(ids.len(), review.findings.len());
             let open = review.findings.iter().filter(|t| t.id.0 != dismissed || t.finding.severity == Severity::Critical);

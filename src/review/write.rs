@@ -1,7 +1,7 @@
 //! The `REVIEW.md` that is kept for each round.
 
+use super::report::Review;
 use super::report::{Finding, Severity};
-use super::track::Review;
 use crate::text::{one_line, printable};
 
 /// The first line of a review that loopdeck wrote. Any JSON after it is only quoted.

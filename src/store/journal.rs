@@ -2,15 +2,31 @@
 //! decide, append one line, sync.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use color_eyre::eyre::{Result, WrapErr, eyre};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::rows::Stamp;
 use super::{Lock, Store, files};
 use crate::task::{Event, FORMAT, Record, Task, ref_for};
+
+/// The state of a journal that a cached row is true of: its length and time of change.
+#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(super) struct Stamp(u64, pub i64, i64);
+
+impl Stamp {
+    pub(super) fn of(journal: &Path) -> io::Result<Self> {
+        let meta = fs::metadata(journal)?;
+        Ok(Self(meta.len(), meta.mtime(), meta.mtime_nsec()))
+    }
+
+    pub(super) fn length(self) -> u64 {
+        self.0
+    }
+}
 
 pub struct Journal {
     store: Store,
@@ -44,7 +60,7 @@ impl Journal {
         }
         store.mark_active(task.id())?;
         let path = store.journal_path(task.id());
-        let write = || -> std::io::Result<()> {
+        let write = || -> io::Result<()> {
             let dir = files::make_parent(&path)?;
             let mut file = tempfile::NamedTempFile::new_in(dir)?;
             file.write_all(&line)?;
@@ -61,7 +77,7 @@ impl Journal {
 
     pub fn open(store: &Store, id: &str) -> Result<Self> {
         let path = store.journal_path(id);
-        let load = || std::io::Result::Ok((Stamp::of(&path)?, fs::read(&path)?));
+        let load = || io::Result::Ok((Stamp::of(&path)?, fs::read(&path)?));
         let (stamp, bytes) = load().wrap_err_with(|| format!("cannot read {}", path.display()))?;
         let (records, read) = decode(&bytes).map_err(|error| match error {
             Undecodable::Newer(format) => eyre!(
@@ -123,7 +139,7 @@ impl Journal {
     fn write(
         &mut self,
         decide: impl FnOnce(&Task) -> Result<Vec<Event>>,
-        flush: fn(&File) -> std::io::Result<()>,
+        flush: fn(&File) -> io::Result<()>,
     ) -> Result<()> {
         let id = self.task.id().to_owned();
         let _lock = self.store.lock_journal(&id)?;
@@ -162,7 +178,7 @@ impl Journal {
         Ok(())
     }
 
-    fn write_line(&self, mut file: File, line: &[u8]) -> std::io::Result<File> {
+    fn write_line(&self, mut file: File, line: &[u8]) -> io::Result<File> {
         // Anything past the last whole line is a write that a crash or a full disk tore.
         if file.metadata()?.len() > self.read {
             file.set_len(self.read)?;
@@ -236,10 +252,10 @@ mod tests {
     use super::*;
     use crate::task::testing::{TaskBuilder, policy};
 
-    fn played() -> TaskBuilder {
-        let mut play = TaskBuilder::new("add-retry", &["retries 三次"], policy());
-        play.launch().round(&["no backoff"]).round(&[]).stop();
-        play
+    fn built() -> TaskBuilder {
+        let mut builder = TaskBuilder::new("add-retry", &["retries 三次"], policy());
+        builder.launch().round(&["no backoff"]).round(&[]).stop();
+        builder
     }
 
     fn stored(bytes: &[u8]) -> (tempfile::TempDir, Store) {
@@ -249,8 +265,9 @@ mod tests {
         (dir, store)
     }
 
-    fn bytes_of(play: &TaskBuilder) -> Vec<u8> {
-        play.records
+    fn bytes_of(builder: &TaskBuilder) -> Vec<u8> {
+        builder
+            .records
             .iter()
             .flat_map(|record| encode(record).unwrap())
             .collect()
@@ -258,12 +275,12 @@ mod tests {
 
     #[test]
     fn a_journal_cut_at_any_byte_reads_as_its_whole_lines() {
-        let play = played();
-        let bytes = bytes_of(&play);
+        let builder = built();
+        let bytes = bytes_of(&builder);
         for cut in 0..=bytes.len() {
             let (records, used) = decode(&bytes[..cut]).unwrap();
             let lines = bytes[..cut].iter().filter(|byte| **byte == b'\n').count();
-            assert_eq!(records, play.records[..lines]);
+            assert_eq!(records, builder.records[..lines]);
             if used == cut && lines > 0 {
                 let task = Task::from_records(records).unwrap();
                 assert_eq!(
@@ -276,7 +293,7 @@ mod tests {
 
     #[test]
     fn an_append_replaces_a_torn_line() {
-        let mut bytes = bytes_of(&played());
+        let mut bytes = bytes_of(&built());
         bytes.extend(b"{\"format\":1,\"at\":\"20");
         let (_dir, store) = stored(&bytes);
         let notice = Event::Noticed {
@@ -295,7 +312,7 @@ mod tests {
 
     #[test]
     fn a_newer_format_is_never_appended_to() {
-        let (_dir, store) = stored(&bytes_of(&played()));
+        let (_dir, store) = stored(&bytes_of(&built()));
         let mut journal = Journal::open(&store, "add-retry").unwrap();
         let path = store.journal_path("add-retry");
         let newer = [
@@ -312,7 +329,7 @@ mod tests {
     #[test]
     fn damage_names_its_line() {
         let bytes =
-            String::from_utf8(bytes_of(&played()))
+            String::from_utf8(bytes_of(&built()))
                 .unwrap()
                 .replacen("launched", "l\0unched", 1);
         let (_dir, store) = stored(bytes.as_bytes());

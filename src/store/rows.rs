@@ -2,15 +2,14 @@
 //! tasks that the scheduler must look at. Both can be rebuilt from the journals.
 
 use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::panic::resume_unwind;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::thread;
 
 use color_eyre::eyre::{Result, WrapErr};
 use jiff::Timestamp;
 
+use super::journal::Stamp;
 use super::{Journal, Lock, Store, files};
 use crate::task::{Row, RunnerId, check_id};
 
@@ -19,21 +18,6 @@ const ROWS_PER_THREAD: usize = 256;
 
 /// Another release may derive a row differently.
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
-
-/// The state of a journal that a cached row is true of: its length and time of change.
-#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub(super) struct Stamp(u64, i64, i64);
-
-impl Stamp {
-    pub(super) fn of(journal: &Path) -> io::Result<Self> {
-        let meta = fs::metadata(journal)?;
-        Ok(Self(meta.len(), meta.mtime(), meta.mtime_nsec()))
-    }
-
-    pub(super) fn length(self) -> u64 {
-        self.0
-    }
-}
 
 impl Store {
     fn row_path(&self, id: &str) -> PathBuf {

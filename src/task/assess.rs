@@ -228,7 +228,7 @@ impl Task {
         };
         let findings = review.findings.iter().zip(&counts.statuses);
         findings
-            .filter(|(_, standing)| matches!(standing, FindingStatus::Dismissed))
+            .filter(|(_, status)| matches!(status, FindingStatus::Dismissed))
             .map(|(found, _)| found.id)
             .filter(dismissed_earlier)
             .collect()

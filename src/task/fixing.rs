@@ -12,7 +12,7 @@ impl Round {
         };
         let findings = review.findings.iter().zip(&counts.statuses);
         let mut open: Vec<&Tracked> = findings
-            .filter(|(_, standing)| !matches!(standing, FindingStatus::Dismissed))
+            .filter(|(_, status)| !matches!(status, FindingStatus::Dismissed))
             .map(|(found, _)| found)
             .filter(|found| {
                 found.finding.severity != Severity::Question

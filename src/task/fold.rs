@@ -316,13 +316,13 @@ impl Task {
             .iter()
             .filter_map(|round| Some((round.review()?, round.blocking.as_slice())))
             .collect();
-        let mut tallies = review::tally(&reviews, &self.dismissals).into_iter();
+        let mut all_counts = review::count_rounds(&reviews, &self.dismissals).into_iter();
         for round in self
             .rounds
             .iter_mut()
             .filter(|round| round.reviewed.is_some())
         {
-            round.counts = tallies.next();
+            round.counts = all_counts.next();
         }
     }
 }

@@ -190,93 +190,107 @@ mod tests {
 
     /// A first commit that is red in a clean checkout, beside an ignored file.
     fn red_beside_a_fixture() -> TaskBuilder {
-        let mut play = TaskBuilder::new("t", &[], policy());
-        play.launch().make("one", Vec::new());
-        play.gate(false, |run| run.left_out.own.push("data/".to_owned()));
-        play
+        let mut builder = TaskBuilder::new("t", &[], policy());
+        builder.launch().make("one", Vec::new());
+        builder.gate(false, |run| run.left_out.own.push("data/".to_owned()));
+        builder
     }
 
     #[track_caller]
-    fn assert_due(play: &TaskBuilder, step: Step) {
-        assert_eq!(play.task.next().step(), Some(step));
+    fn assert_due(builder: &TaskBuilder, step: Step) {
+        assert_eq!(builder.task.next().step(), Some(step));
     }
 
-    fn resume(play: &mut TaskBuilder) {
+    fn resume(builder: &mut TaskBuilder) {
         let (rounds, note) = (None, None);
-        play.push([Event::Resumed { rounds, note }]).launch();
+        builder.push([Event::Resumed { rounds, note }]).launch();
     }
 
     #[test]
     fn passing_only_in_the_worktree_is_red_while_the_base_passes_without_it() {
-        let mut play = red_beside_a_fixture();
-        play.step(Outcome::BaseGated { green: true });
-        assert_due(&play, Step::Gate(GateKind::Worktree));
-        play.gate(true, |_| {});
-        assert_due(&play, Step::Gate(GateKind::Clean));
-        play.gate(false, |_| {});
-        assert_due(&play, Step::Make(Work::FixGate));
-        assert_eq!(play.task.state.red_gates, 1);
-        play.make("two", Vec::new()).gate(true, |_| {}).review(&[]);
-        assert_eq!((play.stop(), play.task.cautions()), (Status::Ready, vec![]));
+        let mut builder = red_beside_a_fixture();
+        builder.step(Outcome::BaseGated { green: true });
+        assert_due(&builder, Step::Gate(GateKind::Worktree));
+        builder.gate(true, |_| {});
+        assert_due(&builder, Step::Gate(GateKind::Clean));
+        builder.gate(false, |_| {});
+        assert_due(&builder, Step::Make(Work::FixGate));
+        assert_eq!(builder.task.state.red_gates, 1);
+        builder
+            .make("two", Vec::new())
+            .gate(true, |_| {})
+            .review(&[]);
+        assert_eq!(
+            (builder.stop(), builder.task.cautions()),
+            (Status::Ready, vec![])
+        );
     }
 
     #[test]
     fn a_flaky_gate_is_not_taken_for_a_missing_file() {
-        let mut play = red_beside_a_fixture();
-        play.step(Outcome::BaseGated { green: true });
-        play.gate(true, |_| {}).gate(true, |_| {}).review(&[]);
-        assert_eq!(play.task.cautions(), [FLAKY]);
+        let mut builder = red_beside_a_fixture();
+        builder.step(Outcome::BaseGated { green: true });
+        builder.gate(true, |_| {}).gate(true, |_| {}).review(&[]);
+        assert_eq!(builder.task.cautions(), [FLAKY]);
     }
 
     #[test]
     fn where_the_base_fails_too_the_worktree_decides_and_later_reds_go_to_the_fixer() {
-        let mut play = red_beside_a_fixture();
-        play.step(Outcome::BaseGated { green: false });
-        play.gate(true, |run| run.cautions.push("no setup".to_owned()));
-        play.review(&["no backoff"]);
-        assert_eq!(play.task.cautions(), ["no setup"]);
-        assert!(play.task.needs_worktree(&play.task.rounds[0]));
-        play.make("two", Vec::new())
+        let mut builder = red_beside_a_fixture();
+        builder.step(Outcome::BaseGated { green: false });
+        builder.gate(true, |run| run.cautions.push("no setup".to_owned()));
+        builder.review(&["no backoff"]);
+        assert_eq!(builder.task.cautions(), ["no setup"]);
+        assert!(builder.task.needs_worktree(&builder.task.rounds[0]));
+        builder
+            .make("two", Vec::new())
             .gate(false, |_| {})
             .gate(false, |_| {});
-        assert_due(&play, Step::Make(Work::FixGate));
+        assert_due(&builder, Step::Make(Work::FixGate));
     }
 
     #[test]
     fn a_red_base_is_asked_again_once_a_person_has_sent_the_task_on() {
-        let mut play = red_beside_a_fixture();
-        play.step(Outcome::BaseGated { green: false })
+        let mut builder = red_beside_a_fixture();
+        builder
+            .step(Outcome::BaseGated { green: false })
             .gate(false, |_| {});
-        assert_eq!(play.stop(), Status::Attention(Reason::BaseGate));
-        resume(&mut play);
-        play.gate(false, |run| run.left_out.own.push("data/".to_owned()));
-        assert_due(&play, Step::BaseGate);
+        assert_eq!(builder.stop(), Status::Attention(Reason::BaseGate));
+        resume(&mut builder);
+        builder.gate(false, |run| run.left_out.own.push("data/".to_owned()));
+        assert_due(&builder, Step::BaseGate);
     }
 
     #[test]
     fn red_then_green_is_a_caution_unless_the_settings_changed() {
         for (setup, cautions) in [(vec![], vec![FLAKY]), (vec!["make".to_owned()], vec![])] {
-            let mut play = TaskBuilder::new("t", &[], policy());
-            play.launch().make("one", Vec::new()).gate(false, |_| {});
-            play.step(Outcome::BaseGated { green: true });
+            let mut builder = TaskBuilder::new("t", &[], policy());
+            builder.launch().make("one", Vec::new()).gate(false, |_| {});
+            builder.step(Outcome::BaseGated { green: true });
             let mut today = policy();
             today.worktree.setup = setup;
-            play.push([Event::Configured(Box::new(today))]);
+            builder.push([Event::Configured(Box::new(today))]);
             // The fixer goes somewhere else and comes back.
-            play.make("two", Vec::new()).gate(false, |_| {});
-            play.make("one", Vec::new()).gate(true, |_| {}).review(&[]);
-            assert_eq!(play.task.cautions(), cautions);
+            builder.make("two", Vec::new()).gate(false, |_| {});
+            builder
+                .make("one", Vec::new())
+                .gate(true, |_| {})
+                .review(&[]);
+            assert_eq!(builder.task.cautions(), cautions);
         }
     }
 
     #[test]
     fn edited_checks_are_tried_before_the_review_and_failing_them_is_only_a_remark() {
-        let mut play = TaskBuilder::new("t", &[], policy());
-        play.launch().make("one", Vec::new());
-        play.gate(true, |run| run.edited_checks.push("test.sh".to_owned()));
-        assert_due(&play, Step::Gate(GateKind::BaseChecks));
-        play.gate(false, |_| {}).review(&[]);
-        assert_eq!((play.stop(), play.task.cautions()), (Status::Ready, vec![]));
-        assert!(play.task.rounds[0].remark().unwrap().contains("test.sh"));
+        let mut builder = TaskBuilder::new("t", &[], policy());
+        builder.launch().make("one", Vec::new());
+        builder.gate(true, |run| run.edited_checks.push("test.sh".to_owned()));
+        assert_due(&builder, Step::Gate(GateKind::BaseChecks));
+        builder.gate(false, |_| {}).review(&[]);
+        assert_eq!(
+            (builder.stop(), builder.task.cautions()),
+            (Status::Ready, vec![])
+        );
+        assert!(builder.task.rounds[0].remark().unwrap().contains("test.sh"));
     }
 }

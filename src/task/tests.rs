@@ -13,23 +13,23 @@ const C: &str = "timeout ignored";
 fn started(change: impl FnOnce(&mut LoopRules)) -> TaskBuilder {
     let mut policy = policy();
     change(&mut policy.rules);
-    let mut play = TaskBuilder::new("task", &[], policy);
-    play.launch();
-    play
+    let mut builder = TaskBuilder::new("task", &[], policy);
+    builder.launch();
+    builder
 }
 
 fn attention(reason: Reason) -> Status {
     Status::Attention(reason)
 }
 
-fn resume(play: &mut TaskBuilder, rounds: Option<u32>) {
-    let events = play.task.decide_resume(rounds, None, false).unwrap();
-    play.push(events).launch();
+fn resume(builder: &mut TaskBuilder, rounds: Option<u32>) {
+    let events = builder.task.decide_resume(rounds, None, false).unwrap();
+    builder.push(events).launch();
 }
 
-fn dismiss(play: &mut TaskBuilder, id: &str, reason: Option<&str>) -> Status {
-    let events = play.task.decide_dismiss(id, reason).unwrap();
-    play.push(events).task.status
+fn dismiss(builder: &mut TaskBuilder, id: &str, reason: Option<&str>) -> Status {
+    let events = builder.task.decide_dismiss(id, reason).unwrap();
+    builder.push(events).task.status
 }
 
 fn rerun(round: u32, from: RerunFrom, keep_going: bool) -> [Event; 1] {
@@ -52,82 +52,101 @@ fn failure(reason: Reason) -> Outcome {
 
 #[test]
 fn thrash_wins_a_tie_with_the_cap() {
-    let mut play = started(|rules| rules.max_rounds = 4);
-    play.round(&[A]).round(&[A]).round(&[A]).round(&[A]);
-    assert_eq!(play.stop(), attention(Reason::Thrash));
-    assert_eq!(play.task.trend().kind, TrendKind::Stuck);
+    let mut builder = started(|rules| rules.max_rounds = 4);
+    builder.round(&[A]).round(&[A]).round(&[A]).round(&[A]);
+    assert_eq!(builder.stop(), attention(Reason::Thrash));
+    assert_eq!(builder.task.trend().kind, TrendKind::Stuck);
 }
 
 #[test]
 fn a_resumed_thrash_gets_its_patience_again() {
-    let mut play = started(|rules| (rules.patience, rules.max_rounds) = (2, 20));
-    play.round(&[A]).round(&[A]).round(&[A]).stop();
-    resume(&mut play, None);
+    let mut builder = started(|rules| (rules.patience, rules.max_rounds) = (2, 20));
+    builder.round(&[A]).round(&[A]).round(&[A]).stop();
+    resume(&mut builder, None);
     assert_eq!(
-        play.round(&[A]).task.next().step(),
+        builder.round(&[A]).task.next().step(),
         Some(Step::Make(Work::Fix))
     );
-    assert_eq!(play.round(&[A]).stop(), attention(Reason::Thrash));
+    assert_eq!(builder.round(&[A]).stop(), attention(Reason::Thrash));
 }
 
 #[test]
 fn resuming_at_the_cap_allows_one_round_or_as_many_as_asked() {
-    let mut play = started(|rules| (rules.patience, rules.max_rounds) = (0, 1));
-    play.round(&[A, B]).stop();
-    assert_eq!(play.task.summary(), "Stopped at 1 round, 2 issues remain");
-    resume(&mut play, None);
-    assert_eq!(play.round(&[A]).stop(), attention(Reason::Cap));
-    resume(&mut play, Some(2));
-    assert_eq!(play.round(&[A]).round(&[A]).stop(), attention(Reason::Cap));
-    assert_eq!(play.task.summary(), "Stopped at 4 rounds, 1 issue remains");
+    let mut builder = started(|rules| (rules.patience, rules.max_rounds) = (0, 1));
+    builder.round(&[A, B]).stop();
+    assert_eq!(
+        builder.task.summary(),
+        "Stopped at 1 round, 2 issues remain"
+    );
+    resume(&mut builder, None);
+    assert_eq!(builder.round(&[A]).stop(), attention(Reason::Cap));
+    resume(&mut builder, Some(2));
+    assert_eq!(
+        builder.round(&[A]).round(&[A]).stop(),
+        attention(Reason::Cap)
+    );
+    assert_eq!(
+        builder.task.summary(),
+        "Stopped at 4 rounds, 1 issue remains"
+    );
 }
 
 #[test]
 fn a_repeated_tree_stops_before_its_gate_and_is_reviewed_on_resume() {
-    let mut play = started(|_| {});
-    let first = play.round(&[A]).task.rounds[0].commit.tree.clone();
+    let mut builder = started(|_| {});
+    let first = builder.round(&[A]).task.rounds[0].commit.tree.clone();
     assert_eq!(
-        play.round(&[B]).make(&first, Vec::new()).stop(),
+        builder.round(&[B]).make(&first, Vec::new()).stop(),
         attention(Reason::Thrash)
     );
-    assert_eq!(play.task.trend().kind, TrendKind::Oscillating);
-    assert_eq!(play.task.row().counts, [Some(1), Some(1), None]);
-    resume(&mut play, None);
-    assert_eq!(play.task.next().step(), Some(Step::Gate(GateKind::Clean)));
+    assert_eq!(builder.task.trend().kind, TrendKind::Oscillating);
+    assert_eq!(builder.task.row().counts, [Some(1), Some(1), None]);
+    resume(&mut builder, None);
+    assert_eq!(
+        builder.task.next().step(),
+        Some(Step::Gate(GateKind::Clean))
+    );
 }
 
 #[test]
 fn a_rejection_starts_the_cap_and_the_trend_afresh() {
-    let mut play = started(|rules| rules.max_rounds = 2);
-    play.round(&[A]).round(&[]).stop();
-    let events = play
+    let mut builder = started(|rules| rules.max_rounds = 2);
+    builder.round(&[A]).round(&[]).stop();
+    let events = builder
         .task
         .decide_reject(&["use the helper".to_owned()])
         .unwrap();
-    play.push(events).launch();
-    assert!(!play.task.is_clean());
-    assert_eq!(play.task.next().step(), Some(Step::Make(Work::Implement)));
-    assert_eq!(play.round(&[B]).task.trend().kind, TrendKind::Early);
-    assert_eq!(play.round(&[B]).stop(), attention(Reason::Cap));
+    builder.push(events).launch();
+    assert!(!builder.task.is_clean());
     assert_eq!(
-        (play.task.rounds.len(), play.task.criteria[0].id.as_str()),
+        builder.task.next().step(),
+        Some(Step::Make(Work::Implement))
+    );
+    assert_eq!(builder.round(&[B]).task.trend().kind, TrendKind::Early);
+    assert_eq!(builder.round(&[B]).stop(), attention(Reason::Cap));
+    assert_eq!(
+        (
+            builder.task.rounds.len(),
+            builder.task.criteria[0].id.as_str()
+        ),
         (4, "AC1")
     );
 }
 
 #[test]
 fn a_rejected_round_is_no_longer_clean_enough_to_land() {
-    let mut play = started(|_| {});
-    play.round(&[]).stop();
-    play.push([Event::Rejected {
+    let mut builder = started(|_| {});
+    builder.round(&[]).stop();
+    builder.push([Event::Rejected {
         reasons: vec!["no".to_owned()],
     }]);
-    play.push([Event::Stopped {
+    builder.push([Event::Stopped {
         status: Status::Killed,
         detail: None,
     }]);
     assert!(
-        play.task
+        builder
+            .task
             .approvable(None, None, false)
             .unwrap_err()
             .contains("you rejected it")
@@ -136,48 +155,53 @@ fn a_rejected_round_is_no_longer_clean_enough_to_land() {
 
 #[test]
 fn re_running_a_round_from_before_a_rejection_grades_the_new_criterion() {
-    let mut play = started(|_| {});
-    play.round(&[A]).round(&[]).stop();
-    play.push([Event::Rejected {
-        reasons: vec!["no".to_owned()],
-    }])
-    .launch()
-    .round(&[])
-    .stop();
-    play.push(rerun(2, RerunFrom::Review, false)).launch();
-    assert_eq!(play.review(&[]).stop(), Status::Ready);
-    assert!(play.task.approvable(None, None, false).is_ok());
-    assert_eq!((play.task.rounds.len(), play.task.superseded.len()), (2, 2));
+    let mut builder = started(|_| {});
+    builder.round(&[A]).round(&[]).stop();
+    builder
+        .push([Event::Rejected {
+            reasons: vec!["no".to_owned()],
+        }])
+        .launch()
+        .round(&[])
+        .stop();
+    builder.push(rerun(2, RerunFrom::Review, false)).launch();
+    assert_eq!(builder.review(&[]).stop(), Status::Ready);
+    assert!(builder.task.approvable(None, None, false).is_ok());
+    assert_eq!(
+        (builder.task.rounds.len(), builder.task.superseded.len()),
+        (2, 2)
+    );
 }
 
 #[test]
 fn a_rerun_restores_the_start_and_stops_after_one_round() {
-    let mut play = started(|_| {});
-    play.round(&[A, B]).round(&[A]).round(&[]).stop();
-    let start = play.task.rounds[0].commit.clone();
-    play.push(rerun(2, RerunFrom::Start, false));
-    assert_eq!(play.task.head, Some(start));
+    let mut builder = started(|_| {});
+    builder.round(&[A, B]).round(&[A]).round(&[]).stop();
+    let start = builder.task.rounds[0].commit.clone();
+    builder.push(rerun(2, RerunFrom::Start, false));
+    assert_eq!(builder.task.head, Some(start));
     assert_eq!(
-        play.launch().round(&[C]).stop(),
+        builder.launch().round(&[C]).stop(),
         attention(Reason::SingleRound)
     );
-    assert_eq!(play.task.row().counts, [Some(2), Some(1)]);
-    resume(&mut play, None);
-    assert_eq!(play.round(&[]).stop(), Status::Ready);
+    assert_eq!(builder.task.row().counts, [Some(2), Some(1)]);
+    resume(&mut builder, None);
+    assert_eq!(builder.round(&[]).stop(), Status::Ready);
 }
 
 #[test]
 fn failures_count_only_in_a_row() {
-    let mut play = started(|_| {});
-    play.step(failure(Reason::Agent))
+    let mut builder = started(|_| {});
+    builder
+        .step(failure(Reason::Agent))
         .step(failure(Reason::Agent))
         .make("one", Vec::new());
-    play.step(Outcome::Gated(GateResult::Passed));
+    builder.step(Outcome::Gated(GateResult::Passed));
     for _ in 0..3 {
-        play.step(failure(Reason::UnreadableReview));
+        builder.step(failure(Reason::UnreadableReview));
     }
-    assert_eq!(play.stop(), attention(Reason::UnreadableReview));
-    assert_eq!(play.task.row().counts, [None]);
+    assert_eq!(builder.stop(), attention(Reason::UnreadableReview));
+    assert_eq!(builder.task.row().counts, [None]);
 }
 
 #[test]
@@ -187,73 +211,76 @@ fn approve_with_blockers_is_not_clean_and_discussion_goes_to_the_human() {
         (Verdict::NeedsDiscussion, &[A], Some(Reason::Discussion)),
         (Verdict::RequestChanges, &[], Some(Reason::Discussion)),
     ] {
-        let mut play = started(|_| {});
-        play.make("one", Vec::new())
+        let mut builder = started(|_| {});
+        builder
+            .make("one", Vec::new())
             .step(Outcome::Gated(GateResult::Passed));
-        let mut reviewed = play.reviewed(titles.iter().map(|title| finding(title)).collect());
+        let mut reviewed = builder.reviewed(titles.iter().map(|title| finding(title)).collect());
         reviewed.review.verdict = verdict;
-        play.step(Outcome::Reviewed(Box::new(reviewed)));
+        builder.step(Outcome::Reviewed(Box::new(reviewed)));
         match next {
-            Some(reason) => assert_eq!(play.stop(), attention(reason)),
-            None => assert_eq!(play.task.next().step(), Some(Step::Make(Work::Fix))),
+            Some(reason) => assert_eq!(builder.stop(), attention(reason)),
+            None => assert_eq!(builder.task.next().step(), Some(Step::Make(Work::Fix))),
         }
     }
 }
 
 #[test]
 fn dismissing_the_last_blocker_makes_it_ready_and_restoring_takes_that_back() {
-    let mut play = started(|rules| rules.max_rounds = 1);
-    play.round(&[A, B]).stop();
+    let mut builder = started(|rules| rules.max_rounds = 1);
+    builder.round(&[A, B]).stop();
     assert_eq!(
-        dismiss(&mut play, "f1", Some("fine")),
+        dismiss(&mut builder, "f1", Some("fine")),
         attention(Reason::Cap)
     );
-    assert_eq!(dismiss(&mut play, "F2", Some("fine")), Status::Ready);
-    assert_eq!(play.task.cautions(), [""; 0]);
-    assert_eq!(dismiss(&mut play, "F2", None), attention(Reason::Cap));
-    assert!(play.task.decide_dismiss("F9", Some("fine")).is_err());
+    assert_eq!(dismiss(&mut builder, "F2", Some("fine")), Status::Ready);
+    assert_eq!(builder.task.cautions(), [""; 0]);
+    assert_eq!(dismiss(&mut builder, "F2", None), attention(Reason::Cap));
+    assert!(builder.task.decide_dismiss("F9", Some("fine")).is_err());
 }
 
 #[test]
 fn a_dismissal_that_absorbs_a_finding_is_a_caution_and_blocks_auto_merge() {
-    let mut play = started(|rules| rules.auto_merge = true);
-    play.round(&[A, B]);
-    dismiss(&mut play, "F1", Some("fine"));
-    assert_eq!(play.round(&[A]).stop(), Status::Ready);
-    assert!(play.task.cautions()[0].contains("absorbed F1"));
-    assert!(!play.task.may_auto_merge());
+    let mut builder = started(|rules| rules.auto_merge = true);
+    builder.round(&[A, B]);
+    dismiss(&mut builder, "F1", Some("fine"));
+    assert_eq!(builder.round(&[A]).stop(), Status::Ready);
+    assert!(builder.task.cautions()[0].contains("absorbed F1"));
+    assert!(!builder.task.may_auto_merge());
 }
 
 #[test]
 fn disputing_every_blocker_counts_even_if_a_nit_was_fixed() {
-    let mut play = started(|_| {});
-    play.make("one", Vec::new())
+    let mut builder = started(|_| {});
+    builder
+        .make("one", Vec::new())
         .step(Outcome::Gated(GateResult::Passed));
     let nit = crate::review::Finding {
         severity: Severity::Nit,
         ..finding(B)
     };
-    let reviewed = play.reviewed(vec![finding(A), nit]);
-    play.step(Outcome::Reviewed(Box::new(reviewed)));
+    let reviewed = builder.reviewed(vec![finding(A), nit]);
+    builder.step(Outcome::Reviewed(Box::new(reviewed)));
     let note = |id: &str, outcome| FixNote {
         id: id.to_owned(),
         outcome,
         reason: None,
     };
-    play.make(
+    builder.make(
         "two",
         vec![
             note("F1", FixOutcome::Rejected),
             note("F2", FixOutcome::Fixed),
         ],
     );
-    assert_eq!(play.stop(), attention(Reason::Discussion));
+    assert_eq!(builder.stop(), attention(Reason::Discussion));
 }
 
 #[test]
 fn a_large_repair_is_never_clean_even_at_the_cap() {
-    let mut play = started(|rules| rules.max_rounds = 1);
-    play.make("one", Vec::new())
+    let mut builder = started(|rules| rules.max_rounds = 1);
+    builder
+        .make("one", Vec::new())
         .step(Outcome::Gated(GateResult::Passed));
     let repair = Repair {
         before: commit("one").id,
@@ -263,20 +290,21 @@ fn a_large_repair_is_never_clean_even_at_the_cap() {
     };
     let reviewed = Reviewed {
         repair: Some(repair),
-        ..play.reviewed(Vec::new())
+        ..builder.reviewed(Vec::new())
     };
-    play.step(Outcome::Reviewed(Box::new(reviewed)))
+    builder
+        .step(Outcome::Reviewed(Box::new(reviewed)))
         .step(Outcome::Gated(GateResult::Passed));
-    assert_eq!(play.stop(), attention(Reason::Cap));
-    resume(&mut play, None);
-    assert_eq!(play.task.next(), Action::Recheck);
+    assert_eq!(builder.stop(), attention(Reason::Cap));
+    resume(&mut builder, None);
+    assert_eq!(builder.task.next(), Action::Recheck);
 }
 
 #[test]
 fn the_best_round_has_the_fewest_blockers() {
-    let mut play = started(|rules| rules.max_rounds = 3);
-    play.round(&[A, B]).round(&[A]).round(&[A, B, C]).stop();
-    assert_eq!(play.task.best_round().map(|round| round.number), Some(2));
+    let mut builder = started(|rules| rules.max_rounds = 3);
+    builder.round(&[A, B]).round(&[A]).round(&[A, B, C]).stop();
+    assert_eq!(builder.task.best_round().map(|round| round.number), Some(2));
 }
 
 fn row(id: &str, status: Status, second: i64) -> Row {
@@ -355,11 +383,11 @@ fn a_rate_limit_is_waited_out() {
 }
 
 /// Plays what the loop asks for, with `choice` standing for the agents and the person.
-fn play_one(play: &mut TaskBuilder, choice: u8) {
-    let task = &play.task;
+fn play_one(builder: &mut TaskBuilder, choice: u8) {
+    let task = &builder.task;
     let titles = &[A, B, C][..usize::from(choice % 4)];
     if task.status == Status::Queued {
-        play.launch();
+        builder.launch();
     } else if task.runner.is_none() {
         let from = [RerunFrom::Start, RerunFrom::Gate, RerunFrom::Review][usize::from(choice % 3)];
         let decision = match choice / 4 % 5 {
@@ -371,23 +399,25 @@ fn play_one(play: &mut TaskBuilder, choice: u8) {
             3 => task.decide_dismiss(&format!("F{}", choice % 4), Some("fine")),
             _ => task.decide_dismiss(&format!("F{}", choice % 4), None),
         };
-        play.push(decision.unwrap_or_default());
+        builder.push(decision.unwrap_or_default());
     } else {
         match (task.next(), task.next().step()) {
-            (Action::Stop(..), _) => _ = play.stop(),
-            (Action::Recheck, _) => _ = play.push([Event::Rechecked]),
+            (Action::Stop(..), _) => _ = builder.stop(),
+            (Action::Recheck, _) => _ = builder.push([Event::Rechecked]),
             (_, Some(_)) if choice > 245 => {
-                _ = play.begin().push([Event::Stopped {
+                _ = builder.begin().push([Event::Stopped {
                     status: Status::Interrupted,
                     detail: None,
                 }])
             }
             (_, Some(Step::Make(_) | Step::Review)) if choice > 220 => {
-                _ = play.step(failure(Reason::Agent))
+                _ = builder.step(failure(Reason::Agent))
             }
-            (_, Some(Step::Make(_))) => _ = play.make(&format!("tree{}", choice % 16), Vec::new()),
+            (_, Some(Step::Make(_))) => {
+                _ = builder.make(&format!("tree{}", choice % 16), Vec::new())
+            }
             (_, Some(Step::Gate(_))) => {
-                _ = play.gate(choice < 180, |run| {
+                _ = builder.gate(choice < 180, |run| {
                     run.left_out
                         .own
                         .extend((choice & 1 == 1).then(|| "data/".to_owned()));
@@ -395,8 +425,10 @@ fn play_one(play: &mut TaskBuilder, choice: u8) {
                         .extend((choice & 2 == 2).then(|| "test.sh".to_owned()));
                 })
             }
-            (_, Some(Step::BaseGate)) => _ = play.step(Outcome::BaseGated { green: choice > 60 }),
-            (_, Some(Step::Review)) => _ = play.review(titles),
+            (_, Some(Step::BaseGate)) => {
+                _ = builder.step(Outcome::BaseGated { green: choice > 60 })
+            }
+            (_, Some(Step::Review)) => _ = builder.review(titles),
             other => panic!("{other:?} is never due here"),
         }
     }
@@ -407,10 +439,10 @@ proptest! {
 
     #[test]
     fn ready_always_means_that_the_head_was_gated_and_reviewed_clean(choices in prop::collection::vec(any::<u8>(), 80)) {
-        let mut play = started(|_| {});
+        let mut builder = started(|_| {});
         for choice in choices {
-            play_one(&mut play, choice);
-            let task = &play.task;
+            play_one(&mut builder, choice);
+            let task = &builder.task;
             if task.status == Status::Ready {
                 let last = task.rounds.last().unwrap();
                 prop_assert_eq!(Some(&last.commit), task.head.as_ref());
@@ -421,25 +453,26 @@ proptest! {
                 prop_assert!(gate.kind == GateKind::Clean || task.needs_worktree(last));
             }
         }
-        let refolded = Task::from_records(play.records.clone()).unwrap();
-        prop_assert_eq!(format!("{refolded:?}"), format!("{:?}", play.task));
+        let refolded = Task::from_records(builder.records.clone()).unwrap();
+        prop_assert_eq!(format!("{refolded:?}"), format!("{:?}", builder.task));
     }
 }
 
 #[test]
 fn a_blocker_that_a_second_review_of_the_same_code_drops_is_unconfirmed() {
-    let mut play = started(|rules| (rules.max_rounds, rules.auto_merge) = (1, true));
-    play.round(&[A]).stop();
-    play.push(rerun(1, RerunFrom::Review, false)).launch();
-    assert_eq!(play.review(&[]).stop(), Status::Ready);
-    assert!(play.task.cautions()[0].starts_with("F1 is unconfirmed"));
-    assert!(!play.task.may_auto_merge());
+    let mut builder = started(|rules| (rules.max_rounds, rules.auto_merge) = (1, true));
+    builder.round(&[A]).stop();
+    builder.push(rerun(1, RerunFrom::Review, false)).launch();
+    assert_eq!(builder.review(&[]).stop(), Status::Ready);
+    assert!(builder.task.cautions()[0].starts_with("F1 is unconfirmed"));
+    assert!(!builder.task.may_auto_merge());
 }
 
 #[test]
 fn a_reviewers_edits_stay_a_caution_in_later_rounds_and_re_runs() {
-    let mut play = started(|_| {});
-    play.make("one", Vec::new())
+    let mut builder = started(|_| {});
+    builder
+        .make("one", Vec::new())
         .step(Outcome::Gated(GateResult::Passed));
     let lines = [("a.rs".to_owned(), Vec::new())].into();
     let repair = Repair {
@@ -450,14 +483,19 @@ fn a_reviewers_edits_stay_a_caution_in_later_rounds_and_re_runs() {
     };
     let reviewed = Reviewed {
         repair: Some(repair),
-        ..play.reviewed(vec![finding(A)])
+        ..builder.reviewed(vec![finding(A)])
     };
-    play.step(Outcome::Reviewed(Box::new(reviewed)))
+    builder
+        .step(Outcome::Reviewed(Box::new(reviewed)))
         .step(Outcome::Gated(GateResult::Passed));
-    play.round(&[]).stop();
-    assert_eq!(play.task.cautions(), ["the reviewer made edits to a.rs"]);
-    play.push(rerun(1, RerunFrom::Review, false))
+    builder.round(&[]).stop();
+    assert_eq!(builder.task.cautions(), ["the reviewer made edits to a.rs"]);
+    builder
+        .push(rerun(1, RerunFrom::Review, false))
         .launch()
         .review(&[]);
-    assert_eq!(play.task.cautions()[0], "the reviewer made edits to a.rs");
+    assert_eq!(
+        builder.task.cautions()[0],
+        "the reviewer made edits to a.rs"
+    );
 }

@@ -6,5 +6,5 @@ mod safe;
 mod words;
 
 pub use decode::decode;
-pub use safe::{one_line, printable, without_controls};
+pub use safe::{changes_direction, one_line, printable, without_controls};
 pub use words::{count, dollars, listed, short_duration, truncate};

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::deck::Activity;
-use crate::task::{Row, Status};
+use crate::task::{Pause, Reason, Row, Status, StepKind};
 use crate::text::truncate;
 
 const LONGEST_TITLE: usize = 400;
@@ -62,6 +62,37 @@ pub fn is_thrashing(row: &Row) -> bool {
 
 pub fn wants_person(row: &Row) -> bool {
     row.status.needs_person() || is_thrashing(row)
+}
+
+/// At most 11 columns.
+pub fn state_word(row: &Row) -> &'static str {
+    match row.status {
+        _ if is_thrashing(row) => "thrashing",
+        Status::Running => match row.step {
+            None | Some(StepKind::Setup) => "setting up",
+            Some(StepKind::Plan) => "planning",
+            Some(StepKind::Implement) => "writing",
+            Some(StepKind::Gate | StepKind::BaseGate) => "gating",
+            Some(StepKind::Review) => "reviewing",
+            Some(StepKind::Fix) => "fixing",
+            Some(StepKind::Resolve) => "resolving",
+            Some(StepKind::Land) => "merging",
+        },
+        Status::Attention(Reason::Cap) => "at its cap",
+        Status::Attention(Reason::Thrash) => "thrashed",
+        Status::Attention(Reason::Gate) => "gate red",
+        Status::Attention(Reason::BaseGate) => "base red",
+        Status::Attention(Reason::MergeGate) => "merge red",
+        Status::Attention(Reason::Setup) => "setup error",
+        Status::Attention(Reason::Agent) => "agent error",
+        Status::Attention(Reason::UnreadableReview) => "unreadable",
+        Status::Attention(Reason::Plan) => "plan ready",
+        Status::Attention(Reason::SingleRound) => "not clean",
+        Status::Attention(reason) => reason.name(),
+        Status::Parked(Pause::Budget) => "over budget",
+        Status::Parked(Pause::RateLimit) => "rate limit",
+        status => status.name(),
+    }
 }
 
 #[derive(Debug, Default)]
@@ -265,7 +296,7 @@ fn matches(row: &Row, filter: &str) -> bool {
     if filter.is_empty() {
         return true;
     }
-    let (state, trend) = (super::view::state_word(row), row.trend.kind.name());
+    let (state, trend) = (state_word(row), row.trend.kind.name());
     let (id, title, status) = (&row.id, &row.title, row.status.label());
     let text = format!("{id} {title} {status} {state} {trend}").to_lowercase();
     filter

@@ -11,10 +11,10 @@ use color_eyre::eyre::Result;
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
 use super::app::Message;
-use super::session::{Post, guarded};
+use super::background::{MessageSender, guarded};
 use super::settings::{Settings, themes_folder};
-use super::survey::{self, Survey};
-use super::view::{BEAT, Header};
+use super::slow_refresh::{self, SlowRefresh};
+use super::view::{Header, TICK};
 use crate::config::{FILE_NAME, dirs};
 use crate::deck::{Activity, Deck};
 use crate::task::{Pause, Row, Status};
@@ -35,11 +35,11 @@ pub struct Feed(Sender<Hint>);
 
 impl Feed {
     /// Also gives what the first frame needs.
-    pub fn start(deck: Deck, post: Post) -> Result<(Self, [Message; 3])> {
+    pub fn start(deck: Deck, sender: MessageSender) -> Result<(Self, [Message; 3])> {
         let (hints, inbox) = mpsc::channel();
         let rows_dir = deck.rows_dir()?;
         let watcher = watch(&rows_dir, hints.clone());
-        let (survey, surveys) = mpsc::channel();
+        let (slow_refresh, requests) = mpsc::channel();
         let rows_changed = changed_at(&rows_dir);
         let rows = deck.rows()?;
         let mut reader = Reader {
@@ -56,9 +56,9 @@ impl Feed {
             settings_changed: Vec::new(),
             branches_changed: Vec::new(),
             spent: deck.spent_today(),
-            survey,
+            slow_refresh,
             deck: deck.clone(),
-            post: post.clone(),
+            sender: sender.clone(),
         };
         let name = deck.checkout().file_name().unwrap_or_default();
         let first = [
@@ -71,7 +71,7 @@ impl Feed {
             Message::Rows(rows),
         ];
         thread::Builder::new().spawn(move || reader.run(&inbox, watcher))?;
-        thread::Builder::new().spawn(move || survey::run(&deck, &surveys, &post))?;
+        thread::Builder::new().spawn(move || slow_refresh::run(&deck, &requests, &sender))?;
         Ok((Self(hints), first))
     }
 
@@ -113,7 +113,7 @@ fn changed_at(path: &Path) -> Option<SystemTime> {
 
 struct Reader {
     deck: Deck,
-    post: Post,
+    sender: MessageSender,
     known: HashMap<String, Row>,
     watched: Vec<String>,
     activity: HashMap<String, Activity>,
@@ -124,18 +124,18 @@ struct Reader {
     settings_changed: Vec<Option<SystemTime>>,
     branches_changed: Vec<Option<SystemTime>>,
     spent: Option<f64>,
-    survey: Sender<Survey>,
+    slow_refresh: Sender<SlowRefresh>,
 }
 
 impl Reader {
     fn run(mut self, inbox: &Receiver<Hint>, watcher: Option<RecommendedWatcher>) {
-        let (mut polled, mut beaten) = (Instant::now(), Instant::now());
+        let (mut polled, mut ticked) = (Instant::now(), Instant::now());
         self.check_branches();
         loop {
             let busy = watcher.is_none() || self.known.values().any(Row::is_active);
             let next_poll = polled + if busy { BUSY_POLL } else { IDLE_POLL };
-            let next_beat = (!self.watched.is_empty()).then(|| beaten + BEAT);
-            let due = next_beat.map_or(next_poll, |beat| beat.min(next_poll));
+            let next_tick = (!self.watched.is_empty()).then(|| ticked + TICK);
+            let due = next_tick.map_or(next_poll, |tick| tick.min(next_poll));
             let first = match inbox.recv_timeout(due.saturating_duration_since(Instant::now())) {
                 Err(RecvTimeoutError::Disconnected) => return,
                 hint => hint.ok(),
@@ -163,7 +163,7 @@ impl Reader {
             if restyle {
                 let settings = self.settings();
                 self.send(Message::Settings(settings));
-                let _ = self.survey.send(Survey::Choices);
+                let _ = self.slow_refresh.send(SlowRefresh::Choices);
                 // A budget may have been raised.
                 if self
                     .known
@@ -174,15 +174,15 @@ impl Reader {
                 }
             }
             self.refresh(ids);
-            if next_beat.is_some_and(|beat| Instant::now() >= beat) {
-                beaten = Instant::now();
+            if next_tick.is_some_and(|tick| Instant::now() >= tick) {
+                ticked = Instant::now();
                 self.send_activity();
             }
         }
     }
 
     fn send(&self, message: Message) {
-        let _ = self.post.send(message);
+        let _ = self.sender.send(message);
     }
 
     /// The active tasks, and any whose row was written, added or removed since the last poll.
@@ -230,7 +230,7 @@ impl Reader {
             self.check_spend();
         }
         if moved {
-            self.survey_tasks();
+            self.forecast_again();
         }
         if died {
             self.schedule();
@@ -244,7 +244,7 @@ impl Reader {
         }
     }
 
-    fn survey_tasks(&self) {
+    fn forecast_again(&self) {
         let ended = |row: &&Row| matches!(row.status, Status::Merged | Status::Discarded);
         let mut open: Vec<_> = self
             .known
@@ -253,7 +253,7 @@ impl Reader {
             .cloned()
             .collect();
         open.sort_by_key(|row| row.added_at);
-        let _ = self.survey.send(Survey::Tasks(open));
+        let _ = self.slow_refresh.send(SlowRefresh::Tasks(open));
     }
 
     fn send_activity(&mut self) {
@@ -288,12 +288,20 @@ impl Reader {
     /// A base that moves changes the forecasts.
     fn check_branches(&mut self) {
         let common_dir = self.deck.common_dir();
-        let places =
-            ["HEAD", "refs/heads", "reftable"].map(|name| changed_at(&common_dir.join(name)));
+        let open = self.known.values().filter(|row| !row.status.has_ended());
+        let bases: BTreeSet<&str> = open.map(|row| row.base.as_str()).collect();
+        // `release/1.0` is in a folder of its own, whose changes `refs/heads` does not show.
+        let bases = bases.iter().map(|base| format!("refs/heads/{base}"));
+        let places: Vec<_> = (["HEAD", "refs/heads", "reftable"]
+            .map(String::from)
+            .into_iter())
+        .chain(bases)
+        .map(|name| changed_at(&common_dir.join(name)))
+        .collect();
         if self.branches_changed != places {
-            self.branches_changed = places.into();
-            let _ = self.survey.send(Survey::Choices);
-            self.survey_tasks();
+            self.branches_changed = places;
+            let _ = self.slow_refresh.send(SlowRefresh::Choices);
+            self.forecast_again();
         }
     }
 

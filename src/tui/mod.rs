@@ -2,7 +2,9 @@
 //! module do all the reading and all the verbs.
 
 mod app;
+mod background;
 mod board;
+mod commands;
 mod diff;
 mod external;
 mod feed;
@@ -10,10 +12,9 @@ mod form;
 mod keys;
 mod lines;
 mod log;
-mod orders;
 mod session;
 mod settings;
-mod survey;
+mod slow_refresh;
 mod terminal;
 mod theme;
 mod view;

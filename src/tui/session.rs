@@ -1,19 +1,19 @@
 //! The event loop: takes messages to the app, carries out its effects, and draws when it changed.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use std::{io, thread};
 
-use color_eyre::eyre::{Result, eyre};
+use color_eyre::eyre::Result;
 use crossterm::event::EventStream;
 use futures_util::StreamExt;
 use jiff::Timestamp;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::app::{App, Effect, Message};
+use super::background::{MessageSender, guarded};
 use super::external;
 use super::feed::{Feed, Hint};
 use super::terminal::Screen;
@@ -24,31 +24,29 @@ const LOAD_WAIT: Duration = Duration::from_millis(100);
 /// How long quitting waits for verbs that are under way.
 const VERB_WAIT: Duration = Duration::from_secs(5);
 
-pub type Post = UnboundedSender<Message>;
-
 struct Session {
     deck: Deck,
     app: App,
     screen: Screen,
     feed: Feed,
-    post: Post,
+    sender: MessageSender,
     inbox: UnboundedReceiver<Message>,
     /// Absent while another program has the terminal.
     input: Option<EventStream>,
     /// When the terminal last came back from one.
     lent_at: Option<Instant>,
-    beat: Option<Instant>,
+    tick: Option<Instant>,
     stops: [Signal; 3],
     /// Each running verb holds a clone.
     verb_running: mpsc::Sender<()>,
 }
 
 pub async fn run(deck: Deck, banner: Option<String>) -> Result<()> {
-    let (post, inbox) = unbounded_channel();
-    let waker = post.clone();
+    let (sender, inbox) = unbounded_channel();
+    let waker = sender.clone();
     let wake = Arc::new(move || drop(waker.send(Message::DiffProgress)));
     let mut app = App::new(deck.common_dir().into(), banner, wake, Timestamp::now());
-    let (feed, first) = Feed::start(deck.clone(), post.clone())?;
+    let (feed, first) = Feed::start(deck.clone(), sender.clone())?;
     for message in first {
         app.update(message, Timestamp::now());
     }
@@ -63,11 +61,11 @@ pub async fn run(deck: Deck, banner: Option<String>) -> Result<()> {
         deck,
         app,
         feed,
-        post,
+        sender,
         inbox,
         input: None,
         lent_at: None,
-        beat: None,
+        tick: None,
         stops,
         verb_running,
     };
@@ -104,10 +102,10 @@ impl Session {
 
     /// Returns when the screen is out of date; false means quit.
     async fn wait(&mut self) -> Result<bool> {
-        // A beat that is due stays due, however many other messages come first.
-        let wanted = self.app.next_beat().map(|wait| Instant::now() + wait);
-        let beat = wanted.map(|wanted| self.beat.map_or(wanted, |due| due.min(wanted)));
-        self.beat = beat;
+        // A tick that is due stays due, however many other messages come first.
+        let wanted = self.app.next_tick().map(|wait| Instant::now() + wait);
+        let tick = wanted.map(|wanted| self.tick.map_or(wanted, |due| due.min(wanted)));
+        self.tick = tick;
         loop {
             let [interrupt, terminate, hangup] = &mut self.stops;
             let message = tokio::select! {
@@ -124,17 +122,17 @@ impl Session {
                     None => return Ok(false),
                 },
                 Some(message) = self.inbox.recv() => message,
-                () = sleep_until(beat.unwrap_or_else(Instant::now)), if beat.is_some() => break,
+                () = sleep_until(tick.unwrap_or_else(Instant::now)), if tick.is_some() => break,
             };
-            // Activity comes only while there is a beat, which will draw it.
+            // Activity comes only while there is a tick, which will draw it.
             let urgent = !matches!(message, Message::Activity(_));
             self.update(message);
             if urgent {
                 break;
             }
         }
-        if self.beat.take_if(|due| *due <= Instant::now()).is_some() {
-            self.update(Message::Beat);
+        if self.tick.take_if(|due| *due <= Instant::now()).is_some() {
+            self.update(Message::Tick);
         }
         for _ in 0..self.inbox.len() {
             if let Ok(message) = self.inbox.try_recv() {
@@ -160,11 +158,11 @@ impl Session {
                 Effect::Stats => {
                     self.spawn(|deck| Message::Stats(guarded(|| Ok(Box::new(deck.stats()?)))));
                 }
-                Effect::Order(order) => {
+                Effect::Command(command) => {
                     let running = self.verb_running.clone();
                     self.spawn(move |deck| {
-                        let done = guarded(|| order.carry_out(deck, running));
-                        Message::Done(order, done)
+                        let done = guarded(|| command.carry_out(deck, running));
+                        Message::Done(command, done)
                     });
                 }
                 Effect::Alert(text) => self.screen.alert(&text)?,
@@ -174,16 +172,16 @@ impl Session {
                     Ok(if changed {
                         Message::Edited(draft, edited)
                     } else {
-                        Message::Beat
+                        Message::Tick
                     })
                 })?,
                 Effect::Editor(worktree, file) => {
-                    self.lend(|| crate::process::edit(&worktree, &file).map(|()| Message::Beat))?;
+                    self.lend(|| crate::process::edit(&worktree, &file).map(|()| Message::Tick))?;
                 }
                 Effect::Shell(worktree) => {
-                    self.lend(|| external::shell(&worktree).map(|()| Message::Beat))?;
+                    self.lend(|| external::shell(&worktree).map(|()| Message::Tick))?;
                 }
-                Effect::Suspend => self.lend(|| external::suspend().map(|()| Message::Beat))?,
+                Effect::Suspend => self.lend(|| external::suspend().map(|()| Message::Tick))?,
                 Effect::Repaint => self.screen.repaint()?,
                 Effect::Quit => return Ok(false),
             }
@@ -192,10 +190,10 @@ impl Session {
     }
 
     fn spawn(&self, work: impl FnOnce(&Deck) -> Message + Send + 'static) {
-        let (deck, post) = (self.deck.clone(), self.post.clone());
-        let started = thread::Builder::new().spawn(move || drop(post.send(work(&deck))));
+        let (deck, sender) = (self.deck.clone(), self.sender.clone());
+        let started = thread::Builder::new().spawn(move || drop(sender.send(work(&deck))));
         if let Err(error) = started {
-            let _ = (self.post).send(Message::Problem(format!("cannot start a thread: {error}")));
+            let _ = (self.sender).send(Message::Problem(format!("cannot start a thread: {error}")));
         }
     }
 
@@ -204,21 +202,8 @@ impl Session {
         self.input = None;
         let outcome = self.screen.lend(work)?;
         self.lent_at = Some(Instant::now());
-        let _ = (self.post)
+        let _ = (self.sender)
             .send(outcome.unwrap_or_else(|error| Message::Problem(format!("{error:#}"))));
         Ok(())
     }
-}
-
-/// Turns an error, or a panic, into words for the screen.
-pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T, String> {
-    let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let text = text.or(panic.downcast_ref::<&str>().copied());
-        Err(eyre!(
-            "a fault in loopdeck itself: {}",
-            text.unwrap_or("no details")
-        ))
-    });
-    outcome.map_err(|error| format!("{error:#}"))
 }

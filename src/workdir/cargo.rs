@@ -4,7 +4,7 @@ use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::isolation::Variables;
+use super::places::Variables;
 
 pub const TARGET: &str = "target";
 

@@ -4,59 +4,17 @@
 //! Each such pointer is moved to the same place in the workdir. One that cannot be is a doubt.
 
 use std::env;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::Result;
 
+use super::places::{Places, Variables};
 use super::{TaskContext, cargo, node, python};
 use crate::git::{Worktree, remove};
 
 /// Lists of places where code is looked for.
 const SEARCH_PATHS: &str = "PATH PYTHONPATH MYPYPATH NODE_PATH RUBYLIB PERL5LIB CLASSPATH CPATH \
     LD_LIBRARY_PATH BUNDLE_GEMFILE GOWORK";
-
-pub(super) type Variables = Vec<(OsString, OsString)>;
-
-/// A workdir, seen from the user's checkout.
-pub(super) struct Places<'a> {
-    pub context: &'a TaskContext,
-    pub workdir: &'a Path,
-}
-
-impl Places<'_> {
-    /// Where `path` is from the project's root, if it is in the user's checkout or another workdir
-    /// and is no installed dependency.
-    pub fn in_project(&self, path: &Path) -> Option<PathBuf> {
-        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let (path, workdir) = (real(path), real(self.workdir));
-        if !path.is_absolute() || path.starts_with(&workdir) {
-            return None;
-        }
-        let inside: PathBuf = match path.strip_prefix(workdir.parent()?) {
-            Ok(in_pool) => in_pool.iter().skip(1).collect(),
-            Err(_) => path
-                .strip_prefix(self.context.checkout.as_ref()?)
-                .ok()?
-                .into(),
-        };
-        let mut folders = path.ancestors().take(inside.iter().count());
-        let is_installed =
-            |folder: &Path| folder.ends_with("node_modules") || python::is_venv(folder);
-        (!folders.any(is_installed)).then_some(inside)
-    }
-
-    /// The workdir's counterpart of the project's code at `path`, even if the task has deleted it.
-    pub fn moved(&self, path: &Path) -> Option<PathBuf> {
-        let inside = self.in_project(path)?;
-        let moved: PathBuf = self.workdir.join(&inside).components().collect();
-        let is_tracked = || {
-            let tracked = (self.context.repo).paths_at("HEAD", &[inside.display().to_string()]);
-            tracked.is_ok_and(|files| !files.is_empty())
-        };
-        (moved.exists() || is_tracked()).then_some(moved)
-    }
-}
 
 impl TaskContext {
     fn places<'a>(&'a self, workdir: &'a Path) -> Places<'a> {
@@ -103,7 +61,7 @@ impl TaskContext {
         let mut made = Vec::new();
         for extra in worktree.extras()? {
             let path = worktree.path().join(&extra);
-            if python::is_venv(&path) {
+            if super::places::is_venv(&path) {
                 python::adopt(&places, &extra)?;
             } else if extra.ends_with("node_modules") {
                 node::adopt(&places, &path)?;
@@ -125,7 +83,7 @@ impl TaskContext {
         for extra in worktree.extras()? {
             let path = worktree.path().join(&extra);
             let leads_out = match () {
-                () if python::is_venv(&path) => python::leads_out(&places, &path),
+                () if super::places::is_venv(&path) => python::leads_out(&places, &path),
                 () if extra.ends_with("node_modules") => node::leads_out(&places, &path),
                 () if !path.is_symlink() || !path.is_dir() => false,
                 // Composer's loader finds the project's classes from its own real path.

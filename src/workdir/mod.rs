@@ -4,6 +4,7 @@ mod cargo;
 mod commands;
 mod isolation;
 mod node;
+mod places;
 mod pool;
 mod python;
 mod setup;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::Result;
 
-use super::isolation::Places;
+use super::places::Places;
 use crate::git::remove;
 
 const MODULES: &str = "node_modules";

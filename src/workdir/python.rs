@@ -14,7 +14,7 @@ use std::time::Duration;
 use color_eyre::eyre::{Result, WrapErr};
 
 use super::TaskContext;
-use super::isolation::{Places, Variables};
+use super::places::{Places, Variables, is_venv};
 use crate::git::remove;
 use crate::process::{self, Cancel, Job};
 use crate::store::stable_hash;
@@ -23,10 +23,6 @@ use crate::store::stable_hash;
 const MAX_SCRIPT_BYTES: u64 = 1 << 20;
 /// The kernel reads no more of a script's first line.
 const MAX_SHEBANG: usize = 127;
-
-pub fn is_venv(folder: &Path) -> bool {
-    folder.join("pyvenv.cfg").is_file()
-}
 
 fn active_venv() -> Option<PathBuf> {
     let on_path = || Some(which::which("python3").ok()?.parent()?.parent()?.to_owned());

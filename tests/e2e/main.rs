@@ -5,6 +5,7 @@ mod config;
 mod crashes;
 mod dashboard;
 mod demo;
+mod forecast;
 mod gating;
 mod guarding;
 mod hands;

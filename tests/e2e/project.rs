@@ -108,6 +108,15 @@ fn imports_point_down() {
 }
 
 #[test]
+fn git_knows_nothing_of_tasks_or_reviews() {
+    let git = root().join("src/git");
+    for (_, path, text) in sources().iter().filter(|it| it.1.starts_with(&git)) {
+        let knows = text.contains("crate::review") || text.contains("crate::task");
+        assert!(!knows, "{}", path.display());
+    }
+}
+
+#[test]
 fn the_core_touches_no_file_process_clock_or_environment() {
     for (_, path, text) in sources()
         .iter()

@@ -1,24 +1,18 @@
 //! Stacked bars, counts and the findings-by-round grid, as lines of text.
 
-use std::collections::BTreeMap;
 use std::io::IsTerminal;
 
 use crossterm::style::{Color, Stylize};
 use unicode_width::UnicodeWidthStr;
 
 use super::Round;
-use crate::review::{Finding, FindingId, FindingStatus, RoundCounts, Severity, Trend, TrendKind};
+use crate::cli::output::wants_colour;
+use crate::review::chart::{self, History, Layer, Sign};
+use crate::review::{FindingStatus, Severity, Trend, TrendKind};
 use crate::text::{count, one_line, truncate};
 
 const BAR_ROWS: usize = 8;
 const GRID_ROWS: usize = 40;
-/// From the bottom of a bar to its top.
-const LAYERS: [(&str, &str, Color); 4] = [
-    ("▒", "carried", Color::Yellow),
-    ("▚", "returned", Color::Magenta),
-    ("█", "new", Color::Red),
-    ("░", "unmet criteria", Color::Cyan),
-];
 
 pub struct Screen {
     pub columns: usize,
@@ -36,7 +30,7 @@ impl Screen {
                 .map(|(columns, _)| columns.into())
                 .filter(|columns| *columns > 0)
                 .unwrap_or(100),
-            colour: terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+            colour: wants_colour(&std::io::stdout()),
         }
     }
 
@@ -87,24 +81,24 @@ impl Screen {
         let width = most.max(rounds.len()).to_string().len().max(2);
         let rounds = Self::latest(rounds, self.columns.saturating_sub(30), width + 1);
         let height = most.min(BAR_ROWS);
-        let stacks: Vec<Vec<usize>> = (rounds.iter())
+        let stacks: Vec<Vec<Layer>> = (rounds.iter())
             .map(|round| {
                 round
                     .counts()
-                    .map_or_else(Vec::new, |counts| stack(counts, most, height))
+                    .map_or_else(Vec::new, |counts| chart::bar(counts, most, height))
             })
             .collect();
-        let mut legend = (LAYERS.iter().enumerate().rev())
-            .filter(|(layer, _)| stacks.iter().flatten().any(|used| used == layer))
-            .map(|(_, (glyph, name, colour))| format!("   {} {name}", self.paint(glyph, *colour)));
+        let fill =
+            |layer: Layer, width| self.paint(&layer.fill().repeat(width), layer_colour(layer));
+        let mut legend = (Layer::ALL.into_iter().rev())
+            .filter(|layer| stacks.iter().flatten().any(|used| used == layer))
+            .map(|layer| format!("   {} {}", fill(layer, 1), layer.name()));
         let mut lines = Vec::new();
         for row in (0..=height).rev() {
             let mut line = " ".repeat(6);
             for (round, stack) in rounds.iter().zip(&stacks) {
-                line += &match stack.get(row).map(|layer| LAYERS[*layer]) {
-                    Some((glyph, _, colour)) => {
-                        format!(" {}", self.paint(&glyph.repeat(width), colour))
-                    }
+                line += &match stack.get(row) {
+                    Some(layer) => format!(" {}", fill(*layer, width)),
                     None if row == stack.len() => {
                         let count = round
                             .counts()
@@ -148,47 +142,14 @@ impl Screen {
             .collect()
     }
 
-    /// A row for each finding that ever blocked: those still open first, then by severity.
     fn grid(&self, rounds: &[Round]) -> Vec<String> {
         let width = rounds.len().to_string().len();
         let rounds = Self::latest(rounds, self.columns.saturating_sub(50), width + 1);
-        let mut histories: BTreeMap<FindingId, History> = BTreeMap::new();
-        for (at, round) in rounds.iter().enumerate() {
-            let Ok((review, counts)) = &round.read else {
-                continue;
-            };
-            for (tracked, standing) in review.findings.iter().zip(&counts.statuses) {
-                let latest = &tracked.finding;
-                let blank = || History {
-                    latest,
-                    marks: vec![ABSENT; rounds.len()],
-                };
-                let history = histories.entry(tracked.id).or_insert_with(blank);
-                history.latest = latest;
-                history.marks[at] = match standing {
-                    _ if !Severity::BLOCKING_BY_DEFAULT.contains(&latest.severity) => MINOR,
-                    FindingStatus::Returned => RETURNED,
-                    _ => OPEN,
-                };
-            }
-            for id in &counts.resolved {
-                histories
-                    .entry(*id)
-                    .and_modify(|history| history.marks[at] = RESOLVED);
-            }
-        }
-        let blocks = |mark: &Mark| [OPEN, RETURNED].contains(mark);
-        let mut rows: Vec<_> = histories
-            .iter()
-            .filter(|(_, history)| history.marks.iter().any(blocks))
-            .collect();
-        rows.sort_by_key(|(_, history)| {
-            (
-                !history.marks.last().is_some_and(blocks),
-                history.latest.severity,
-            )
-        });
-        let Some(id_width) = rows.iter().map(|(id, _)| id.to_string().len()).max() else {
+        let blocking = &Severity::BLOCKING_BY_DEFAULT[..];
+        let reviewed = (rounds.iter().map(|round| round.read.as_ref().ok()))
+            .map(|read| read.map(|(review, counts)| (review, counts, blocking)));
+        let rows = chart::histories(&reviewed.collect::<Vec<_>>());
+        let Some(id_width) = rows.iter().map(|row| row.found.id.to_string().len()).max() else {
             return Vec::new();
         };
 
@@ -199,12 +160,16 @@ impl Screen {
         let lead = id_width + 12;
         let room = self.columns.saturating_sub(lead + numbers.len() + 2);
         let mut lines = vec![self.paint(&format!("{:lead$}{numbers}", "FINDING"), Color::DarkGrey)];
-        for (id, History { latest, marks }) in rows.iter().take(GRID_ROWS) {
-            let cell = |(round, (glyph, _, colour)): (&Round, &Mark)| {
-                let glyph = if round.read.is_ok() { glyph } else { "?" };
-                format!(" {}", self.paint(&format!("{glyph:>width$}"), *colour))
+        let sign = |sign: Sign, width: usize| {
+            self.paint(&format!("{:>width$}", sign.glyph()), sign_colour(sign))
+        };
+        for History { found, signs, .. } in rows.iter().take(GRID_ROWS) {
+            let (id, latest) = (found.id, &found.finding);
+            let cell = |(round, mark): (&Round, &Sign)| match round.read {
+                Ok(_) => format!(" {}", sign(*mark, width)),
+                Err(_) => " ".repeat(width + 1),
             };
-            let marks: String = rounds.iter().zip(marks).map(cell).collect();
+            let marks: String = rounds.iter().zip(signs).map(cell).collect();
             let place = latest.place().unwrap_or_default();
             let place = truncate(
                 &one_line(place.rsplit('/').next().unwrap_or_default()),
@@ -225,43 +190,38 @@ impl Screen {
                 count(rows.len() - GRID_ROWS, "more finding")
             ));
         }
-        let legend = [OPEN, RETURNED, RESOLVED, MINOR]
-            .map(|(glyph, name, colour)| format!("{} {name}", self.paint(glyph, colour)));
+        let statuses = [
+            FindingStatus::New,
+            FindingStatus::Carried,
+            FindingStatus::Returned,
+        ];
+        let legend = statuses
+            .map(Sign::Reported)
+            .into_iter()
+            .chain([Sign::Resolved]);
+        let legend: Vec<_> = legend
+            .map(|it| format!("{} {}", sign(it, 1), it.name()))
+            .collect();
         lines.extend([String::new(), legend.join("   ")]);
         lines
     }
 }
 
-type Mark = (&'static str, &'static str, Color);
-
-const OPEN: Mark = ("●", "open", Color::Red);
-const RETURNED: Mark = ("↺", "returned", Color::Magenta);
-const RESOLVED: Mark = ("✓", "resolved", Color::Green);
-const MINOR: Mark = ("○", "not blocking", Color::DarkGrey);
-const ABSENT: Mark = ("·", "absent", Color::DarkGrey);
-
-struct History<'a> {
-    latest: &'a Finding,
-    marks: Vec<Mark>,
+fn layer_colour(layer: Layer) -> Color {
+    match layer {
+        Layer::New => Color::Red,
+        Layer::Carried => Color::Yellow,
+        Layer::Returned => Color::Magenta,
+        Layer::Unmet => Color::Cyan,
+    }
 }
 
-/// The layer of each cell of a bar, from the bottom. Scaled down, a thin layer keeps a cell if it can.
-fn stack(counts: &RoundCounts, most: usize, height: usize) -> Vec<usize> {
-    let sizes = [
-        counts.carried,
-        counts.returned,
-        counts.new,
-        counts.unmet.len(),
-    ];
-    let mut cells = sizes.map(|size| (size * height).div_ceil(most));
-    while cells.iter().sum::<usize>() > (counts.blocking * height).div_ceil(most) {
-        cells
-            .iter_mut()
-            .max()
-            .into_iter()
-            .for_each(|thickest| *thickest -= 1);
+fn sign_colour(sign: Sign) -> Color {
+    match sign {
+        Sign::Reported(FindingStatus::New) => layer_colour(Layer::New),
+        Sign::Reported(FindingStatus::Carried) | Sign::Unconfirmed => layer_colour(Layer::Carried),
+        Sign::Reported(FindingStatus::Returned) => layer_colour(Layer::Returned),
+        Sign::Resolved => Color::Green,
+        Sign::Reported(FindingStatus::Dismissed) | Sign::Absent => Color::DarkGrey,
     }
-    (0..LAYERS.len())
-        .flat_map(|layer| std::iter::repeat_n(layer, cells[layer]))
-        .collect()
 }

@@ -41,9 +41,9 @@ fn the_chart_shows_thrash_without_colour() {
 ! THRASH, oscillating: F2 returned in round 4
 
                  3   █ new
-        2  2    ██   ▚ returned
-       ██ ██    ▚▚   ▒ carried
-       ██ ▒▒  ? ▒▒
+        2  2    ██   ▒ carried
+       ██ ██    ▒▒   ▚ returned
+       ██ ▒▒  ? ▚▚
       ─────────────
 round   1  2  3  4
 
@@ -54,12 +54,12 @@ ROUND  VERDICT           BLOCKING  NEW  CARRIED  RETURNED  RESOLVED  FILE
     4  REQUEST_CHANGES          3    1        1         1         1  r4.md
 
 FINDING        1 2 3 4
-F1 CRITICAL    ● ● ? ●  quotes not escaped
-F2 CRITICAL    ● ✓ ? ↺  header written twice
-F4 CRITICAL    · · ? ●  dates lose their zone
-F3 CRITICAL    · ● ? ✓  BOM on append
+F1 CRITICAL    ● ○   ○  quotes not escaped
+F2 CRITICAL    ● ✓   ↺  header written twice
+F4 CRITICAL    · ·   ●  dates lose their zone
+F3 CRITICAL    · ●   ✓  BOM on append
 
-● open   ↺ returned   ✓ resolved   ○ not blocking
+● new   ○ carried   ↺ returned   ✓ resolved
 ";
     assert_eq!(screen.chart(&rounds, &trend(&rounds)), expected);
 }

@@ -35,6 +35,10 @@ pub enum Mode {
 }
 
 impl Mode {
+    pub fn is_file(self) -> bool {
+        matches!(self, Self::File | Self::Executable)
+    }
+
     fn from_bits(bits: u32) -> Self {
         match bits & 0o170_000 {
             0o120_000 => Self::Symlink,

@@ -60,10 +60,11 @@ fn changed_lines_belong_to_the_right_files() {
           printf '1\nx\n3\n4\n5\n6\n8\n9\n@@ -1 +70 @@\ndiff --git a b\n' > a.txt
           printf 'b\n' > z.txt",
     );
-    let changes = p.repo.changes(&p.first, &to).unwrap();
-    assert_eq!(changes.files["a.txt"], [2..3, 9..11]);
-    assert!(changes.files["z.txt"].is_empty());
-    assert_eq!(changes.renames["dir/b.txt"], "z.txt");
+    let files = p.repo.edited_files(&p.first, &to).unwrap();
+    let file = |path| files.iter().find(|it| it.path == path).unwrap();
+    assert_eq!(file("a.txt").lines, [2..3, 9..11]);
+    assert!(file("z.txt").lines.is_empty());
+    assert_eq!(file("z.txt").old_path.as_deref(), Some("dir/b.txt"));
 }
 
 #[test]
@@ -79,9 +80,15 @@ fn white_space_modes_and_names_are_cosmetic() {
           printf 'moved\nc\nd\na b\n' > moved; echo e >> edit; echo '++ x' >> dashes
           printf '\0 a' > image; rm gone; echo new > new",
     );
-    let changes = p.repo.changes(&from, &to).unwrap();
-    let (cosmetic, real): (Vec<_>, Vec<_>) =
-        (changes.files.keys()).partition(|path| changes.cosmetic.contains(*path));
+    let mut files = p.repo.edited_files(&from, &to).unwrap();
+    files.sort_by_key(|it| it.path.clone());
+    let named = |cosmetic| {
+        files
+            .iter()
+            .filter(move |it| it.is_cosmetic == cosmetic)
+            .map(|it| &*it.path)
+    };
+    let (cosmetic, real): (Vec<_>, Vec<_>) = (named(true).collect(), named(false).collect());
     assert_eq!(
         cosmetic,
         [
@@ -89,7 +96,10 @@ fn white_space_modes_and_names_are_cosmetic() {
         ]
     );
     assert_eq!(real, ["dashes", "edit", "gone", "image", "moved", "new"]);
-    assert_eq!(changes.files["wrap"], [1..3, 4..5]);
+    assert_eq!(
+        files.iter().find(|it| it.path == "wrap").unwrap().lines,
+        [1..3, 4..5]
+    );
 }
 
 #[test]

@@ -13,6 +13,13 @@ use crate::git::command::{Git, path_line};
 use crate::git::repo::break_stale_lock;
 
 impl Repo {
+    /// The whole worktrees that loopdeck made in folders of this name.
+    pub fn worktrees_named(&self, name: &str) -> Result<Vec<Worktree>> {
+        let roots = self.checkouts()?.into_iter().map(|checkout| checkout.root);
+        let named = roots.filter(|root| root.ends_with(name));
+        Ok(named.filter_map(|root| self.worktree(&root)).collect())
+    }
+
     /// Makes a fresh worktree at `commit`, on `branch` (made or reset) or detached. An earlier
     /// worktree at `path` is replaced; any other folder there is renamed to `<path>.kept-N`.
     pub fn add_worktree(

@@ -7,7 +7,7 @@ use color_eyre::eyre::{OptionExt, Result};
 use super::agent_call::ask;
 use super::prompt_context::{basics, files_in_full, findings_of, hand_over_diff, output_of};
 use super::{StepContext, failed};
-use crate::git::{Diff, FileStat};
+use crate::git::{Diff, FileStat, Repo};
 use crate::process::{Access, Log};
 use crate::review::{self, Changes, Report};
 use crate::runner::handle::{Progress, TaskHandle};
@@ -43,11 +43,11 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
     let changes_to = |now: &str| {
         reviewed_last
             .as_ref()
-            .map(|then| repo.changes(then, now))
+            .map(|then| changes(repo, then, now))
             .transpose()
     };
     // Worked out while the agent reads, so that the fixer does not wait for it.
-    let (answer, changes) = std::thread::scope(|scope| {
+    let (answer, since_last) = std::thread::scope(|scope| {
         let changes = scope.spawn(|| changes_to(&head));
         let answer = ask(step, &given, access, Some(&schema), log);
         (
@@ -79,7 +79,7 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
     // To a repair's commit: a finding that it mended is not unconfirmed.
     let changes = repair
         .as_ref()
-        .map_or(changes, |it| changes_to(&it.commit.id))?;
+        .map_or(since_last, |it| changes_to(&it.commit.id))?;
     let review = track(step, report, changes.as_ref());
     let path = step
         .context
@@ -207,6 +207,20 @@ fn warn_of_dropped_blockers(step: &mut StepContext, report: &Report) -> Result<(
     }
 }
 
+fn changes(repo: &Repo, from: &str, to: &str) -> Result<Changes> {
+    let mut changes = Changes::default();
+    for file in repo.edited_files(from, to)? {
+        changes
+            .renames
+            .extend(file.old_path.map(|old| (old, file.path.clone())));
+        changes
+            .cosmetic
+            .extend(file.is_cosmetic.then(|| file.path.clone()));
+        changes.files.insert(file.path, file.lines);
+    }
+    Ok(changes)
+}
+
 fn track(step: &StepContext, report: Report, changes: Option<&Changes>) -> review::Review {
     let task = &step.task;
     // Superseded attempts count, so that a dismissal outlives a re-run of the round it was made in.
@@ -236,7 +250,7 @@ fn take_repair(step: &mut StepContext, diff: &mut Diff) -> Result<Option<Repair>
     *diff = repo.diff(&commit.merge_base, &commit.id)?;
     let large = lines(&edits) > limit || diff.files.is_empty();
     Ok(Some(Repair {
-        lines: repo.changes(&before.id, &commit.id)?.files,
+        lines: changes(repo, &before.id, &commit.id)?.files,
         before: before.id,
         commit,
         large,

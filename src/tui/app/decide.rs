@@ -3,19 +3,19 @@
 
 use super::detail::Tab;
 use super::dialog::{Purpose, label};
-use super::{Acted, App};
+use super::{App, KeyResult};
 use crate::deck::Approve;
 use crate::task::{Commit, Row, Status, Strategy, Task, short};
 use crate::text::count;
+use crate::tui::commands::Command;
 use crate::tui::diff::{Comment, LoadState};
 use crate::tui::form::{Form, Tone};
 use crate::tui::keys::Action;
-use crate::tui::orders::Order;
-use crate::tui::view::standing::proposed_lessons;
+use crate::tui::view::verdict::proposed_lessons;
 
 impl App {
     /// `with_lessons` asks even where one key would do.
-    pub(super) fn approve(&mut self, with_lessons: bool) -> Acted {
+    pub(super) fn approve(&mut self, with_lessons: bool) -> KeyResult {
         if !self.opened && !self.board.marked.is_empty() {
             return self.approve_marked();
         }
@@ -30,7 +30,7 @@ impl App {
             let form = form.say(Tone::Plain, "The implementer starts on it at once.");
             let text = task.plan.as_ref().map(|plan| plan.text.clone());
             let text = text.unwrap_or_default();
-            return self.ask_for(form, Order::ApprovePlan { id, text });
+            return self.ask_for(form, Command::ApprovePlan { id, text });
         }
         if detail.is_superseded() {
             return Err("A superseded attempt cannot land".to_owned());
@@ -106,17 +106,17 @@ impl App {
             force,
             lessons: if at_once { Vec::new() } else { lessons },
         };
-        let order = Order::Approve { id, how };
+        let command = Command::Approve { id, how };
         self.approve_when_loaded = loading && !with_lessons;
         match (loading, at_once) {
             (true, _) => self.tell("Waiting for the rest of the diff…"),
-            (false, true) => self.order(order),
-            (false, false) => return self.ask_for(form, order),
+            (false, true) => self.send_command(command),
+            (false, false) => return self.ask_for(form, command),
         }
         Ok(())
     }
 
-    pub(super) fn diff_progress(&mut self) -> Acted {
+    pub(super) fn diff_progress(&mut self) -> KeyResult {
         let Some(diff) = self.detail.as_mut().and_then(|it| it.diff.as_mut()) else {
             return Ok(());
         };
@@ -130,7 +130,7 @@ impl App {
     }
 
     /// Only plainly ready tasks land in bulk: the others need to be looked at.
-    fn approve_marked(&mut self) -> Acted {
+    fn approve_marked(&mut self) -> KeyResult {
         let marked = self.board.targets().into_iter();
         let (ready, others): (Vec<_>, Vec<_>) = marked.partition(|row| row.is_plainly_ready());
         let has_comments = |row: &&Row| self.comments.get(&row.id).is_some_and(|it| !it.is_empty());
@@ -159,11 +159,11 @@ impl App {
             };
             Some((row.id.clone(), how))
         });
-        let order = Order::ApproveAll(approvals.collect());
-        self.ask_for(form, order)
+        let command = Command::ApproveAll(approvals.collect());
+        self.ask_for(form, command)
     }
 
-    pub(super) fn undo(&mut self) -> Acted {
+    pub(super) fn undo(&mut self) -> KeyResult {
         let selected = self.board.selected();
         if let Some(row) = selected.filter(|row| row.status == Status::Merging) {
             return Err(format!("{} has not landed yet", row.id));
@@ -173,9 +173,9 @@ impl App {
         let row = selected
             .or(last)
             .ok_or("Only a merged task can be taken back")?;
-        let order = Order::Undo(row.id.clone());
+        let command = Command::Undo(row.id.clone());
         if selected.is_some() && self.tab == Tab::Diff {
-            self.order(order);
+            self.send_command(command);
             return Ok(());
         }
         let form = Form::new(format!("Take {} back off {}?", row.id, row.base), "undo");
@@ -183,7 +183,7 @@ impl App {
             Tone::Plain,
             "The base moves back, and the task waits for you again.",
         );
-        self.ask_for(form, order)
+        self.ask_for(form, command)
     }
 
     fn own_comments(&self) -> &[Comment] {
@@ -194,7 +194,7 @@ impl App {
         comments.map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn comment(&mut self) -> Acted {
+    pub(super) fn comment(&mut self) -> KeyResult {
         let place = self.diff()?.view.comment_place();
         let place = place.ok_or("The diff shows no file to comment on yet")?;
         let task = &self.detail()?.task;
@@ -217,7 +217,7 @@ impl App {
         self.ask(form, Purpose::Comment(id, place))
     }
 
-    pub(super) fn reject(&mut self) -> Acted {
+    pub(super) fn reject(&mut self) -> KeyResult {
         let comments = self.own_comments().to_vec();
         let task = &self.detail()?.task;
         let reasons: Vec<_> = comments.iter().map(|it| as_criterion(it, task)).collect();
@@ -246,11 +246,11 @@ impl App {
         };
         self.ask_for(
             form.input(label::REASON, 3, hint),
-            Order::Reject { id, reasons },
+            Command::Reject { id, reasons },
         )
     }
 
-    pub(super) fn discard(&mut self) -> Acted {
+    pub(super) fn discard(&mut self) -> KeyResult {
         let task = &self.detail()?.task;
         if task.status.has_ended() {
             task.check_steerable()?;
@@ -263,7 +263,7 @@ impl App {
                 "Its worktree and branch go. Its commits stay reachable.",
             );
         let (form, lessons) = offer_lessons(form, task);
-        self.ask_for(form, Order::Discard { id, lessons })
+        self.ask_for(form, Command::Discard { id, lessons })
     }
 }
 

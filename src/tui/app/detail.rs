@@ -245,12 +245,12 @@ impl Detail {
             .into_iter()
             .flat_map(|it| &it.findings);
         let findings = found.enumerate().map(|(at, found)| {
-            let standing = round.and_then(|round| Some(round.counts.as_ref()?.statuses[at]));
+            let status = round.and_then(|round| Some(round.counts.as_ref()?.statuses[at]));
             FindingMark {
                 id: found.id,
                 finding: found.finding.clone(),
-                status: standing.map(|standing| standing.name().to_owned()),
-                open: standing != Some(FindingStatus::Dismissed),
+                status: status.map(|status| status.name().to_owned()),
+                open: status != Some(FindingStatus::Dismissed),
             }
         });
         let so_far = self

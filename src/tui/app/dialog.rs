@@ -2,14 +2,14 @@
 
 use crossterm::event::KeyEvent;
 
-use super::{Acted, App, Draft, Effect, Overlay};
+use super::{App, Draft, Effect, KeyResult, Overlay};
 use crate::deck::{Approve, Rerun};
 use crate::task::RerunFrom;
 use crate::text::count;
+use crate::tui::commands::{Command, Done, NewTask};
 use crate::tui::diff::{Comment, Place};
 use crate::tui::form::Form;
 use crate::tui::keys::Action;
-use crate::tui::orders::{Done, NewTask, Order};
 
 /// The labels of fields, by which their values are read back.
 pub mod label {
@@ -42,7 +42,7 @@ pub const REPEATS: [(&str, RerunFrom); 3] = [
 
 pub enum Purpose {
     /// The form's fields complete it.
-    Order(Order),
+    Command(Command),
     Comment(String, Place),
     Quit,
 }
@@ -50,11 +50,11 @@ pub enum Purpose {
 pub struct Dialog {
     pub form: Form,
     purpose: Purpose,
-    sent: Option<Order>,
+    sent: Option<Command>,
 }
 
 impl App {
-    pub(super) fn ask(&mut self, mut form: Form, purpose: Purpose) -> Acted {
+    pub(super) fn ask(&mut self, mut form: Form, purpose: Purpose) -> KeyResult {
         self.drafts.restore(&purpose, &mut form);
         let sent = None;
         self.overlay = Some(Overlay::Dialog(Box::new(Dialog {
@@ -65,11 +65,11 @@ impl App {
         Ok(())
     }
 
-    pub(super) fn ask_for(&mut self, form: Form, order: Order) -> Acted {
-        self.ask(form, Purpose::Order(order))
+    pub(super) fn ask_for(&mut self, form: Form, command: Command) -> KeyResult {
+        self.ask(form, Purpose::Command(command))
     }
 
-    pub(super) fn dialog_key(&mut self, action: Option<Action>, key: KeyEvent) -> Acted {
+    pub(super) fn dialog_key(&mut self, action: Option<Action>, key: KeyEvent) -> KeyResult {
         let Some(Overlay::Dialog(mut dialog)) = self.overlay.take() else {
             return Ok(());
         };
@@ -110,7 +110,7 @@ impl App {
         Ok(())
     }
 
-    fn send(&mut self, dialog: &mut Dialog) -> Acted {
+    fn send(&mut self, dialog: &mut Dialog) -> KeyResult {
         match &dialog.purpose {
             Purpose::Quit => self.effects.push(Effect::Quit),
             Purpose::Comment(id, place) => {
@@ -119,39 +119,39 @@ impl App {
                 let (text, place) = (dialog.form.text(label::COMMENT), place.clone());
                 comments.extend(text.map(|text| Comment { place, text }));
             }
-            Purpose::Order(order) => {
-                let order = completed(order.clone(), &dialog.form)?;
+            Purpose::Command(command) => {
+                let command = completed(command.clone(), &dialog.form)?;
                 dialog.form.waiting = !dialog.form.is_question();
-                dialog.sent = Some(order.clone());
-                self.order(order);
+                dialog.sent = Some(command.clone());
+                self.send_command(command);
             }
         }
         Ok(())
     }
 
-    pub(super) fn order(&mut self, order: Order) {
-        match &order {
-            Order::Approve { id, .. } => self.tell(format!("Landing {id}…")),
-            Order::ApproveAll(all) => self.tell(format!("Landing {}…", count(all.len(), "task"))),
-            Order::Kill(ids) => self.tell(format!("Stopping {}…", ids.join(", "))),
+    pub(super) fn send_command(&mut self, command: Command) {
+        match &command {
+            Command::Approve { id, .. } => self.tell(format!("Landing {id}…")),
+            Command::ApproveAll(all) => self.tell(format!("Landing {}…", count(all.len(), "task"))),
+            Command::Kill(ids) => self.tell(format!("Stopping {}…", ids.join(", "))),
             _ => {}
         }
-        if let Order::Approve { .. }
-        | Order::ApprovePlan { .. }
-        | Order::Reject { .. }
-        | Order::Discard { .. } = order
+        if let Command::Approve { .. }
+        | Command::ApprovePlan { .. }
+        | Command::Reject { .. }
+        | Command::Discard { .. } = command
         {
             self.board.remember_order();
         }
-        for id in order.tasks() {
+        for id in command.tasks() {
             self.board.marked.remove(id);
         }
-        self.effects.push(Effect::Order(order));
+        self.effects.push(Effect::Command(command));
     }
 
-    pub(super) fn finish(&mut self, order: &Order, done: Done) -> Acted {
+    pub(super) fn finish(&mut self, command: &Command, done: Done) -> KeyResult {
         if let Some(Overlay::Dialog(dialog)) = &mut self.overlay
-            && dialog.sent.take_if(|sent| sent == order).is_some()
+            && dialog.sent.take_if(|sent| sent == command).is_some()
         {
             match done {
                 Ok(_) => self.overlay = None,
@@ -161,24 +161,25 @@ impl App {
                 }
             }
         }
-        let kept = self.drafts.settle(order, done.is_err());
+        let kept = self.drafts.settle(command, done.is_err());
         let mut report = done.map_err(|why| match kept {
             true => format!("{why}\nYour text is kept for when you open the form again"),
             false => why,
         })?;
         if let Some(id) = report.landed.take() {
             let undo = self.settings.keys.name(Action::Undo);
-            let what = match order {
-                Order::ApproveAll(_) => &id,
+            let what = match command {
+                Command::ApproveAll(_) => &id,
                 _ => "it",
             };
             report.text = format!("{}; {undo} takes {what} back", report.text);
             self.last_landed = Some(id);
-        } else if let Order::Undo(_) = order {
+        } else if let Command::Undo(_) = command {
             self.last_landed = None;
         }
-        if let Order::Approve { id, .. } | Order::Reject { id, .. } | Order::Discard { id, .. } =
-            order
+        if let Command::Approve { id, .. }
+        | Command::Reject { id, .. }
+        | Command::Discard { id, .. } = command
         {
             self.comments.remove(id);
         }
@@ -199,7 +200,7 @@ impl App {
 
     pub(super) fn edited(&mut self, draft: Draft, text: String) {
         match (draft, &mut self.overlay) {
-            (Draft::Plan(id), _) => self.order(Order::EditPlan { id, text }),
+            (Draft::Plan(id), _) => self.send_command(Command::EditPlan { id, text }),
             (Draft::Field, Some(Overlay::Dialog(dialog))) => {
                 if let Some(input) = dialog.form.focused_input() {
                     input.set(&text);
@@ -211,10 +212,10 @@ impl App {
 }
 
 /// Fills an order in from its form.
-fn completed(mut order: Order, form: &Form) -> Result<Order, String> {
+fn completed(mut command: Command, form: &Form) -> Result<Command, String> {
     let chosen = |label| form.text(label).filter(|option| option != AS_CONFIGURED);
-    match &mut order {
-        Order::Add(task) => {
+    match &mut command {
+        Command::Add(task) => {
             let words = |label, apart: &[char]| -> Vec<String> {
                 let text = form.text(label).unwrap_or_default();
                 let words = text.split(apart).map(str::trim).filter(|it| !it.is_empty());
@@ -231,25 +232,25 @@ fn completed(mut order: Order, form: &Form) -> Result<Order, String> {
                 branch: form.text(label::BRANCH),
             };
         }
-        Order::Approve {
+        Command::Approve {
             how: Approve { lessons, .. },
             ..
         }
-        | Order::Discard { lessons, .. } => {
+        | Command::Discard { lessons, .. } => {
             let ticked = form.ticked(label::LESSONS).into_iter();
             *lessons = ticked.map(|at| lessons[at].clone()).collect();
         }
-        Order::Reject { reasons, .. } => {
+        Command::Reject { reasons, .. } => {
             reasons.splice(..0, form.text(label::REASON));
         }
-        Order::Resume { rounds, note, .. } => {
+        Command::Resume { rounds, note, .. } => {
             let number = |text: String| text.parse().ok().filter(|&rounds: &u32| rounds > 0);
             let typed = form.text(label::ROUNDS).map(number);
             let typed = typed.map(|it| it.ok_or("More rounds must be a number, 1 or more"));
             *rounds = typed.transpose()?.or(*rounds);
             *note = form.text(label::NOTE);
         }
-        Order::Rerun { how, .. } => {
+        Command::Rerun { how, .. } => {
             *how = Rerun {
                 round: Some(form.chosen(label::ROUND) as u32 + 1),
                 from: REPEATS[form.chosen(label::REPEAT)].1,
@@ -258,8 +259,8 @@ fn completed(mut order: Order, form: &Form) -> Result<Order, String> {
                 keep_going: form.chosen(label::THEN) == 1,
             };
         }
-        Order::Dismiss { reason, .. } => *reason = form.text(label::REASON).unwrap_or_default(),
+        Command::Dismiss { reason, .. } => *reason = form.text(label::REASON).unwrap_or_default(),
         _ => {}
     }
-    Ok(order)
+    Ok(command)
 }

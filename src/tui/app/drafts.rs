@@ -1,9 +1,9 @@
 //! What was typed into forms that were closed unsent.
 
 use super::dialog::Purpose;
+use crate::tui::commands::Command;
 use crate::tui::diff::Place;
 use crate::tui::form::Form;
-use crate::tui::orders::Order;
 
 /// What a draft is for: it comes back in the next form with the same topic.
 #[derive(Debug, PartialEq)]
@@ -20,11 +20,11 @@ impl Topic {
     fn of(purpose: &Purpose) -> Option<Self> {
         Some(match purpose {
             Purpose::Comment(id, place) => Self::Comment(id.clone(), place.clone()),
-            Purpose::Order(Order::Add(_)) => Self::NewTask,
-            Purpose::Order(Order::Reject { id, .. }) => Self::Rejection(id.clone()),
-            Purpose::Order(Order::Resume { ids, .. }) => Self::Resume(ids.clone()),
-            Purpose::Order(Order::Rerun { id, .. }) => Self::Rerun(id.clone()),
-            Purpose::Order(Order::Dismiss { id, subject, .. }) => Self::Dismissal {
+            Purpose::Command(Command::Add(_)) => Self::NewTask,
+            Purpose::Command(Command::Reject { id, .. }) => Self::Rejection(id.clone()),
+            Purpose::Command(Command::Resume { ids, .. }) => Self::Resume(ids.clone()),
+            Purpose::Command(Command::Rerun { id, .. }) => Self::Rerun(id.clone()),
+            Purpose::Command(Command::Dismiss { id, subject, .. }) => Self::Dismissal {
                 id: id.clone(),
                 subject: subject.clone(),
             },
@@ -48,17 +48,17 @@ impl Topic {
 pub struct Drafts {
     kept: Vec<(Topic, Form)>,
     /// Closed while their verbs ran, which may yet be refused.
-    sent: Vec<(Order, Topic, Form)>,
+    sent: Vec<(Command, Topic, Form)>,
 }
 
 impl Drafts {
     /// False if there was nothing to keep.
-    pub fn keep(&mut self, purpose: &Purpose, form: Form, sent: Option<Order>) -> bool {
+    pub fn keep(&mut self, purpose: &Purpose, form: Form, sent: Option<Command>) -> bool {
         let Some(topic) = Topic::of(purpose).filter(|_| form.has_text()) else {
             return false;
         };
         match sent {
-            Some(order) => self.sent.push((order, topic, form)),
+            Some(command) => self.sent.push((command, topic, form)),
             None => self.kept.push((topic, form)),
         }
         true
@@ -75,8 +75,8 @@ impl Drafts {
     }
 
     /// Takes a verb's answer. True if its form has become a draft.
-    pub fn settle(&mut self, order: &Order, refused: bool) -> bool {
-        let Some(at) = self.sent.iter().position(|(sent, ..)| sent == order) else {
+    pub fn settle(&mut self, command: &Command, refused: bool) -> bool {
+        let Some(at) = self.sent.iter().position(|(sent, ..)| sent == command) else {
             return false;
         };
         let (_, topic, form) = self.sent.remove(at);

@@ -11,7 +11,7 @@ use crate::task::{Reason, Row, Status, short};
 use crate::text::{dollars, one_line, short_duration};
 use crate::tui::keys::Action;
 use crate::tui::lines::{self, Text, safe, spread};
-use crate::tui::view::{self, Look, brief, findings, rounds, standing};
+use crate::tui::view::{self, Look, about, findings, rounds, verdict};
 
 /// From this width on, a panel stands beside the rounds and the diff.
 const WIDE: u16 = 150;
@@ -39,7 +39,7 @@ impl App {
         };
         let block = block.title(title(row, area.width.saturating_sub(2).into(), look));
         let state = Span::styled(
-            format!("{} ", view::state_word(row)),
+            format!("{} ", crate::tui::board::state_word(row)),
             view::state_style(row, theme),
         );
         self.draw_tabs(state, bar, buf, look);
@@ -160,9 +160,9 @@ fn draw_sheet(
         Tab::Rounds => rounds::sheet(task, detail.round(), (width, area.height.into()), look),
         Tab::Findings => findings::findings(task, reviewed, measure, look),
         Tab::Criteria => findings::criteria(task, reviewed, measure, look),
-        Tab::Task => brief::sheet(task, measure, look),
+        Tab::Task => about::sheet(task, measure, look),
         Tab::Diff | Tab::Log => {
-            let panel = |round| standing::panel(task, round, width, look);
+            let panel = |round| verdict::panel(task, round, width, look);
             detail.round().map(panel).unwrap_or_default()
         }
     });
@@ -230,7 +230,7 @@ fn draw_diff(detail: &mut Detail, with_panel: bool, mut area: Rect, buf: &mut Bu
             draw_sheet(detail, Tab::Diff, false, side, buf, look);
             Vec::new()
         }
-        (Some(_), Some(round)) => standing::strip(&detail.task, round, width, look),
+        (Some(_), Some(round)) => verdict::strip(&detail.task, round, width, look),
         _ => vec![Text::styled(
             " There is no change to show yet.",
             theme.muted,

@@ -7,7 +7,7 @@ use super::{App, Overlay};
 use crate::task::{Reason, Status};
 use crate::tui::keys::{Action, hint_line};
 use crate::tui::lines::{self, Text};
-use crate::tui::view::{Look, standing};
+use crate::tui::view::{Look, verdict};
 
 const NOTICE_ROWS: usize = 5;
 
@@ -103,7 +103,7 @@ impl App {
         });
         let task = self.detail.as_ref().map(|detail| &detail.task);
         if row.status == Status::Ready
-            && task.is_some_and(|it| !standing::proposed_lessons(it).is_empty())
+            && task.is_some_and(|it| !verdict::proposed_lessons(it).is_empty())
         {
             hints.push((Lessons, "lessons"));
         }

@@ -5,7 +5,7 @@ use crossterm::event::{
 };
 
 use super::detail::Tab;
-use super::{Acted, App, Effect, Overlay};
+use super::{App, Effect, KeyResult, Overlay};
 use crate::tui::form::Input;
 use crate::tui::keys::{Action, Context};
 use crate::tui::theme;
@@ -14,7 +14,7 @@ use crate::tui::view::Pane;
 const WHEEL: isize = 3;
 
 impl App {
-    pub(super) fn input(&mut self, event: Event) -> Acted {
+    pub(super) fn input(&mut self, event: Event) -> KeyResult {
         match event {
             Event::Key(key) if key.kind != KeyEventKind::Release => {
                 (self.notice, self.approve_when_loaded) = (None, false);
@@ -50,7 +50,7 @@ impl App {
             .collect()
     }
 
-    fn key(&mut self, key: KeyEvent) -> Acted {
+    fn key(&mut self, key: KeyEvent) -> KeyResult {
         let keys = &self.settings.keys;
         if keys.action(&[Context::Everywhere], key) == Some(Action::Suspend)
             && !key.modifiers.is_empty()
@@ -95,7 +95,7 @@ impl App {
     }
 
     /// After some keys, people type on without looking up.
-    fn refuse(&mut self, action: Action, why: String) -> Acted {
+    fn refuse(&mut self, action: Action, why: String) -> KeyResult {
         use Action::*;
         if !matches!(
             action,
@@ -107,7 +107,7 @@ impl App {
         Ok(())
     }
 
-    fn act(&mut self, action: Action) -> Acted {
+    fn act(&mut self, action: Action) -> KeyResult {
         match action {
             Action::New => return self.new_task(),
             Action::Approve => return self.approve(false),
@@ -145,7 +145,7 @@ impl App {
         }
     }
 
-    fn start_find(&mut self) -> Acted {
+    fn start_find(&mut self) -> KeyResult {
         let mut input = Input::new(1, "");
         match (self.opened, self.tab) {
             (false, _) => input.set(self.board.filter()),
@@ -157,7 +157,7 @@ impl App {
     }
 
     /// A filter applies as it is typed, and a search when it is sent.
-    fn find_key(&mut self, action: Option<Action>, key: KeyEvent) -> Acted {
+    fn find_key(&mut self, action: Option<Action>, key: KeyEvent) -> KeyResult {
         let Some(Overlay::Find(input)) = &mut self.overlay else {
             return Ok(());
         };
@@ -179,7 +179,7 @@ impl App {
         Ok(())
     }
 
-    fn paste(&mut self, text: &str) -> Acted {
+    fn paste(&mut self, text: &str) -> KeyResult {
         let input = match &mut self.overlay {
             Some(Overlay::Dialog(dialog)) => dialog.form.focused_input(),
             Some(Overlay::Find(input)) => Some(input),
@@ -192,7 +192,7 @@ impl App {
         Ok(())
     }
 
-    fn mouse(&mut self, mouse: MouseEvent) -> Acted {
+    fn mouse(&mut self, mouse: MouseEvent) -> KeyResult {
         let at = (mouse.column, mouse.row).into();
         let wheel = match mouse.kind {
             MouseEventKind::ScrollDown => WHEEL,

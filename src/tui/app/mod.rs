@@ -14,7 +14,7 @@ mod steer;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -22,13 +22,13 @@ use jiff::{SignedDuration, Timestamp};
 use ratatui::layout::Rect;
 
 use super::board::{Board, is_thrashing, wants_person};
+use super::commands::{Command, Done};
 use super::diff::{Comment, Wake};
 use super::form::Input;
 use super::log::{Page, Request};
-use super::orders::{Done, Order};
 use super::settings::{Choices, Settings};
-use super::view::{BEAT, Header, Pane};
-use crate::deck::Activity;
+use super::view::{Header, Pane, TICK};
+use crate::deck::{Activity, Forecast};
 use crate::store::Store;
 use crate::task::{Row, Stats, Status, Task};
 use detail::{Detail, Tab};
@@ -45,7 +45,7 @@ pub enum Message {
     /// The answer to the [`Effect::Load`] with this number.
     Task(u64, Result<Box<Task>, String>),
     Activity(Vec<(String, Activity)>),
-    Conflicts(BTreeMap<String, Vec<String>>),
+    Forecast(Forecast),
     Header(Header),
     Spent(Option<f64>),
     Settings(Box<Settings>),
@@ -53,11 +53,11 @@ pub enum Message {
     Page(Request, Result<Page, String>),
     Stats(Result<Box<Stats>, String>),
     DiffProgress,
-    Done(Order, Done),
+    Done(Command, Done),
     Edited(Draft, String),
     Problem(String),
     /// Time has passed.
-    Beat,
+    Tick,
 }
 
 #[derive(Debug, PartialEq)]
@@ -66,7 +66,7 @@ pub enum Effect {
     Watch(Vec<String>),
     Load(u64, String),
     Read(Request),
-    Order(Order),
+    Command(Command),
     Stats,
     Theme(String),
     Alert(String),
@@ -112,7 +112,7 @@ struct Areas {
 }
 
 /// A key's work; the error says why it cannot act.
-type Acted = Result<(), String>;
+type KeyResult = Result<(), String>;
 
 pub struct App {
     common_dir: PathBuf,
@@ -192,7 +192,7 @@ impl App {
         self.follow_selection();
     }
 
-    fn take(&mut self, message: Message) -> Acted {
+    fn take(&mut self, message: Message) -> KeyResult {
         match message {
             Message::Input(event) => return self.input(event),
             Message::Rows(rows) => self.board.replace(rows),
@@ -216,7 +216,10 @@ impl App {
                 }
             }
             Message::Activity(lines) => self.board.activity.extend(lines),
-            Message::Conflicts(conflicts) => self.board.conflicts = conflicts,
+            Message::Forecast(forecast) => {
+                self.header.forecast_is_partial = forecast.is_partial;
+                self.board.conflicts = forecast.conflicts;
+            }
             Message::Header(header) => self.header = header,
             Message::Spent(usd) => self.header.spent_today = usd,
             Message::Choices(choices) => {
@@ -245,10 +248,10 @@ impl App {
                 self.overlay.get_or_insert(overlay);
             }
             Message::DiffProgress => return self.diff_progress(),
-            Message::Done(order, done) => return self.finish(&order, done),
+            Message::Done(command, done) => return self.finish(&command, done),
             Message::Edited(draft, text) => self.edited(draft, text),
             Message::Problem(problem) => return Err(problem),
-            Message::Beat => {
+            Message::Tick => {
                 if let Some(detail) = &mut self.detail
                     && let (Some(log), Some(_)) = (&mut detail.log, detail.task.runner)
                 {
@@ -347,10 +350,10 @@ impl App {
     }
 
     /// How long the screen stays true if nothing happens.
-    pub fn next_beat(&self) -> Option<Duration> {
+    pub fn next_tick(&self) -> Option<Duration> {
         let selected = self.board.selected().filter(|_| self.opened);
         if self.board.on_screen().chain(selected).any(is_moving) {
-            return Some(BEAT);
+            return Some(TICK);
         }
         let ages = self
             .board

@@ -1,9 +1,9 @@
 //! Keys that change only what is on screen.
 
 use super::detail::{OpenDiff, Tab};
-use super::{Acted, App};
+use super::{App, KeyResult};
 use crate::task::{Reason, Status};
-use crate::tui::diff::Command;
+use crate::tui::diff::Motion;
 use crate::tui::keys::Action;
 use crate::tui::log::LogView;
 use crate::tui::view::findings::{grade, place_in};
@@ -25,30 +25,30 @@ pub fn distance(action: Action, page: isize) -> Option<isize> {
     })
 }
 
-fn diff_command(action: Action) -> Option<Command> {
+fn diff_motion(action: Action) -> Option<Motion> {
     Some(match action {
-        Action::Down => Command::Down,
-        Action::Up => Command::Up,
-        Action::HalfDown => Command::HalfPageDown,
-        Action::HalfUp => Command::HalfPageUp,
-        Action::PageDown => Command::PageDown,
-        Action::PageUp => Command::PageUp,
-        Action::Top => Command::Top,
-        Action::Bottom => Command::Bottom,
-        Action::Left => Command::Left,
-        Action::Right => Command::Right,
-        Action::NextHunk => Command::NextHunk,
-        Action::PreviousHunk => Command::PreviousHunk,
-        Action::NextFile => Command::NextFile,
-        Action::PreviousFile => Command::PreviousFile,
-        Action::NextFinding => Command::NextFinding,
-        Action::PreviousFinding => Command::PreviousFinding,
-        Action::NextMatch => Command::NextMatch,
-        Action::PreviousMatch => Command::PreviousMatch,
-        Action::Open => Command::Toggle,
-        Action::Split => Command::ToggleSplit,
-        Action::Wrap => Command::ToggleWrap,
-        Action::Files => Command::ToggleFiles,
+        Action::Down => Motion::Down,
+        Action::Up => Motion::Up,
+        Action::HalfDown => Motion::HalfPageDown,
+        Action::HalfUp => Motion::HalfPageUp,
+        Action::PageDown => Motion::PageDown,
+        Action::PageUp => Motion::PageUp,
+        Action::Top => Motion::Top,
+        Action::Bottom => Motion::Bottom,
+        Action::Left => Motion::Left,
+        Action::Right => Motion::Right,
+        Action::NextHunk => Motion::NextHunk,
+        Action::PreviousHunk => Motion::PreviousHunk,
+        Action::NextFile => Motion::NextFile,
+        Action::PreviousFile => Motion::PreviousFile,
+        Action::NextFinding => Motion::NextFinding,
+        Action::PreviousFinding => Motion::PreviousFinding,
+        Action::NextMatch => Motion::NextMatch,
+        Action::PreviousMatch => Motion::PreviousMatch,
+        Action::Open => Motion::Toggle,
+        Action::Split => Motion::ToggleSplit,
+        Action::Wrap => Motion::ToggleWrap,
+        Action::Files => Motion::ToggleFiles,
         _ => return None,
     })
 }
@@ -72,8 +72,8 @@ impl App {
         log.ok_or_else(|| "No step has started yet".to_owned())
     }
 
-    pub(super) fn navigate(&mut self, action: Action) -> Acted {
-        if let (true, Tab::Diff, Some(command)) = (self.opened, self.tab, diff_command(action)) {
+    pub(super) fn navigate(&mut self, action: Action) -> KeyResult {
+        if let (true, Tab::Diff, Some(command)) = (self.opened, self.tab, diff_motion(action)) {
             return self.diff()?.view.apply(command);
         }
         match (distance(action, self.page()), self.opened) {
@@ -84,7 +84,7 @@ impl App {
         Ok(())
     }
 
-    fn go(&mut self, action: Action) -> Acted {
+    fn go(&mut self, action: Action) -> KeyResult {
         let by = match action {
             Action::PreviousTab | Action::PreviousTask | Action::Earlier => -1,
             _ => 1,
@@ -135,7 +135,7 @@ impl App {
         Ok(())
     }
 
-    pub(super) fn scroll(&mut self, rows: isize) -> Acted {
+    pub(super) fn scroll(&mut self, rows: isize) -> KeyResult {
         let tab = self.tab;
         match (tab, rows) {
             (Tab::Log, FAR) => {
@@ -160,7 +160,7 @@ impl App {
     }
 
     /// From the list, opens the task; from a finding or a criterion, goes to its line.
-    fn open(&mut self) -> Acted {
+    fn open(&mut self) -> KeyResult {
         let (tab, opened) = (self.tab, self.opened);
         let detail = self.detail()?;
         match tab {
@@ -184,7 +184,7 @@ impl App {
         Ok(())
     }
 
-    fn back(&mut self) -> Acted {
+    fn back(&mut self) -> KeyResult {
         if self.is_searching() {
             return self.search("");
         } else if self.opened {
@@ -210,7 +210,7 @@ impl App {
         })
     }
 
-    pub(super) fn search(&mut self, text: &str) -> Acted {
+    pub(super) fn search(&mut self, text: &str) -> KeyResult {
         if self.tab == Tab::Log {
             self.log()?.search(text);
             self.detail()?.hold_step();
@@ -221,7 +221,7 @@ impl App {
         diff.view.search(text)
     }
 
-    fn next_evidence(&mut self) -> Acted {
+    fn next_evidence(&mut self) -> KeyResult {
         let detail = self.detail()?;
         let places = detail.task.criteria.iter().filter_map(|criterion| {
             let evidence = grade(detail.round(), criterion)?.evidence.as_deref()?;

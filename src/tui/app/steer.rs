@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use super::decide::names;
 use super::detail::Tab;
 use super::dialog::{AS_CONFIGURED, Purpose, REPEATS, label};
-use super::{Acted, App, Draft, Effect};
+use super::{App, Draft, Effect, KeyResult};
 use crate::deck::Rerun;
 use crate::task::{RerunFrom, Row, Status, WorktreeState};
 use crate::text::count;
+use crate::tui::commands::Command;
 use crate::tui::form::{Form, Tone};
-use crate::tui::orders::Order;
 use crate::tui::view::Item;
 
 const MORE_ROUNDS: u32 = 2;
@@ -20,7 +20,7 @@ fn optional(names: &[String]) -> Vec<String> {
 }
 
 impl App {
-    pub(super) fn new_task(&mut self) -> Acted {
+    pub(super) fn new_task(&mut self) -> KeyResult {
         let base = self.choices.base.as_ref().or(self.header.branch.as_ref());
         let form = Form::new("New task", "add")
             .input(
@@ -43,7 +43,7 @@ impl App {
             )
             .input(label::FILE, 1, "or from a Markdown or TOML file: its path")
             .input(label::BRANCH, 1, "or review work that exists: its branch");
-        self.ask_for(form, Order::Add(Box::default()))
+        self.ask_for(form, Command::Add(Box::default()))
     }
 
     /// The marked tasks that `fits` accepts; in an opened task, only that one.
@@ -72,7 +72,7 @@ impl App {
             .then(|| format!("Marked, and hidden by the filter: {}", names(&hidden)))
     }
 
-    pub(super) fn kill(&mut self) -> Acted {
+    pub(super) fn kill(&mut self) -> KeyResult {
         let rows = self.targets(Status::is_killable, "there is nothing to kill")?;
         let (what, which) = subject(&rows);
         let form = Form::new(format!("Kill {what}?"), "kill")
@@ -82,24 +82,24 @@ impl App {
                 "The agents stop now. The work is kept, and can be resumed.",
             )
             .warn(self.hidden_marks());
-        let order = Order::Kill(ids(&rows));
-        self.ask_for(form, order)
+        let command = Command::Kill(ids(&rows));
+        self.ask_for(form, command)
     }
 
-    pub(super) fn resume(&mut self, with_options: bool) -> Acted {
+    pub(super) fn resume(&mut self, with_options: bool) -> KeyResult {
         let mut rows = self.targets(Status::may_resume, "there is nothing to resume")?;
         if rows.iter().any(|row| row.status.is_resumable()) {
             rows.retain(|row| row.status.is_resumable());
         }
         let (what, which) = subject(&rows);
         let only_selected = ids(&rows) == self.selected.as_slice();
-        let order = Order::Resume {
+        let command = Command::Resume {
             ids: ids(&rows),
             rounds: with_options.then_some(MORE_ROUNDS),
             note: None,
         };
         if only_selected && !with_options {
-            self.order(order);
+            self.send_command(command);
             return Ok(());
         }
         let mut form = match with_options {
@@ -110,7 +110,7 @@ impl App {
             form = form.say(Tone::Plain, which).warn(self.hidden_marks());
         }
         if !with_options {
-            return self.ask_for(form, order);
+            return self.ask_for(form, command);
         }
         let form = form
             .input(label::ROUNDS, 1, &MORE_ROUNDS.to_string())
@@ -119,10 +119,10 @@ impl App {
                 3,
                 "Anything that the fixer should know (optional)",
             );
-        self.ask_for(form, order)
+        self.ask_for(form, command)
     }
 
-    pub(super) fn rerun(&mut self) -> Acted {
+    pub(super) fn rerun(&mut self) -> KeyResult {
         let agents = optional(&self.choices.agents);
         let detail = self.detail()?;
         let task = &detail.task;
@@ -160,7 +160,7 @@ impl App {
             note: None,
             keep_going: false,
         };
-        self.ask_for(form, Order::Rerun { id, how })
+        self.ask_for(form, Command::Rerun { id, how })
     }
 
     /// The finding or criterion under the cursor.
@@ -169,7 +169,7 @@ impl App {
         self.detail.as_ref().filter(|_| has_cursor)?.panes[self.tab as usize].item()
     }
 
-    pub(super) fn dismiss(&mut self) -> Acted {
+    pub(super) fn dismiss(&mut self) -> KeyResult {
         let item = self
             .item()
             .and_then(|item| Some((item.id.clone()?, item.text.clone())));
@@ -178,7 +178,7 @@ impl App {
             item.ok_or("Open the Findings or the Criteria, and choose one to dismiss")?;
         let id = task.id().to_owned();
         if task.dismissal_notes.contains_key(&subject) {
-            self.order(Order::Restore { id, subject });
+            self.send_command(Command::Restore { id, subject });
             return Ok(());
         }
         let form = Form::new(format!("Dismiss {subject}"), "dismiss")
@@ -191,7 +191,7 @@ impl App {
         let reason = String::new();
         self.ask_for(
             form,
-            Order::Dismiss {
+            Command::Dismiss {
                 id,
                 subject,
                 reason,
@@ -214,7 +214,7 @@ impl App {
         Ok(workspace.ok_or_else(missing)?.path.clone())
     }
 
-    pub(super) fn edit(&mut self) -> Acted {
+    pub(super) fn edit(&mut self) -> KeyResult {
         let on_diff = self.opened && self.tab == Tab::Diff;
         let item = self.item().and_then(|item| item.place.clone());
         let detail = self.detail()?;
@@ -241,13 +241,13 @@ impl App {
         Ok(())
     }
 
-    pub(super) fn shell(&mut self) -> Acted {
+    pub(super) fn shell(&mut self) -> KeyResult {
         let worktree = self.worktree()?;
         self.effects.push(Effect::Shell(worktree));
         Ok(())
     }
 
-    pub(super) fn quit(&mut self) -> Acted {
+    pub(super) fn quit(&mut self) -> KeyResult {
         let comments: usize = self.comments.values().map(Vec::len).sum();
         let comments = (comments > 0).then(|| count(comments, "unsent comment"));
         let drafts = self.drafts.names().map(|it| format!("Your draft of {it}"));

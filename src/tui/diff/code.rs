@@ -7,7 +7,7 @@ use ratatui::layout::Rect;
 use ratatui::style::{Modifier, Style};
 
 use super::cells::{Cell, cells};
-use super::document::File;
+use super::file::File;
 use super::rows::{Kind, Line};
 use super::search::Query;
 use super::syntax::Token;

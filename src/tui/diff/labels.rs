@@ -9,10 +9,12 @@ use unicode_width::UnicodeWidthStr;
 
 use super::cells::spelled;
 use super::code::BY_REVIEWER;
-use super::document::{Document, File, shown_path};
+use super::document::Document;
+use super::file::{File, shown_path};
 use super::flags;
+use super::layout::INDENT;
 use super::marks::{Note, NoteKind};
-use super::rows::{INDENT, NoteRow};
+use super::rows::NoteRow;
 use crate::git::read::{ChangedFile, Mode};
 use crate::review::Severity;
 use crate::text::count;

@@ -58,7 +58,7 @@ impl Loaded {
 
 pub type Edits = Vec<(String, String)>;
 
-pub enum News {
+pub enum Update {
     Listed(Vec<ChangedFile>),
     Loaded(usize, Result<Arc<Loaded>, String>),
     /// The lines that these edits wrote.
@@ -68,7 +68,7 @@ pub enum News {
 
 #[derive(Clone)]
 struct Outbox {
-    sender: Sender<News>,
+    sender: Sender<Update>,
     /// Set from a wake until the poll that answers it, so a thousand files need few frames.
     woken: Arc<AtomicBool>,
     wake: Wake,
@@ -76,7 +76,7 @@ struct Outbox {
 
 impl Outbox {
     /// False once the view is gone.
-    fn send(&self, news: News) -> bool {
+    fn send(&self, news: Update) -> bool {
         let delivered = self.sender.send(news).is_ok();
         if delivered && !self.woken.swap(true, Ordering::SeqCst) {
             (self.wake)();
@@ -88,7 +88,7 @@ impl Outbox {
         let outbox = self.clone();
         if let Err(error) = thread::Builder::new().spawn(move || work(&outbox)) {
             let reason = format!("cannot start a thread to read the diff: {error}");
-            self.send(News::Ended(LoadState::Failed(reason)));
+            self.send(Update::Ended(LoadState::Failed(reason)));
         }
     }
 }
@@ -96,7 +96,7 @@ impl Outbox {
 pub struct Loader {
     source: Source,
     outbox: Outbox,
-    inbox: Receiver<News>,
+    inbox: Receiver<Update>,
     wanted: Arc<AtomicUsize>,
 }
 
@@ -111,7 +111,7 @@ impl Loader {
         let wanted = Arc::<AtomicUsize>::default();
         let (what, first) = (source.clone(), wanted.clone());
         outbox.spawn(move |outbox| {
-            outbox.send(News::Ended(load(&what, &first, outbox)));
+            outbox.send(Update::Ended(load(&what, &first, outbox)));
         });
         Self {
             source,
@@ -136,11 +136,11 @@ impl Loader {
             for (path, written) in traced.flatten() {
                 lines.entry(path).or_default().extend(written);
             }
-            outbox.send(News::Traced(edits, lines));
+            outbox.send(Update::Traced(edits, lines));
         });
     }
 
-    pub fn poll(&self) -> Vec<News> {
+    pub fn poll(&self) -> Vec<Update> {
         self.outbox.woken.store(false, Ordering::SeqCst);
         self.inbox.try_iter().collect()
     }
@@ -154,7 +154,7 @@ fn load(source: &Source, wanted: &AtomicUsize, outbox: &Outbox) -> LoadState {
         Err(error) => return LoadState::Failed(words(error)),
     };
     // No wake yet: the first file follows at once, and one frame shows both.
-    outbox.sender.send(News::Listed(files.clone())).ok();
+    outbox.sender.send(Update::Listed(files.clone())).ok();
     let mut waiting: BTreeSet<_> = (0..files.len()).collect();
     let mut end = LoadState::Loaded;
     loop {
@@ -167,14 +167,14 @@ fn load(source: &Source, wanted: &AtomicUsize, outbox: &Outbox) -> LoadState {
         let content = reader.load_with_preview(file, |start| {
             let mut preview = Loaded::new(file, Content::Text(start));
             preview.is_preview = true;
-            outbox.send(News::Loaded(index, Ok(Arc::new(preview))));
+            outbox.send(Update::Loaded(index, Ok(Arc::new(preview))));
         });
         let content = content.map_err(words);
         if let Err(reason) = &content {
             end = LoadState::Failed(reason.clone());
         }
         let loaded = content.map(|content| Arc::new(Loaded::new(file, content)));
-        if !outbox.send(News::Loaded(index, loaded)) {
+        if !outbox.send(Update::Loaded(index, loaded)) {
             return LoadState::Loading;
         }
     }

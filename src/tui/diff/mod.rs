@@ -5,8 +5,10 @@ mod cells;
 mod code;
 mod document;
 mod draw;
+mod file;
 mod flags;
 mod labels;
+mod layout;
 mod loader;
 mod marks;
 mod navigate;
@@ -23,9 +25,9 @@ use std::sync::Arc;
 use ratatui::layout::Rect;
 
 use document::Document;
-use loader::{Loader, News};
+use loader::{Loader, Update};
 pub use marks::{Comment, FindingMark, Marks, Place};
-pub use navigate::Command;
+pub use navigate::Motion;
 use rows::Row;
 use search::Query;
 use syntax::Colours;
@@ -165,13 +167,13 @@ impl DiffView {
         self.edit(|document| {
             for item in news {
                 match item {
-                    News::Listed(files) => document.list(files, &marks),
-                    News::Loaded(index, loaded) => document.load(index, loaded),
-                    News::Traced(edits, lines) if edits == marks.reviewer_edits => {
+                    Update::Listed(files) => document.list(files, &marks),
+                    Update::Loaded(index, loaded) => document.load(index, loaded),
+                    Update::Traced(edits, lines) if edits == marks.reviewer_edits => {
                         document.attribute(lines);
                     }
-                    News::Traced(..) => {}
-                    News::Ended(end) => state = end,
+                    Update::Traced(..) => {}
+                    Update::Ended(end) => state = end,
                 }
             }
         });

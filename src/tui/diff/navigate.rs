@@ -4,8 +4,9 @@ use crossterm::event::{MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::Position;
 
 use super::cells::cells;
+use super::layout::around;
 use super::marks::NoteKind;
-use super::rows::{Row, around};
+use super::rows::Row;
 use super::search::Query;
 use super::{DiffView, LoadState, Placement, Side};
 use crate::text::one_line;
@@ -15,7 +16,7 @@ const REVEAL: usize = 20;
 const WHEEL: isize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Command {
+pub enum Motion {
     Up,
     Down,
     HalfPageUp,
@@ -49,7 +50,7 @@ type Spot = (Option<usize>, usize);
 
 impl DiffView {
     /// The error says why the command cannot act.
-    pub fn apply(&mut self, command: Command) -> Outcome {
+    pub fn apply(&mut self, command: Motion) -> Outcome {
         (self.notice, self.pending) = (None, None);
         if self.document.len() == 0 {
             return Err(match &self.state {
@@ -62,29 +63,29 @@ impl DiffView {
         let page = (rows.last().zip(rows.first())).map_or(1, |(last, first)| last - first);
         let page = page.max(1).cast_signed();
         match command {
-            Command::Up => self.step(-1),
-            Command::Down => self.step(1),
-            Command::HalfPageUp => self.scroll(-(page + 1) / 2),
-            Command::HalfPageDown => self.scroll((page + 1) / 2),
-            Command::PageUp => self.scroll(-page),
-            Command::PageDown => self.scroll(page),
-            Command::Top => self.go(0, Placement::Top),
-            Command::Bottom => self.go(self.document.len() - 1, Placement::Visible),
-            Command::Left => self.skip = self.skip.saturating_sub(self.sideways()),
-            Command::Right if self.screen.cut_off => self.skip += self.sideways(),
-            Command::Right => return Err("No line goes on further to the right".to_owned()),
-            Command::NextHunk => return self.hunk(true),
-            Command::PreviousHunk => return self.hunk(false),
-            Command::NextFile => return self.file(true),
-            Command::PreviousFile => return self.file(false),
-            Command::NextFinding => return self.finding(true),
-            Command::PreviousFinding => return self.finding(false),
-            Command::NextMatch => return self.hit(true, false),
-            Command::PreviousMatch => return self.hit(false, false),
-            Command::Toggle => return self.toggle(),
-            Command::ToggleSplit => self.split = Some(!self.document.layout.split),
-            Command::ToggleWrap => (self.wrap, self.skip) = (!self.wrap, 0),
-            Command::ToggleFiles => self.list = Some(self.screen.list.is_empty()),
+            Motion::Up => self.step(-1),
+            Motion::Down => self.step(1),
+            Motion::HalfPageUp => self.scroll(-(page + 1) / 2),
+            Motion::HalfPageDown => self.scroll((page + 1) / 2),
+            Motion::PageUp => self.scroll(-page),
+            Motion::PageDown => self.scroll(page),
+            Motion::Top => self.go(0, Placement::Top),
+            Motion::Bottom => self.go(self.document.len() - 1, Placement::Visible),
+            Motion::Left => self.skip = self.skip.saturating_sub(self.sideways()),
+            Motion::Right if self.screen.cut_off => self.skip += self.sideways(),
+            Motion::Right => return Err("No line goes on further to the right".to_owned()),
+            Motion::NextHunk => return self.hunk(true),
+            Motion::PreviousHunk => return self.hunk(false),
+            Motion::NextFile => return self.file(true),
+            Motion::PreviousFile => return self.file(false),
+            Motion::NextFinding => return self.finding(true),
+            Motion::PreviousFinding => return self.finding(false),
+            Motion::NextMatch => return self.hit(true, false),
+            Motion::PreviousMatch => return self.hit(false, false),
+            Motion::Toggle => return self.toggle(),
+            Motion::ToggleSplit => self.split = Some(!self.document.layout.split),
+            Motion::ToggleWrap => (self.wrap, self.skip) = (!self.wrap, 0),
+            Motion::ToggleFiles => self.list = Some(self.screen.list.is_empty()),
         }
         Ok(())
     }
@@ -136,8 +137,8 @@ impl DiffView {
             MouseEventKind::ScrollUp if in_list => return self.file(false).is_ok(),
             MouseEventKind::ScrollDown => self.scroll(WHEEL),
             MouseEventKind::ScrollUp => self.scroll(-WHEEL),
-            MouseEventKind::ScrollLeft => return self.apply(Command::Left).is_ok(),
-            MouseEventKind::ScrollRight => return self.apply(Command::Right).is_ok(),
+            MouseEventKind::ScrollLeft => return self.apply(Motion::Left).is_ok(),
+            MouseEventKind::ScrollRight => return self.apply(Motion::Right).is_ok(),
             MouseEventKind::Down(MouseButton::Left) if in_list => {
                 let file = self.screen.first_listed + usize::from(at.y - self.screen.list.y);
                 if file < self.document.files.len() {

@@ -7,7 +7,7 @@ use ratatui::buffer::Buffer;
 use ratatui::style::Modifier;
 use unicode_width::UnicodeWidthStr;
 
-use super::Command::*;
+use super::Motion::*;
 use super::*;
 use crate::git::read::sample::Sample;
 use crate::review::{Finding, FindingId, Severity};
@@ -121,7 +121,7 @@ impl Viewer {
         )
     }
 
-    fn after(&mut self, command: Command) -> String {
+    fn after(&mut self, command: Motion) -> String {
         self.view.apply(command).unwrap();
         self.at()
     }

@@ -3,8 +3,9 @@
 use ratatui::style::Style;
 use ratatui::text::Span;
 
-use super::rounds::standing_sign;
+use super::finding_sign;
 use super::{Item, Look, Sheet, severity_style};
+use crate::review::chart::Sign;
 use crate::review::{CriterionGrade, Finding, FindingStatus, FixNote, Grade, Tracked};
 use crate::task::{Criterion, Round, Task};
 use crate::tui::lines::{Text, hanging, paragraphs, safe};
@@ -36,11 +37,11 @@ pub fn findings(task: &Task, round: Option<&Round>, width: usize, look: &Look) -
     if review.findings.is_empty() {
         sheet.note("The reviewer found nothing.", theme);
     }
-    let standing = |at: usize| Some(round.counts.as_ref()?.statuses[at]);
+    let status = |at: usize| Some(round.counts.as_ref()?.statuses[at]);
     let mut order: Vec<_> = review.findings.iter().enumerate().collect();
     order.sort_by_key(|(_, found)| (found.finding.severity, found.id));
     for (at, found) in order {
-        let rows = finding(task, round, found, standing(at), width, look);
+        let rows = finding(task, round, found, status(at), width, look);
         sheet.item(Item::finding(Some(found.id), &found.finding), rows);
     }
     if !review.repairs.is_empty() {
@@ -90,22 +91,22 @@ fn finding(
     task: &Task,
     round: &Round,
     found: &Tracked,
-    standing: Option<FindingStatus>,
+    status: Option<FindingStatus>,
     width: usize,
     look: &Look,
 ) -> Vec<Text> {
     let theme = look.theme;
     let id = found.id.to_string();
-    let dismissed = standing == Some(FindingStatus::Dismissed);
+    let dismissed = status == Some(FindingStatus::Dismissed);
     let style = match dismissed {
         true => theme.muted.crossed_out(),
         false => Style::new(),
     };
     let mut rows = title(&id, &found.finding, style, width, theme);
     let mut facts = Vec::from_iter(found.finding.place().map(|at| safe(&at, theme.accent)));
-    facts.extend(standing.map(|standing| {
-        let sign = standing_sign(standing, theme);
-        Span::styled(format!("{} {}", sign.content, standing.name()), sign.style)
+    facts.extend(status.map(|status| {
+        let sign = finding_sign(Sign::Reported(status), theme);
+        Span::styled(format!("{} {}", sign.content, status.name()), sign.style)
     }));
     facts.extend((found.finding.criterion.iter()).map(|id| safe(id, theme.muted)));
     if found.on_fixed_lines {

@@ -14,6 +14,7 @@ pub struct Header {
     pub branch: Option<String>,
     pub spent_today: Option<f64>,
     pub day_limit: Option<f64>,
+    pub forecast_is_partial: bool,
 }
 
 impl Header {
@@ -52,8 +53,18 @@ impl Header {
             line.push_span(Span::styled(format!(" on {branch}"), theme.muted));
         }
         let gap = if width >= 100 { "    " } else { "  " };
-        for (number, what, style) in totals.into_iter().filter(|(number, ..)| *number > 0) {
-            let total = Span::styled(format!("{gap}{number} {what}"), style);
+        let totals = totals.into_iter().filter(|(number, ..)| *number > 0);
+        let mut totals: Vec<_> = totals
+            .map(|(n, what, style)| (format!("{n} {what}"), style))
+            .collect();
+        if self.forecast_is_partial {
+            totals.insert(
+                totals.len().min(2),
+                ("forecast incomplete".into(), theme.warning),
+            );
+        }
+        for (text, style) in totals {
+            let total = Span::styled(format!("{gap}{text}"), style);
             if line.width() + total.width() + spend.width() + 2 < width {
                 line.push_span(total);
             }

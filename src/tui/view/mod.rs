@@ -1,13 +1,13 @@
 //! State in, styled text out. Nothing here changes a task.
 
-pub mod brief;
+pub mod about;
 pub mod findings;
 mod header;
 pub mod pages;
 pub mod rounds;
 mod sheet;
-pub mod standing;
 pub mod table;
+pub mod verdict;
 
 use std::time::Duration;
 
@@ -19,13 +19,14 @@ use super::board::is_thrashing;
 use super::keys::Keys;
 use super::lines::Text;
 use super::theme::{Theme, glyph};
-use crate::review::Severity;
-use crate::task::{GateResult, Pause, Reason, Row, Status, StepKind};
+use crate::review::chart::Sign;
+use crate::review::{FindingStatus, Severity};
+use crate::task::{GateResult, Reason, Row, Status};
 pub use header::Header;
 pub use sheet::{Item, Pane, Sheet};
 
 /// How often the screen moves while a task runs.
-pub const BEAT: Duration = Duration::from_millis(200);
+pub const TICK: Duration = Duration::from_millis(200);
 
 /// What every view needs besides its subject.
 pub struct Look<'a> {
@@ -40,8 +41,8 @@ impl Look<'_> {
     }
 
     pub fn spinner(&self) -> &'static str {
-        let beats = self.since(Timestamp::UNIX_EPOCH).as_millis() / BEAT.as_millis();
-        glyph::SPINNER[beats as usize % glyph::SPINNER.len()]
+        let ticks = self.since(Timestamp::UNIX_EPOCH).as_millis() / TICK.as_millis();
+        glyph::SPINNER[ticks as usize % glyph::SPINNER.len()]
     }
 
     /// "one · two · three".
@@ -49,37 +50,6 @@ impl Look<'_> {
         let dot = || Span::styled(format!(" {} ", glyph::SMALL_DOT), self.theme.muted);
         let spans = parts.into_iter().flat_map(|part| [dot(), part]);
         spans.skip(1).collect()
-    }
-}
-
-/// At most 11 columns.
-pub fn state_word(row: &Row) -> &'static str {
-    match row.status {
-        _ if is_thrashing(row) => "thrashing",
-        Status::Running => match row.step {
-            None | Some(StepKind::Setup) => "setting up",
-            Some(StepKind::Plan) => "planning",
-            Some(StepKind::Implement) => "writing",
-            Some(StepKind::Gate | StepKind::BaseGate) => "gating",
-            Some(StepKind::Review) => "reviewing",
-            Some(StepKind::Fix) => "fixing",
-            Some(StepKind::Resolve) => "resolving",
-            Some(StepKind::Land) => "merging",
-        },
-        Status::Attention(Reason::Cap) => "at its cap",
-        Status::Attention(Reason::Thrash) => "thrashed",
-        Status::Attention(Reason::Gate) => "gate red",
-        Status::Attention(Reason::BaseGate) => "base red",
-        Status::Attention(Reason::MergeGate) => "merge red",
-        Status::Attention(Reason::Setup) => "setup error",
-        Status::Attention(Reason::Agent) => "agent error",
-        Status::Attention(Reason::UnreadableReview) => "unreadable",
-        Status::Attention(Reason::Plan) => "plan ready",
-        Status::Attention(Reason::SingleRound) => "not clean",
-        Status::Attention(reason) => reason.name(),
-        Status::Parked(Pause::Budget) => "over budget",
-        Status::Parked(Pause::RateLimit) => "rate limit",
-        status => status.name(),
     }
 }
 
@@ -107,6 +77,18 @@ fn severity_style(severity: Severity, theme: &Theme) -> Style {
         Severity::Nit => theme.muted,
         Severity::Question => theme.accent,
     }
+}
+
+fn finding_sign(sign: Sign, theme: &Theme) -> Span<'static> {
+    let style = match sign {
+        Sign::Reported(FindingStatus::New) => theme.new,
+        Sign::Reported(FindingStatus::Carried) => theme.carried,
+        Sign::Reported(FindingStatus::Returned) => theme.returned,
+        Sign::Resolved => theme.good,
+        Sign::Unconfirmed => theme.warning,
+        Sign::Reported(FindingStatus::Dismissed) | Sign::Absent => theme.muted,
+    };
+    Span::styled(sign.glyph(), style)
 }
 
 fn gate_sign(gate: Option<GateResult>, theme: &Theme) -> Span<'static> {

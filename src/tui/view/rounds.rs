@@ -1,12 +1,12 @@
 //! The Rounds tab: stacked bars of the blocking counts, and each finding followed across rounds.
 
-use std::collections::BTreeMap;
-
 use ratatui::style::Style;
 use ratatui::text::Span;
 
-use super::{Look, Sheet, gate_sign, severity_style};
-use crate::review::{FindingId, FindingStatus, RoundCounts, Tracked};
+use super::{Look, Sheet, finding_sign, gate_sign, severity_style};
+use crate::review::FindingId;
+use crate::review::FindingStatus;
+use crate::review::chart::{self, History, Layer, Sign};
 use crate::task::{Round, Task, Work, short};
 use crate::text::{count, dollars, short_duration};
 use crate::tui::lines::{self, Text, fit, safe};
@@ -14,13 +14,13 @@ use crate::tui::theme::{Theme, glyph};
 
 pub fn sheet(task: &Task, viewed: Option<&Round>, size: (usize, usize), look: &Look) -> Sheet {
     let (width, height) = size;
-    let mut sheet = Sheet::new(super::standing::headline(task, width, look));
+    let mut sheet = Sheet::new(super::verdict::headline(task, width, look));
     if task.last_reviewed().is_none() {
         sheet.rows.push(Text::default());
         let text = lines::paragraphs(&task.spec.text, look.theme.muted, 1, width);
         sheet.rows.extend(text);
     } else if let Some(round) = task.rounds.last().filter(|_| has_nothing_to_chart(task)) {
-        let facts = super::standing::facts(task, viewed.unwrap_or(round), width, look);
+        let facts = super::verdict::facts(task, viewed.unwrap_or(round), width, look);
         sheet.rows.extend(facts);
     } else {
         // The window of rounds ends at the last one, unless an earlier one is being viewed.
@@ -62,14 +62,13 @@ fn has_nothing_to_chart(task: &Task) -> bool {
     counts.all(|blocking| blocking == 0)
 }
 
-/// From the bottom of a bar up.
-fn layers(counts: &RoundCounts, theme: &Theme) -> [(usize, &'static str, Style); 4] {
-    [
-        (counts.returned, "▚", theme.returned),
-        (counts.carried, "▒", theme.carried),
-        (counts.unmet.len(), "░", theme.warning),
-        (counts.new, "█", theme.new),
-    ]
+fn layer_style(layer: Layer, theme: &Theme) -> Style {
+    match layer {
+        Layer::Returned => theme.returned,
+        Layer::Carried => theme.carried,
+        Layer::Unmet => theme.warning,
+        Layer::New => theme.new,
+    }
 }
 
 fn chart(
@@ -89,14 +88,12 @@ fn chart(
     let thickness = if wide { 4 } else { 3 };
     let mut chart = vec![Text::from(" "); rows + 2];
     for round in rounds {
-        let mut column: Vec<Span> = Vec::new();
-        let mut below = 0;
-        for (findings, fill, style) in round.counts.iter().flat_map(|counts| layers(counts, theme))
-        {
-            below += findings;
-            let brick = Span::styled(fill.repeat(thickness), style);
-            column.resize((below * rows).div_ceil(most), brick);
-        }
+        let cells = round
+            .counts
+            .iter()
+            .flat_map(|it| chart::bar(it, most, rows));
+        let brick = |it: Layer| Span::styled(it.fill().repeat(thickness), layer_style(it, theme));
+        let mut column: Vec<Span> = cells.map(brick).collect();
         let (label, style) = match round.blocking_count() {
             _ if round.is_clean() => (glyph::TICK.to_owned(), theme.good),
             Some(blocking) => (blocking.to_string(), theme.strong),
@@ -119,12 +116,17 @@ fn chart(
 }
 
 fn legend(theme: &Theme) -> Text {
+    let both = |layer: Layer, status| {
+        let signs = format!("{} {}", layer.fill(), Sign::Reported(status).glyph());
+        (signs, layer.name(), layer_style(layer, theme))
+    };
+    let (unmet, resolved) = (Layer::Unmet, Sign::Resolved);
     let entries = [
-        ("█ ●", "new", theme.new),
-        ("▒ ○", "carried", theme.carried),
-        ("▚ ↺", "returned", theme.returned),
-        ("░", "unmet criteria", theme.warning),
-        (glyph::TICK, "resolved", theme.good),
+        both(Layer::New, FindingStatus::New),
+        both(Layer::Carried, FindingStatus::Carried),
+        both(Layer::Returned, FindingStatus::Returned),
+        (unmet.fill().into(), unmet.name(), layer_style(unmet, theme)),
+        (resolved.glyph().into(), resolved.name(), theme.good),
     ];
     let spans = entries.into_iter().flat_map(|(signs, name, style)| {
         [
@@ -137,30 +139,10 @@ fn legend(theme: &Theme) -> Text {
 
 /// The findings that `evidence` names come first, then the open ones.
 fn grid(rounds: &[Round], evidence: &str, width: usize, theme: &Theme) -> Vec<Text> {
-    let mut followed: BTreeMap<FindingId, (&Tracked, Vec<Span>)> = BTreeMap::new();
-    let blank = vec![Span::styled(glyph::SMALL_DOT, theme.muted); rounds.len()];
-    let mut open: &[FindingId] = &[];
-    for (at, round) in rounds.iter().enumerate() {
-        let (Some(review), Some(counts)) = (round.review(), &round.counts) else {
-            continue;
-        };
-        for (found, standing) in review.findings.iter().zip(&counts.statuses) {
-            if round.blocking.contains(&found.finding.severity) {
-                let entry = followed.entry(found.id).or_insert((found, blank.clone()));
-                entry.0 = found;
-                entry.1[at] = standing_sign(*standing, theme);
-            }
-        }
-        for id in &counts.resolved {
-            if let Some((_, signs)) = followed.get_mut(id) {
-                signs[at] = match counts.unconfirmed.contains(id) {
-                    true => Span::styled("?", theme.warning),
-                    false => Span::styled(glyph::TICK, theme.good),
-                };
-            }
-        }
-        open = &counts.open;
-    }
+    let reviewed = rounds
+        .iter()
+        .map(|it| Some((it.review()?, it.counts.as_ref()?, &it.blocking[..])));
+    let mut followed = chart::histories(&reviewed.collect::<Vec<_>>());
     if followed.is_empty() {
         return vec![Span::styled("No finding has blocked.", theme.muted).into()];
     }
@@ -173,20 +155,28 @@ fn grid(rounds: &[Round], evidence: &str, width: usize, theme: &Theme) -> Vec<Te
         .map(|round| format!("{:<step$}", round.number));
     let heading = format!("     {} FINDING", numbers.collect::<String>());
     let mut rows = Vec::new();
-    let mut followed: Vec<_> = followed.into_values().collect();
     let words = evidence.split(|c: char| !c.is_alphanumeric());
     let named: Vec<FindingId> = words
         .filter(|word| word.starts_with('F'))
         .filter_map(|word| word.parse().ok())
         .collect();
-    followed.sort_by_key(|(found, _)| (!named.contains(&found.id), !open.contains(&found.id)));
-    for (found, signs) in followed {
-        let (style, severity) = match open.contains(&found.id) {
+    followed.sort_by_key(|history| !named.contains(&history.found.id));
+    for History {
+        found,
+        signs,
+        is_open,
+    } in followed
+    {
+        let (style, severity) = match is_open {
             true => (Style::new(), severity_style(found.finding.severity, theme)),
             false => (theme.muted, theme.muted),
         };
         let mut row = Text::from(Span::styled(format!("{:<5}", found.id), severity));
-        row.extend(signs.into_iter().flat_map(|sign| fit(sign, step).spans));
+        row.extend(
+            signs
+                .into_iter()
+                .flat_map(|sign| fit(finding_sign(sign, theme), step).spans),
+        );
         row.push_span(" ");
         let mut place = Vec::new();
         if width >= 80 {
@@ -196,7 +186,7 @@ fn grid(rounds: &[Round], evidence: &str, width: usize, theme: &Theme) -> Vec<Te
         }
         row.push_span(safe(&found.finding.title, style));
         let note = Span::styled("  in the last fix", theme.warning);
-        if found.on_fixed_lines && open.contains(&found.id) && row.width() + note.width() <= width {
+        if found.on_fixed_lines && is_open && row.width() + note.width() <= width {
             row.push_span(note);
         }
         rows.push((row, Text::from(place)));
@@ -211,15 +201,6 @@ fn grid(rounds: &[Round], evidence: &str, width: usize, theme: &Theme) -> Vec<Te
     std::iter::once(Span::styled(heading, theme.muted).into())
         .chain(rows)
         .collect()
-}
-
-pub fn standing_sign(standing: FindingStatus, theme: &Theme) -> Span<'static> {
-    match standing {
-        FindingStatus::New => Span::styled(glyph::DOT, theme.new),
-        FindingStatus::Carried => Span::styled(glyph::RING, theme.carried),
-        FindingStatus::Returned => Span::styled(glyph::RETURNED, theme.returned),
-        FindingStatus::Dismissed => Span::styled("–", theme.muted),
-    }
 }
 
 /// One line for each round, and for each attempt that a re-run replaced.

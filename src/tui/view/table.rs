@@ -5,11 +5,11 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Span;
 
-use super::{Look, gate_sign, state_style, state_word};
+use super::{Look, gate_sign, state_style};
 use crate::review::TrendKind;
 use crate::task::{Reason, Row, Status};
 use crate::text::{count, dollars, one_line, short_duration};
-use crate::tui::board::{Board, is_thrashing};
+use crate::tui::board::{Board, is_thrashing, state_word};
 use crate::tui::lines::{self, Text, fit, safe};
 use crate::tui::theme::glyph;
 

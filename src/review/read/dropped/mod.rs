@@ -10,9 +10,10 @@ use serde_json::Value;
 
 use super::words::{self, among};
 use super::{Stated, json, markdown, place, quoted, sarif, tidy};
-use crate::review::identity::{recognise, same_file};
+use crate::review::changes::same_file;
+use crate::review::identity::recognise;
 use crate::review::report::{CriterionGrade, Finding, FindingId, Grade, Report, Severity, Verdict};
-use crate::review::track::track;
+use crate::review::track;
 use crate::text::{decode, one_line, truncate};
 
 /// One line for each blocking finding or unmet criterion that `unfinished` states and `next` does

@@ -1,52 +1,57 @@
 //! Nothing acts unseen, and nothing that was typed is lost.
 
 use super::approval;
-use super::shop::{AppHarness, round};
+use super::harness::{AppHarness, round};
 use crate::task::{Commit, Event};
 use crate::tui::app::{Effect, Message};
-use crate::tui::orders::{NewTask, Order, Report};
+use crate::tui::commands::{Command, NewTask, Report};
 
 /// Takes add-retry to another clean commit, in which every line has moved.
-fn move_on(shop: &mut AppHarness) {
-    shop.sample.write("src/lib.rs", "one\ntwo\nthree\nfour\n");
+fn move_on(dashboard: &mut AppHarness) {
+    dashboard
+        .sample
+        .write("src/lib.rs", "one\ntwo\nthree\nfour\n");
     let later = Commit {
-        id: shop.sample.commit(),
+        id: dashboard.sample.commit(),
         tree: "later".into(),
-        ..shop.change.clone()
+        ..dashboard.change.clone()
     };
     let reasons = vec!["More".into()];
-    let play = shop.play("add-retry");
-    play.push([Event::Rejected { reasons }]).launch();
-    round(play, later, &[]);
-    play.stop();
-    shop.publish("add-retry");
+    let builder = dashboard.builder("add-retry");
+    builder.push([Event::Rejected { reasons }]).launch();
+    round(builder, later, &[]);
+    builder.stop();
+    dashboard.publish("add-retry");
 }
 
 fn three_ready() -> AppHarness {
-    let mut shop = AppHarness::empty();
+    let mut dashboard = AppHarness::empty();
     for id in ["a", "b", "c"] {
-        shop.add(id, "A task", &[&[]]).stop();
+        dashboard.add(id, "A task", &[&[]]).stop();
     }
-    shop.load();
-    shop
+    dashboard.load();
+    dashboard
 }
 
 #[test]
 fn a_comment_can_be_made_on_every_row_of_a_diff() {
     for down in 0..25 {
-        let mut shop = AppHarness::busy();
-        shop.select("csv-export").keys("d").keys(&"j".repeat(down));
-        shop.keys("calways\n").shows("comment");
-        assert_eq!(shop.orders, []);
-        assert_eq!(shop.app.comments["csv-export"][0].text, "always");
+        let mut dashboard = AppHarness::busy();
+        dashboard
+            .select("csv-export")
+            .keys("d")
+            .keys(&"j".repeat(down));
+        dashboard.keys("calways\n").shows("comment");
+        assert_eq!(dashboard.commands, []);
+        assert_eq!(dashboard.app.comments["csv-export"][0].text, "always");
     }
 }
 
 #[test]
 fn a_comment_on_a_file_names_no_line() {
-    let mut shop = AppHarness::busy();
-    shop.select("add-retry").keys("dcSay more\nr");
-    shop.shows("• README.md: Say more");
+    let mut dashboard = AppHarness::busy();
+    dashboard.select("add-retry").keys("dcSay more\nr");
+    dashboard.shows("• README.md: Say more");
 }
 
 #[test]
@@ -58,60 +63,66 @@ fn words_after_a_refused_key_or_a_question_do_nothing() {
         ("rate-limit", "rxy"),
         ("fix-typo", "dcuy"),
     ] {
-        let mut shop = AppHarness::busy();
-        shop.select(id).keys(keys).shows("Nothing was done");
-        assert_eq!(shop.orders, [], "{keys}");
-        assert!(shop.keys("\n").app.overlay.is_none());
+        let mut dashboard = AppHarness::busy();
+        dashboard.select(id).keys(keys).shows("Nothing was done");
+        assert_eq!(dashboard.commands, [], "{keys}");
+        assert!(dashboard.keys("\n").app.overlay.is_none());
     }
 }
 
 #[test]
 fn a_plan_is_approved_as_it_was_when_asked_about() {
-    let mut shop = AppHarness::busy();
-    shop.select("saved-carts").keys("a");
-    shop.play("saved-carts")
+    let mut dashboard = AppHarness::busy();
+    dashboard.select("saved-carts").keys("a");
+    dashboard
+        .builder("saved-carts")
         .push([Event::PlanEdited("Drop the table".into())]);
-    shop.publish("saved-carts");
-    let Some(Order::ApprovePlan { text, .. }) = shop.keys("y").orders.pop() else {
+    dashboard.publish("saved-carts");
+    let Some(Command::ApprovePlan { text, .. }) = dashboard.keys("y").commands.pop() else {
         panic!("no plan was approved");
     };
-    let task = &shop.play("saved-carts").task;
+    let task = &dashboard.builder("saved-carts").task;
     assert!(task.decide_approve_plan(Some(&text)).is_err());
     assert!(task.decide_approve_plan(Some("Drop the table")).is_ok());
 }
 
 #[test]
 fn a_previewed_diff_asks_and_is_never_swapped() {
-    let mut shop = AppHarness::busy();
-    shop.size = (80, 40);
-    shop.select("add-retry")
+    let mut dashboard = AppHarness::busy();
+    dashboard.size = (80, 40);
+    dashboard
+        .select("add-retry")
         .keys("\t\t\ta")
         .shows("Land add-retry on main?");
-    move_on(shop.keys("n"));
-    shop.keys("a").shows("Not landed: add-retry has moved on");
-    assert_eq!(shop.orders, []);
+    move_on(dashboard.keys("n"));
+    dashboard
+        .keys("a")
+        .shows("Not landed: add-retry has moved on");
+    assert_eq!(dashboard.commands, []);
 }
 
 #[test]
 fn a_part_of_the_change_or_no_room_for_it_asks() {
-    let mut shop = AppHarness::busy();
-    move_on(&mut shop);
+    let mut dashboard = AppHarness::busy();
+    move_on(&mut dashboard);
     for scope in ["dba", "nba"] {
-        shop.select("add-retry")
+        dashboard
+            .select("add-retry")
             .keys(scope)
             .shows("only a part of the change");
     }
-    shop.size = (80, 6);
-    shop.keys("nba").size = (80, 24);
-    shop.shows("no room to show the diff");
-    assert_eq!(shop.orders, []);
+    dashboard.size = (80, 6);
+    dashboard.keys("nba").size = (80, 24);
+    dashboard.shows("no room to show the diff");
+    assert_eq!(dashboard.commands, []);
 }
 
 #[test]
 fn each_form_keeps_its_own_draft() {
     for open in ["r", "dc", "+\t", "R\t\t\t\t", "\t\nD", "n"] {
-        let mut shop = AppHarness::busy();
-        shop.select("csv-export")
+        let mut dashboard = AppHarness::busy();
+        dashboard
+            .select("csv-export")
             .keys(open)
             .keys("Half a thought\x1b");
         let key = open
@@ -120,31 +131,42 @@ fn each_form_keeps_its_own_draft() {
             .last()
             .unwrap()
             .to_string();
-        assert!(!shop.select("add-retry").keys("r").screen().contains("Half"));
-        shop.keys("\x1b")
+        assert!(
+            !dashboard
+                .select("add-retry")
+                .keys("r")
+                .screen()
+                .contains("Half")
+        );
+        dashboard
+            .keys("\x1b")
             .select("csv-export")
             .keys("q")
             .shows("Your draft of");
-        shop.keys("n").keys(&key).shows("Half a thought");
-        assert_eq!(shop.effects, []);
+        dashboard.keys("n").keys(&key).shows("Half a thought");
+        assert_eq!(dashboard.effects, []);
     }
 }
 
 #[test]
 fn a_form_closed_at_work_keeps_its_text_only_if_it_is_refused() {
-    let mut shop = AppHarness::busy();
-    let order = shop.keys("nA wish list\n\x1b").orders.remove(0);
-    shop.send(Message::Done(order.clone(), Err("no such base".into())));
-    shop.shows("no such base").keys("n").shows("A wish list");
-    shop.keys("\n\x1b")
-        .send(Message::Done(order, Ok(Report::default())));
-    assert_eq!(shop.keys("q").effects, [Effect::Quit]);
+    let mut dashboard = AppHarness::busy();
+    let command = dashboard.keys("nA wish list\n\x1b").commands.remove(0);
+    dashboard.send(Message::Done(command.clone(), Err("no such base".into())));
+    dashboard
+        .shows("no such base")
+        .keys("n")
+        .shows("A wish list");
+    dashboard
+        .keys("\n\x1b")
+        .send(Message::Done(command, Ok(Report::default())));
+    assert_eq!(dashboard.keys("q").effects, [Effect::Quit]);
 }
 
 #[test]
 fn the_form_takes_an_issue_or_a_branch() {
-    let mut shop = AppHarness::empty();
-    shop.keys("n\t\t\t\t\t42\n\x1bnCheck it\t\t\t\t\t\t\ttopic\n");
+    let mut dashboard = AppHarness::empty();
+    dashboard.keys("n\t\t\t\t\t42\n\x1bnCheck it\t\t\t\t\t\t\ttopic\n");
     let issue = NewTask {
         issue: Some("42".into()),
         ..NewTask::default()
@@ -154,60 +176,68 @@ fn the_form_takes_an_issue_or_a_branch() {
         branch: Some("topic".into()),
         ..NewTask::default()
     };
-    assert_eq!(shop.orders, [issue, branch].map(|it| Order::Add(it.into())));
+    assert_eq!(
+        dashboard.commands,
+        [issue, branch].map(|it| Command::Add(it.into()))
+    );
 }
 
 #[test]
 fn a_task_with_unsent_comments_does_not_land_in_bulk() {
-    let mut shop = three_ready();
-    shop.select("b")
+    let mut dashboard = three_ready();
+    dashboard
+        .select("b")
         .keys("dcNot yet\n\x1b*a")
         .shows("for your unsent comments: b");
-    let order = shop.keys("y").orders.remove(0);
-    assert_eq!(order.tasks(), ["a", "c"]);
+    let command = dashboard.keys("y").commands.remove(0);
+    assert_eq!(command.tasks(), ["a", "c"]);
 }
 
 #[test]
 fn a_hidden_mark_is_named_and_asked_about() {
-    let mut shop = AppHarness::busy();
-    shop.select("csv-export").keys(" /retry\n");
+    let mut dashboard = AppHarness::busy();
+    dashboard.select("csv-export").keys(" /retry\n");
     for key in ["x", "a", "C"] {
-        shop.keys(key).shows("hidden by the filter: csv-export");
+        dashboard
+            .keys(key)
+            .shows("hidden by the filter: csv-export");
     }
-    assert_eq!(shop.orders, []);
-    assert_eq!(shop.keys("y").orders[0].tasks(), ["csv-export"]);
+    assert_eq!(dashboard.commands, []);
+    assert_eq!(dashboard.keys("y").commands[0].tasks(), ["csv-export"]);
 }
 
 #[test]
 fn a_comment_on_an_earlier_commit_is_outdated() {
-    let mut shop = AppHarness::busy();
-    shop.size = (160, 45);
-    shop.select("add-retry").keys("dvcToo short\n");
-    move_on(&mut shop);
-    assert!(!shop.screen().contains("outdated"));
-    shop.keys("d")
+    let mut dashboard = AppHarness::busy();
+    dashboard.size = (160, 45);
+    dashboard.select("add-retry").keys("dvcToo short\n");
+    move_on(&mut dashboard);
+    assert!(!dashboard.screen().contains("outdated"));
+    dashboard
+        .keys("d")
         .shows("You (outdated)")
         .shows("from_secs(10)");
-    shop.keys("r")
+    dashboard
+        .keys("r")
         .shows("src/lib.rs:3 of the earlier commit c0ffee99");
-    shop.keys("\x1b/Too short\nc");
-    shop.shows("╭ src/lib.rs:3");
+    dashboard.keys("\x1b/Too short\nc");
+    dashboard.shows("╭ src/lib.rs:3");
 }
 
 #[test]
 fn landing_and_moving_on_clears_the_ready_tasks() {
-    let mut shop = three_ready();
-    shop.keys("d");
+    let mut dashboard = three_ready();
+    dashboard.keys("d");
     for id in ["a", "b", "c"] {
-        let expected = approval(&shop, id, false, &[]);
-        assert_eq!(shop.keys("a").orders.pop(), Some(expected));
+        let expected = approval(&dashboard, id, false, &[]);
+        assert_eq!(dashboard.keys("a").commands.pop(), Some(expected));
         let (round, lessons) = (1, Vec::new());
-        shop.play(id).push([Event::Approved {
+        dashboard.builder(id).push([Event::Approved {
             round,
             lessons,
             subject: None,
         }]);
-        shop.publish(id);
-        shop.keys("J");
+        dashboard.publish(id);
+        dashboard.keys("J");
     }
 }

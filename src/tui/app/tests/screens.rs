@@ -1,6 +1,6 @@
 //! Each screen and state, narrow and wide.
 
-use super::shop::AppHarness;
+use super::harness::AppHarness;
 use crate::task::*;
 use crate::tui::app::Message;
 use crate::tui::theme::{Depth, Theme};
@@ -29,10 +29,10 @@ pub const SCREENS: [(&str, &str, &str); 20] = [
     ("dismiss", "csv-export", "\t\nD"),
 ];
 
-fn snapshots(name: &str, shop: &mut AppHarness) {
+fn snapshots(name: &str, dashboard: &mut AppHarness) {
     for size in [(80, 24), (160, 45)] {
-        shop.size = size;
-        insta::assert_snapshot!(format!("{name}_{}x{}", size.0, size.1), shop.screen());
+        dashboard.size = size;
+        insta::assert_snapshot!(format!("{name}_{}x{}", size.0, size.1), dashboard.screen());
     }
 }
 
@@ -45,25 +45,26 @@ fn every_screen() {
 
 #[test]
 fn a_short_preview_keeps_the_axis_and_the_finding_in_the_headline() {
-    let mut shop = AppHarness::busy();
-    shop.size = (80, 18);
-    shop.select("csv-export")
+    let mut dashboard = AppHarness::busy();
+    dashboard.size = (80, 18);
+    dashboard
+        .select("csv-export")
         .shows("ROUND")
         .shows("r1  r2  r3  r4")
         .shows("F2   ● ✓ · ↺");
-    shop.size = (60, 15);
-    shop.shows("Tasks · Export orders");
+    dashboard.size = (60, 15);
+    dashboard.shows("Tasks · Export orders");
 }
 
 #[test]
 fn a_task_that_nothing_blocked_has_no_chart() {
-    let mut shop = AppHarness::empty();
+    let mut dashboard = AppHarness::empty();
     let title = "A title that is a good deal longer than a fifth of a wide screen";
-    shop.add("easy", title, &[&[]]).stop();
-    shop.load();
-    assert!(!shop.shows("gate passed").screen().contains("carried"));
-    shop.size = (200, 50);
-    assert_eq!(shop.screen().matches(title).count(), 2);
+    dashboard.add("easy", title, &[&[]]).stop();
+    dashboard.load();
+    assert!(!dashboard.shows("gate passed").screen().contains("carried"));
+    dashboard.size = (200, 50);
+    assert_eq!(dashboard.screen().matches(title).count(), 2);
 }
 
 #[test]
@@ -73,11 +74,14 @@ fn welcome() {
 
 #[test]
 fn statistics() {
-    let mut shop = AppHarness::busy();
+    let mut dashboard = AppHarness::busy();
     let mut stats = Stats::default();
-    shop.plays.iter().for_each(|play| stats.add(&play.task));
-    shop.send(Message::Stats(Ok(Box::new(stats))));
-    snapshots("statistics", &mut shop);
+    dashboard
+        .plays
+        .iter()
+        .for_each(|builder| stats.add(&builder.task));
+    dashboard.send(Message::Stats(Ok(Box::new(stats))));
+    snapshots("statistics", &mut dashboard);
 }
 
 #[test]
@@ -107,28 +111,28 @@ fn every_state() {
         Status::PrOpen,
         Status::Discarded,
     ];
-    let mut shop = AppHarness::empty();
+    let mut dashboard = AppHarness::empty();
     for status in stops.map(Status::Attention).into_iter().chain(others) {
         let id = status.reason().unwrap_or(status.name());
-        shop.add(id, "A task", &[&[0]]).push([Event::Stopped {
+        dashboard.add(id, "A task", &[&[0]]).push([Event::Stopped {
             status,
             detail: None,
         }]);
     }
-    shop.load();
-    snapshots("states", &mut shop);
-    shop.keys("G");
-    snapshots("states_end", &mut shop);
+    dashboard.load();
+    snapshots("states", &mut dashboard);
+    dashboard.keys("G");
+    snapshots("states_end", &mut dashboard);
 }
 
 #[test]
 fn ascii_only_loses_no_symbol() {
     for (name, task, keys) in SCREENS {
-        let mut shop = AppHarness::busy();
-        shop.select(task).keys(keys);
-        let question_marks = shop.screen().matches(['?', '搜', '索']).count();
-        shop.app.settings.theme = Theme::standard(Depth::NoColour, true).into();
-        let screen = shop.screen();
+        let mut dashboard = AppHarness::busy();
+        dashboard.select(task).keys(keys);
+        let question_marks = dashboard.screen().matches(['?', '搜', '索']).count();
+        dashboard.app.settings.theme = Theme::standard(Depth::NoColour, true).into();
+        let screen = dashboard.screen();
         assert!(screen.is_ascii(), "{name}:\n{screen}");
         assert_eq!(
             screen.matches('?').count(),
@@ -141,12 +145,12 @@ fn ascii_only_loses_no_symbol() {
 #[test]
 fn every_screen_survives_any_size() {
     for (_, task, keys) in SCREENS {
-        let mut shop = AppHarness::busy();
-        shop.select(task).keys(keys);
+        let mut dashboard = AppHarness::busy();
+        dashboard.select(task).keys(keys);
         for width in [0, 1, 2, 3, 7, 20, 41, 151, 300] {
             for height in [0, 1, 2, 3, 5, 9, 17] {
-                shop.size = (width, height);
-                assert!(!shop.screen().contains('\x1b'));
+                dashboard.size = (width, height);
+                assert!(!dashboard.screen().contains('\x1b'));
             }
         }
     }

@@ -8,7 +8,7 @@ use crate::git::{Repo, TreeChange};
 use crate::workdir::TaskContext;
 
 /// The trees round a run of the hooks.
-pub struct Hooked<'a> {
+pub struct HookRun<'a> {
     /// The commit that it lands on.
     pub onto: &'a str,
     pub approved: &'a str,
@@ -18,7 +18,7 @@ pub struct Hooked<'a> {
     pub never_commit: &'a [PathBuf],
 }
 
-impl Hooked<'_> {
+impl HookRun<'_> {
     /// A hook may mend and generate files in the worktree. Returns why anything else must not land.
     pub fn objection(&self, context: &TaskContext) -> Result<Option<String>> {
         let repo = &context.repo;

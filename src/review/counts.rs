@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use serde::Serialize;
 
 use super::report::{FindingId, Grade, Severity, Verdict};
-use super::track::{Review, Tracked};
+use super::report::{Review, Tracked};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Dismissals {
@@ -72,10 +72,13 @@ pub struct RoundCounts {
     pub outcome: Outcome,
 }
 
-/// One tally for each review (oldest first), which comes with the severities that blocked then.
-pub fn tally(rounds: &[(&Review, &[Severity])], dismissals: &Dismissals) -> Vec<RoundCounts> {
+/// The counts of each review (oldest first), which comes with the severities that blocked then.
+pub fn count_rounds(
+    rounds: &[(&Review, &[Severity])],
+    dismissals: &Dismissals,
+) -> Vec<RoundCounts> {
     let mut last_seen: HashMap<FindingId, usize> = HashMap::new();
-    let mut tallies: Vec<RoundCounts> = Vec::with_capacity(rounds.len());
+    let mut all_counts: Vec<RoundCounts> = Vec::with_capacity(rounds.len());
     for (round, &(review, blocks)) in rounds.iter().enumerate() {
         let statuses: Vec<FindingStatus> = (review.findings.iter())
             .map(|tracked| match last_seen.insert(tracked.id, round) {
@@ -87,12 +90,12 @@ pub fn tally(rounds: &[(&Review, &[Severity])], dismissals: &Dismissals) -> Vec<
             .collect();
         let mut open: Vec<(&Tracked, FindingStatus)> = (review.findings.iter())
             .zip(statuses.iter().copied())
-            .filter(|(tracked, standing)| {
-                *standing != FindingStatus::Dismissed && blocks.contains(&tracked.finding.severity)
+            .filter(|(tracked, status)| {
+                *status != FindingStatus::Dismissed && blocks.contains(&tracked.finding.severity)
             })
             .collect();
         open.sort_by_key(|(tracked, _)| tracked.finding.severity);
-        let with = |wanted| open.iter().filter(move |(_, standing)| *standing == wanted);
+        let with = |wanted| open.iter().filter(move |(_, status)| *status == wanted);
 
         let covered: HashSet<&String> = (open.iter())
             .filter_map(|(tracked, _)| tracked.finding.criterion.as_ref())
@@ -103,7 +106,7 @@ pub fn tally(rounds: &[(&Review, &[Severity])], dismissals: &Dismissals) -> Vec<
             .map(|grade| grade.id.clone())
             .collect();
 
-        let open_before = tallies.last().map_or(&[][..], |before| &before.open);
+        let open_before = all_counts.last().map_or(&[][..], |before| &before.open);
         let resolved: Vec<FindingId> = (open_before.iter().copied())
             .filter(|id| last_seen.get(id) != Some(&round))
             .collect();
@@ -114,7 +117,7 @@ pub fn tally(rounds: &[(&Review, &[Severity])], dismissals: &Dismissals) -> Vec<
             }
         }
         let blocking = open.len() + unmet.len();
-        tallies.push(RoundCounts {
+        all_counts.push(RoundCounts {
             blocking,
             new: with(FindingStatus::New).count(),
             carried: with(FindingStatus::Carried).count(),
@@ -134,7 +137,7 @@ pub fn tally(rounds: &[(&Review, &[Severity])], dismissals: &Dismissals) -> Vec<
             statuses,
         });
     }
-    tallies
+    all_counts
 }
 
 fn outcome(
@@ -187,13 +190,13 @@ struct FindingJson<'a> {
 }
 
 /// A round's `findings` in `show --json` and `trend --json`.
-pub fn findings_json(review: &Review, tally: &RoundCounts) -> Vec<serde_json::Value> {
-    (review.findings.iter().zip(&tally.statuses))
-        .map(|(tracked, standing)| {
+pub fn findings_json(review: &Review, counts: &RoundCounts) -> Vec<serde_json::Value> {
+    (review.findings.iter().zip(&counts.statuses))
+        .map(|(tracked, status)| {
             serde_json::json!(FindingJson {
                 id: tracked.id,
                 finding: &tracked.finding,
-                status: standing.name(),
+                status: status.name(),
                 on_fixed_lines: tracked.on_fixed_lines,
             })
         })

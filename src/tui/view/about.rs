@@ -3,7 +3,7 @@
 use ratatui::style::Style;
 use ratatui::text::Span;
 
-use super::{Look, Sheet, standing};
+use super::{Look, Sheet, verdict};
 use crate::task::{PlanState, Role, Source, Task};
 use crate::text::printable;
 use crate::tui::lines::{Text, hanging, safe};
@@ -81,7 +81,7 @@ fn facts(task: &Task) -> Vec<(&'static str, String)> {
         [] => ("gate", "none".to_owned()),
         commands => ("gate", commands.join("; ")),
     });
-    facts.push(("spent", standing::cost(task)));
+    facts.push(("spent", verdict::cost(task)));
     if let Some(tokens) = task.usage.tokens {
         let limit = task.policy.budget.task_tokens.map(|it| format!(" of {it}"));
         facts.push(("tokens", format!("{tokens}{}", limit.unwrap_or_default())));

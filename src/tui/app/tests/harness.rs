@@ -17,8 +17,8 @@ use crate::store::Store;
 use crate::task::testing::{TaskBuilder, commit, policy};
 use crate::task::*;
 use crate::tui::app::{App, Effect, Message};
+use crate::tui::commands::Command;
 use crate::tui::diff::LoadState;
-use crate::tui::orders::Order;
 use crate::tui::settings::{Choices, Settings};
 use crate::tui::view::Header;
 
@@ -59,12 +59,12 @@ const FINDINGS: [(&str, &str, u32); 6] = [
     ("No test covers failure", "tests/api.rs", 1),
 ];
 
-fn paid(play: &mut TaskBuilder, outcome: Outcome) {
+fn paid(builder: &mut TaskBuilder, outcome: Outcome) {
     let usage = Some(Usage {
         cost_usd: Some(0.11),
         tokens: Some(9_000),
     });
-    play.begin().push([Event::StepEnded {
+    builder.begin().push([Event::StepEnded {
         step: None,
         outcome,
         usage,
@@ -72,13 +72,13 @@ fn paid(play: &mut TaskBuilder, outcome: Outcome) {
 }
 
 /// A round that makes `commit`, and whose review reports these of [`FINDINGS`].
-pub fn round(play: &mut TaskBuilder, commit: Commit, found: &[usize]) {
-    let Some(Step::Make(work)) = play.task.next().step() else {
+pub fn round(builder: &mut TaskBuilder, commit: Commit, found: &[usize]) {
+    let Some(Step::Make(work)) = builder.task.next().step() else {
         panic!("no maker is due");
     };
     let lessons = vec!["Run the formatter before the tests".to_owned()];
     paid(
-        play,
+        builder,
         Outcome::Made {
             work,
             commit,
@@ -86,7 +86,7 @@ pub fn round(play: &mut TaskBuilder, commit: Commit, found: &[usize]) {
             lessons,
         },
     );
-    play.step(Outcome::Gated(GateResult::Passed));
+    builder.step(Outcome::Gated(GateResult::Passed));
     let findings = found.iter().map(|&at| Finding {
         severity: Severity::BLOCKING_BY_DEFAULT[at.min(1)],
         title: FINDINGS[at].0.to_owned(),
@@ -95,8 +95,8 @@ pub fn round(play: &mut TaskBuilder, commit: Commit, found: &[usize]) {
         line: Some(FINDINGS[at].2),
         criterion: None,
     });
-    let reviewed = play.reviewed(findings.collect());
-    paid(play, Outcome::Reviewed(Box::new(reviewed)));
+    let reviewed = builder.reviewed(findings.collect());
+    paid(builder, Outcome::Reviewed(Box::new(reviewed)));
 }
 
 pub struct AppHarness {
@@ -105,7 +105,7 @@ pub struct AppHarness {
     pub change: Commit,
     pub plays: Vec<TaskBuilder>,
     pub app: App,
-    pub orders: Vec<Order>,
+    pub commands: Vec<Command>,
     pub effects: Vec<Effect>,
     pub size: (u16, u16),
     woken: Receiver<()>,
@@ -121,7 +121,7 @@ impl AppHarness {
         let (id, tree) = (sample.commit(), "real".to_owned());
         let (wake, woken) = channel();
         let wake = Arc::new(move || wake.send(()).unwrap_or(()));
-        let mut shop = Self {
+        let mut dashboard = Self {
             app: App::new(sample.common_dir(), None, wake, Self::now()),
             sample,
             change: Commit {
@@ -130,20 +130,20 @@ impl AppHarness {
                 merge_base,
             },
             plays: Vec::new(),
-            orders: Vec::new(),
+            commands: Vec::new(),
             effects: Vec::new(),
             size: (80, 24),
             woken,
         };
-        shop.send(Message::Settings(Box::new(Settings {
+        dashboard.send(Message::Settings(Box::new(Settings {
             bell: true,
             ..Settings::default()
         })));
-        shop.send(Message::Header(Header {
+        dashboard.send(Message::Header(Header {
             repository: "shop".into(),
             ..Header::default()
         }));
-        shop.send(Message::Choices(Choices {
+        dashboard.send(Message::Choices(Choices {
             presets: ["default", "adversarial", "routed"]
                 .map(String::from)
                 .into(),
@@ -154,7 +154,7 @@ impl AppHarness {
             ]),
             ..Choices::default()
         }));
-        shop
+        dashboard
     }
 
     fn now() -> Timestamp {
@@ -163,11 +163,11 @@ impl AppHarness {
 
     pub fn add(&mut self, id: &str, title: &str, rounds: &[&[usize]]) -> &mut TaskBuilder {
         let criteria = ["A time-out is tried again", "It gives up after three tries"];
-        let mut play = TaskBuilder::new(id, &criteria, policy());
-        (play.task.spec.title, play.task.spec.text) = (title.to_owned(), title.to_owned());
+        let mut builder = TaskBuilder::new(id, &criteria, policy());
+        (builder.task.spec.title, builder.task.spec.text) = (title.to_owned(), title.to_owned());
         for (at, found) in rounds.iter().enumerate() {
             if at == 0 {
-                play.launch();
+                builder.launch();
             }
             let last = at + 1 == rounds.len();
             let made = if last {
@@ -175,41 +175,45 @@ impl AppHarness {
             } else {
                 commit(&format!("t{at}"))
             };
-            round(&mut play, made, found);
+            round(&mut builder, made, found);
         }
-        self.plays.push(play);
+        self.plays.push(builder);
         self.plays.last_mut().unwrap()
     }
 
     pub fn busy() -> Self {
-        let mut shop = Self::empty();
+        let mut dashboard = Self::empty();
         let thrash: [&[usize]; 4] = [&[0, 1, 2], &[0, 2, 4, 5], &[0, 4, 5], &[0, 1, 3, 4, 5]];
-        shop.add("csv-export", "Export orders as CSV", &thrash)
+        dashboard
+            .add("csv-export", "Export orders as CSV", &thrash)
             .stop();
-        shop.add(
-            "add-retry",
-            "Retry requests that time out",
-            &[&[0, 1, 2, 3], &[0, 4], &[]],
-        )
-        .stop();
-        shop.add(
-            "rate-limit",
-            "Limit each client's requests",
-            &[&[0, 1, 2, 3, 4, 5], &[0, 2, 4]],
-        )
-        .begin();
-        shop.add(
-            "search",
-            "搜索 orders by \x1b[2Jname",
-            &[&[1, 2], &[3, 4], &[0, 5]],
-        )
-        .begin();
-        shop.add("dark-mode", "Add a dark mode", &[]);
+        dashboard
+            .add(
+                "add-retry",
+                "Retry requests that time out",
+                &[&[0, 1, 2, 3], &[0, 4], &[]],
+            )
+            .stop();
+        dashboard
+            .add(
+                "rate-limit",
+                "Limit each client's requests",
+                &[&[0, 1, 2, 3, 4, 5], &[0, 2, 4]],
+            )
+            .begin();
+        dashboard
+            .add(
+                "search",
+                "搜索 orders by \x1b[2Jname",
+                &[&[1, 2], &[3, 4], &[0, 5]],
+            )
+            .begin();
+        dashboard.add("dark-mode", "Add a dark mode", &[]);
         let landing = Landing {
             onto: "base".into(),
             commit: "5eed5eed5eed".into(),
         };
-        let merged = shop.add("fix-typo", "Mend the footer's spelling", &[&[]]);
+        let merged = dashboard.add("fix-typo", "Mend the footer's spelling", &[&[]]);
         merged.stop();
         merged.push([
             Event::Approved {
@@ -220,57 +224,61 @@ impl AppHarness {
             Event::Landing(landing),
             Event::Merged,
         ]);
-        let planned = shop.add("saved-carts", "Keep carts between visits", &[]);
+        let planned = dashboard.add("saved-carts", "Keep carts between visits", &[]);
         planned.task.policy.rules.plan = PlanMode::Ask;
         planned.launch().step(Outcome::Planned(PLAN.into())).stop();
 
         let (store, task) = (
-            Store::new(&shop.sample.common_dir()),
-            &shop.play("rate-limit").task.clone(),
+            Store::new(&dashboard.sample.common_dir()),
+            &dashboard.builder("rate-limit").task.clone(),
         );
         let step = task.steps.last().unwrap();
-        shop.sample.write(store.log_of(task.id(), step), LOG);
-        shop.sample.write(
+        dashboard.sample.write(store.log_of(task.id(), step), LOG);
+        dashboard.sample.write(
             store.prompt_of(task.id(), step),
             "Mend these findings:\n\n- F1\n",
         );
-        shop.load();
-        shop.send(Message::Spent(Some(3.18)));
-        shop.send(Message::Conflicts(
-            [("search".into(), vec!["main".into()])].into(),
-        ));
+        dashboard.load();
+        dashboard.send(Message::Spent(Some(3.18)));
+        dashboard.send(Message::Forecast(crate::deck::Forecast {
+            conflicts: [("search".into(), vec!["main".into()])].into(),
+            ..Default::default()
+        }));
         let (line, at) = (
             "▸ Edit src/limit.rs".into(),
             (Self::now() - SignedDuration::from_secs(45))
                 .try_into()
                 .unwrap(),
         );
-        shop.send(Message::Activity(vec![(
+        dashboard.send(Message::Activity(vec![(
             "rate-limit".into(),
             Activity { line, at },
         )]));
-        shop
+        dashboard
     }
 
     pub fn load(&mut self) {
         self.send(Message::Rows(
-            self.plays.iter().map(|play| play.task.row()).collect(),
+            self.plays
+                .iter()
+                .map(|builder| builder.task.row())
+                .collect(),
         ));
     }
 
-    pub fn play(&mut self, id: &str) -> &mut TaskBuilder {
+    pub fn builder(&mut self, id: &str) -> &mut TaskBuilder {
         self.plays.iter_mut().find(|it| it.task.id() == id).unwrap()
     }
 
     /// Tells the dashboard that a task has changed.
     pub fn publish(&mut self, id: &str) {
-        let row = self.play(id).task.row();
+        let row = self.builder(id).task.row();
         self.send(Message::Changed(vec![(id.into(), Some(row))]));
     }
 
     pub fn select(&mut self, id: &str) -> &mut Self {
         self.app.board.select(id);
-        self.send(Message::Beat);
+        self.send(Message::Tick);
         self
     }
 
@@ -282,14 +290,14 @@ impl AppHarness {
             match effect {
                 Effect::Watch(_) => {}
                 Effect::Load(load, id) => {
-                    let task = Box::new(self.play(&id).task.clone());
+                    let task = Box::new(self.builder(&id).task.clone());
                     self.send(Message::Task(load, Ok(task)));
                 }
                 Effect::Read(request) => {
                     let page = request.read().unwrap();
                     self.send(Message::Page(request, Ok(page)));
                 }
-                Effect::Order(order) => self.orders.push(order),
+                Effect::Command(command) => self.commands.push(command),
                 other => self.effects.push(other),
             }
         }
@@ -321,7 +329,7 @@ impl AppHarness {
     }
 
     pub fn screen(&mut self) -> String {
-        self.send(Message::Beat);
+        self.send(Message::Tick);
         let buf = self.frame();
         let line = |y| {
             let mut line = String::new();

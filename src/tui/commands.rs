@@ -20,7 +20,7 @@ pub struct NewTask {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Order {
+pub enum Command {
     Add(Box<NewTask>),
     Approve {
         id: String,
@@ -78,7 +78,7 @@ pub struct Report {
 
 pub type Done = Result<Report, String>;
 
-impl Order {
+impl Command {
     /// The tasks whose marks it uses up.
     pub fn tasks(&self) -> Vec<&String> {
         match self {

@@ -97,8 +97,8 @@ pub fn proposed_lessons(task: &Task) -> Vec<&Lesson> {
 fn questions(round: &Round) -> Vec<&Tracked> {
     let findings = round.review().into_iter().flat_map(|it| &it.findings);
     let statuses = round.counts.iter().flat_map(|counts| &counts.statuses);
-    let open = findings.zip(statuses).filter(|(found, standing)| {
-        found.finding.severity == Severity::Question && **standing != FindingStatus::Dismissed
+    let open = findings.zip(statuses).filter(|(found, status)| {
+        found.finding.severity == Severity::Question && **status != FindingStatus::Dismissed
     });
     open.map(|(found, _)| found).collect()
 }

@@ -1,0 +1,214 @@
+//! Which open tasks will conflict with their base, or with each other.
+//!
+//! Changed line ranges answer that for plain edits of a text. A trial merge answers the rest:
+//! renames, deletions, binary files and merge drivers.
+
+mod hunks;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::Deck;
+use crate::git::Repo;
+use crate::git::read::{ChangedFile, Content, Reader};
+use crate::task::{Commit, Row};
+use hunks::Hunk;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Forecast {
+    /// For each task with a conflict ahead: its base if that is with the base, then other tasks.
+    pub conflicts: BTreeMap<String, Vec<String>>,
+    /// Something was not compared, for lack of time or because git failed.
+    pub is_partial: bool,
+    /// Another call goes on from where this one stopped.
+    pub ran_out_of_time: bool,
+}
+
+/// Commits never change, so neither do these answers. `None` is an answer that git could not give.
+#[derive(Default)]
+pub(super) struct Cache {
+    /// By the two commits.
+    files: HashMap<[String; 2], Option<Arc<Files>>>,
+    /// By the two blobs. `None` if they are no text.
+    hunks: HashMap<[Option<String>; 2], Option<Vec<Hunk>>>,
+    /// By the two commits.
+    merges: HashMap<[String; 2], Option<bool>>,
+}
+
+/// A renamed file is under both its paths.
+type Files = BTreeMap<PathBuf, ChangedFile>;
+
+impl Deck {
+    /// Asks git nothing new once `patience` has passed.
+    pub fn forecast(&self, rows: &[Row], patience: Duration) -> Forecast {
+        let mut by_base: BTreeMap<&str, Vec<(&str, &Commit)>> = BTreeMap::new();
+        for row in rows.iter().filter(|row| !row.status.has_ended()) {
+            if let Some(head) = row.head.as_ref().filter(|head| head.id != head.merge_base) {
+                by_base.entry(&row.base).or_default().push((&row.id, head));
+            }
+        }
+        let mut cache = self
+            .forecasts
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let mut forecaster = Forecaster {
+            repo: &self.context.repo,
+            reader: Reader::open(self.common_dir()),
+            cache: &mut cache,
+            deadline: Instant::now() + patience,
+            forecast: Forecast::default(),
+        };
+        for (base, tasks) in by_base {
+            // Without its base a task cannot land at all.
+            if let Ok(Some(tip)) = self.context.repo.branch_tip(base) {
+                forecaster.compare(base, &tip, &tasks);
+            }
+        }
+        forecaster.forecast
+    }
+}
+
+struct Forecaster<'a> {
+    repo: &'a Repo,
+    reader: Reader,
+    cache: &'a mut Cache,
+    deadline: Instant,
+    forecast: Forecast,
+}
+
+impl Forecaster<'_> {
+    fn compare(&mut self, base: &str, tip: &str, tasks: &[(&str, &Commit)]) {
+        // What each task changed, and what the base has changed since that task left it.
+        let sides: Vec<[Arc<Files>; 2]> = (tasks.iter())
+            .map(|(_, head)| [&head.id, tip].map(|to| self.files(&head.merge_base, to)))
+            .collect();
+        let mut by_file: BTreeMap<&Path, Vec<usize>> = BTreeMap::new();
+        let (mut found, mut to_try) = (BTreeSet::new(), BTreeSet::new());
+        for (task, [ours, since]) in sides.iter().enumerate() {
+            ours.keys()
+                .for_each(|path| by_file.entry(path).or_default().push(task));
+            if may_clash_by_folder(ours, since) {
+                to_try.insert((task, None));
+            }
+        }
+        by_file.retain(|path, all| all.len() > 1 || sides[all[0]][1].contains_key(*path));
+        let drivers = self.repo.merge_drivers(tip, by_file.keys().copied());
+        self.forecast.is_partial |= drivers.is_err();
+        let drivers = drivers.unwrap_or_default();
+
+        for (path, touching) in by_file {
+            let driver = drivers.get(path).map(String::as_str);
+            let mut earlier: Vec<(usize, Option<Vec<Hunk>>)> = Vec::new();
+            for task in touching {
+                let [ours, since] = sides[task].each_ref().map(|files| match files.get(path) {
+                    None => Some(Vec::new()),
+                    Some(file) => self.hunks(file),
+                });
+                let mut weigh = |other, ours: &Option<Vec<Hunk>>, theirs: &Option<Vec<Hunk>>| {
+                    match (driver, ours.as_ref().zip(theirs.as_ref())) {
+                        (Some("union"), Some(_)) => false,
+                        (None, Some((a, b))) => {
+                            hunks::conflict(a, b) && found.insert((task, other))
+                        }
+                        _ => to_try.insert((task, other)),
+                    };
+                };
+                if sides[task][1].contains_key(path) {
+                    weigh(None, &ours, &since);
+                }
+                let on_tip = ours
+                    .zip(since)
+                    .map(|(ours, since)| hunks::after(&ours, &since));
+                for (other, theirs) in &earlier {
+                    weigh(Some(*other), &on_tip, theirs);
+                }
+                earlier.push((task, on_tip));
+            }
+        }
+        for (task, other) in to_try {
+            let onto = other.map_or(tip, |other| &tasks[other].1.id);
+            if !found.contains(&(task, other)) && self.merge_conflicts(onto, &tasks[task].1.id) {
+                found.insert((task, other));
+            }
+        }
+        for (task, other) in found {
+            let (id, conflicts) = (tasks[task].0, &mut self.forecast.conflicts);
+            let other = other.map(|other| tasks[other].0);
+            (conflicts.entry(id.into()).or_default()).push(other.unwrap_or(base).into());
+            if let Some(other) = other {
+                conflicts.entry(other.into()).or_default().push(id.into());
+            }
+        }
+    }
+
+    fn has_time(&mut self) -> bool {
+        self.forecast.ran_out_of_time |= Instant::now() >= self.deadline;
+        self.forecast.is_partial |= self.forecast.ran_out_of_time;
+        !self.forecast.ran_out_of_time
+    }
+
+    fn files(&mut self, from: &str, to: &str) -> Arc<Files> {
+        let key = [from, to].map(String::from);
+        if !self.cache.files.contains_key(&key) && self.has_time() {
+            let by_path = |file: ChangedFile| {
+                let old = file
+                    .renamed_from()
+                    .map(|old| (old.to_owned(), file.clone()));
+                old.into_iter().chain([(file.path().to_owned(), file)])
+            };
+            let files = self.reader.changed_files(from, to).ok();
+            let files = files.map(|all| Arc::new(all.into_iter().flat_map(by_path).collect()));
+            self.cache.files.insert(key.clone(), files);
+        }
+        let files = self.cache.files.get(&key).cloned().flatten();
+        self.forecast.is_partial |= files.is_none();
+        files.unwrap_or_default()
+    }
+
+    /// `None` unless only lines of a text file change.
+    fn hunks(&mut self, file: &ChangedFile) -> Option<Vec<Hunk>> {
+        let (old, new) = (file.before(), file.after()?);
+        if !new.mode.is_file()
+            || old.is_some_and(|old| (&old.path, old.mode) != (&new.path, new.mode))
+        {
+            return None;
+        }
+        let key = [old.map(|old| old.id.clone()), Some(new.id.clone())];
+        if !self.cache.hunks.contains_key(&key) && self.has_time() {
+            let hunks = match self.reader.load(file) {
+                Ok(Content::Text(diff)) => Some(hunks::of(&diff)),
+                _ => None,
+            };
+            self.cache.hunks.insert(key.clone(), hunks);
+        }
+        self.cache.hunks.get(&key)?.clone()
+    }
+
+    fn merge_conflicts(&mut self, onto: &str, commit: &str) -> bool {
+        let key = [onto, commit].map(String::from);
+        if !self.cache.merges.contains_key(&key) && self.has_time() {
+            let merge_base = self.repo.merge_base(onto, commit).ok().flatten();
+            let merged = merge_base.and_then(|base| self.repo.merge(&base, onto, commit).ok());
+            let conflicts = merged.map(|merged| !merged.conflicts.is_empty());
+            self.cache.merges.insert(key.clone(), conflicts);
+        }
+        let conflicts = self.cache.merges.get(&key).copied().flatten();
+        self.forecast.is_partial |= conflicts.is_none();
+        conflicts == Some(true)
+    }
+}
+
+/// One side adds a file in a folder that the other has moved files out of, or has made a file.
+fn may_clash_by_folder(ours: &Files, theirs: &Files) -> bool {
+    let one_way = |adding: &Files, other: &Files| {
+        let left: BTreeSet<&Path> = (other.values())
+            .filter_map(|file| file.renamed_from()?.parent())
+            .collect();
+        let added = adding.values().filter(|file| file.before().is_none());
+        let mut folders = added.flat_map(|file| file.path().ancestors().skip(1));
+        folders.any(|it| it.parent().is_some() && (left.contains(it) || other.contains_key(it)))
+    };
+    one_way(ours, theirs) || one_way(theirs, ours)
+}
