@@ -8,13 +8,13 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-pub use suite::{drops_a_test, is_named_alike};
+pub use suite::{drops_a_test, is_named_alike, is_test_file};
 
 /// The starts of the names of files that tell a test runner what to run.
 const RUNNER_CONFIGS: &str = "pytest.ini tox.ini noxfile.py jest.config. vitest.config. \
     vitest.workspace. .mocharc. ava.config. karma.conf. playwright.config. phpunit.xml .rspec \
-    nextest.toml";
-const RUNNER_KEYS: &[parts::Key] = &[
+    nextest.toml .npmrc";
+const RUNNER_KEYS: &[(&str, &str)] = &[
     ("package.json", "/scripts/*"),
     ("package.json", "/jest"),
     ("package.json", "/mocha"),
@@ -28,7 +28,10 @@ const RUNNER_KEYS: &[parts::Key] = &[
 /// The same for the programs that commit hooks hand over to.
 const HOOK_CONFIGS: &str = ".pre-commit-config. prek.toml lefthook. .lefthook. .lintstagedrc \
     lint-staged.config. .commitlintrc commitlint.config. .simple-git-hooks. hk.pkl .overcommit.yml";
-const HOOK_KEYS: &[parts::Key] = &[
+/// Those of them that hold commands.
+const HOOK_COMMAND_FILES: &str = ".pre-commit-config.yaml prek.toml lefthook.yml .lefthook.yml \
+    .lintstagedrc .lintstagedrc.json .lintstagedrc.yml .simple-git-hooks.json";
+const HOOK_KEYS: &[(&str, &str)] = &[
     ("package.json", "/lint-staged"),
     ("package.json", "/commitlint"),
     ("package.json", "/simple-git-hooks"),
@@ -40,7 +43,7 @@ pub struct Checks {
     /// Files, and folders of them, that are checks from end to end.
     scripts: BTreeSet<String>,
     configs: &'static str,
-    keys: &'static [parts::Key],
+    keys: Vec<(&'static str, String)>,
     has_tests: bool,
 }
 
@@ -62,9 +65,9 @@ impl Checks {
     /// `read` gives a file of the base.
     pub fn of_gate(commands: &[String], read: impl Fn(&str) -> Option<String>) -> Self {
         Self {
-            scripts: scripts::run_by(commands, read),
+            scripts: scripts::run_by(commands, read).files,
             configs: RUNNER_CONFIGS,
-            keys: RUNNER_KEYS,
+            keys: owned(RUNNER_KEYS).collect(),
             has_tests: true,
         }
     }
@@ -75,12 +78,19 @@ impl Checks {
         commands: &[String],
         read: impl Fn(&str) -> Option<String>,
     ) -> Self {
-        let mut scripts = scripts::run_by(commands, read);
-        scripts.extend(folder);
+        let settings = HOOK_COMMAND_FILES.split_whitespace().filter_map(&read);
+        let package = read("package.json").unwrap_or_default();
+        let package: serde_json::Value = serde_json::from_str(&package).unwrap_or_default();
+        let in_package = HOOK_KEYS.iter().filter_map(|(_, key)| package.pointer(key));
+        let mut commands = commands.to_vec();
+        commands.extend(settings.chain(in_package.map(|value| format!("{value:#}"))));
+        let reached = scripts::run_by(&commands, read);
+        let called = reached.package_scripts.iter();
+        let called = called.map(|name| ("package.json", format!("/scripts/{name}")));
         Self {
-            scripts,
+            scripts: reached.files.into_iter().chain(folder).collect(),
             configs: HOOK_CONFIGS,
-            keys: HOOK_KEYS,
+            keys: owned(HOOK_KEYS).chain(called).collect(),
             has_tests: false,
         }
     }
@@ -92,10 +102,18 @@ impl Checks {
             || self.has_tests && (suite::is_test_file(path) || path.ends_with(".rs"))
     }
 
-    pub fn is_script(&self, path: &str) -> bool {
+    fn is_script(&self, path: &str) -> bool {
         let is_in = |script: &String| std::path::Path::new(path).starts_with(script);
         let mut configs = self.configs.split_whitespace();
         self.scripts.iter().any(is_in) || configs.any(|start| name_of(path).starts_with(start))
+    }
+
+    /// For a new file: whether it can change how the old checks run.
+    pub fn kind_of_new(&self, path: &str) -> Option<Kind> {
+        match () {
+            () if self.has_tests && name_of(path) == "conftest.py" => Some(Kind::Test),
+            () => self.is_script(path).then_some(Kind::Script),
+        }
     }
 
     /// For a file that was changed, or deleted. `None` if no check in it was.
@@ -107,15 +125,24 @@ impl Checks {
             () if is_test && (!is_script || suite::holds_tests(old)) => (Kind::Test, None),
             () if is_script => (Kind::Script, None),
             () if self.has_tests && path.ends_with(".rs") => {
-                (Kind::Test, Some(parts::with_old_test_module(old, new?)?))
+                (Kind::Test, Some(parts::with_old_test_modules(old, new?)?))
             }
             () => {
-                let content = parts::with_old_keys(self.keys, name_of(path), old, new?)?;
+                let content = parts::with_old_keys(&self.keys, name_of(path), old, new?)?;
                 (Kind::Script, Some(content))
             }
         };
         Some(PutBack { kind, content })
     }
+}
+
+fn owned(keys: &'static [(&str, &str)]) -> impl Iterator<Item = (&'static str, String)> {
+    keys.iter().map(|(file, key)| (*file, (*key).to_owned()))
+}
+
+/// The commands, and the texts of the project's scripts that they run.
+pub fn with_scripts(commands: &[String], read: impl Fn(&str) -> Option<String>) -> Vec<String> {
+    scripts::run_by(commands, read).texts
 }
 
 /// Whether a change to `path` can change what the `setup` commands install.
@@ -138,7 +165,8 @@ pub fn is_setup_input(path: &str, setup: &[String]) -> bool {
 pub fn ignored_sources(ignored: &[String], changed: &[String]) -> Vec<String> {
     let ending = |path: &str| Some(name_of(path).split_once('.')?.1.to_owned());
     let is_output = |part: &str| {
-        part.starts_with('.') || ["build", "dist", "out", "coverage", "tmp"].contains(&part)
+        let stem = part.split('.').next().unwrap_or_default();
+        ["", "build", "dist", "out", "coverage", "tmp", "_version"].contains(&stem)
     };
     let endings: BTreeSet<String> = changed.iter().filter_map(|path| ending(path)).collect();
     let sources = (ignored

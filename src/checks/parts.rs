@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde_json::Value;
 
 /// A file's name and a JSON pointer into it. A final `*` is each key that the old table has.
-pub type Key = (&'static str, &'static str);
+type Key = (&'static str, String);
 
 /// `new` with those keys as they are in `old`. `None` if they are the same already.
 pub fn with_old_keys(keys: &[Key], file: &str, old: &str, new: &str) -> Option<String> {
@@ -50,19 +50,29 @@ fn entry<'a>(root: &'a mut Value, parent: &str, name: &str) -> Option<&'a mut Va
     })
 }
 
-/// `new` with the test module of `old`. `None` if it has that already.
-pub fn with_old_test_module(old: &str, new: &str) -> Option<String> {
-    let tests = &old[test_module(old)?];
-    let place = test_module(new).unwrap_or(new.len()..new.len());
-    (new[place.clone()] != *tests).then(|| [&new[..place.start], tests, &new[place.end..]].concat())
+/// `new` with the test modules of `old`. `None` if it has those already.
+pub fn with_old_test_modules(old: &str, new: &str) -> Option<String> {
+    let mut mended = new.to_owned();
+    for (name, tests) in test_modules(old) {
+        let place = test_modules(&mended).find(|it| it.0 == name).map(|it| it.1);
+        match place {
+            Some(place) => mended.replace_range(place, &old[tests]),
+            None => mended.extend([&old[tests], "\n"]),
+        }
+    }
+    Some(mended).filter(|mended| mended != new)
 }
 
-/// From `#[cfg(test)]` to the first closing brace that starts a line.
-fn test_module(source: &str) -> Option<Range<usize>> {
-    source.match_indices("#[cfg(test)]").find_map(|(at, _)| {
-        let lines = source[at..].lines().skip(1);
-        let item = lines.map(str::trim).find(|line| !line.starts_with("#["))?;
-        let end = at + source[at..].find("\n}")? + 2;
-        (item.contains("mod ") && item.ends_with('{')).then_some(at..end)
+/// Each by its name, from `#[cfg(test)]` to its semicolon or the first brace that starts a line.
+fn test_modules(source: &str) -> impl Iterator<Item = (&str, Range<usize>)> {
+    source.match_indices("#[cfg(test)]").filter_map(|(at, _)| {
+        let item = &source[at..at + source[at..].find([';', '{'])? + 1];
+        let mut words = item[..item.len() - 1].split_whitespace().rev();
+        let name = words.next().filter(|_| words.next() == Some("mod"))?;
+        let length = match item.ends_with(';') {
+            true => item.len(),
+            false => source[at..].find("\n}")? + 2,
+        };
+        Some((name, at..at + length))
     })
 }

@@ -1,16 +1,20 @@
 //! What test files and tests look like, in the usual languages.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 const FOLDERS: &str = "test tests __tests__ spec specs e2e testdata __snapshots__";
 /// How a line starts that begins a test.
 const DEFINITIONS: &str = "def test|async def test|#[test]|#[tokio::test|#[rstest|it(|test(|\
     it.each|test.each|it '|it \"|test '|test \"|func Test|@Test|@test |[Fact|[Test|TEST(|TEST_F(|\
     func test|public function test|Deno.test(";
-/// How a line starts that checks something, in a file that names no tests.
-const ASSERTIONS: &str = "assert|self.assert|expect|t.|test |[ |[[ |grep |! |cmp |diff ";
+/// How a line starts that checks something, or brings in checks, in a file that names no tests.
+const SHELL_CHECKS: &str = "test |[ |[[ |grep |! |cmp |diff |mod ";
+/// What a line holds that checks something.
+const ASSERTIONS: &str = "assert|expect(|expect.|should|raises|require.|t.error|t.fatal|t.equal|\
+    t.is(|t.ok(|t.deep|t.same|t.throws";
 const SKIPS: &str = "#[ignore|.skip|@skip|xfail|expectedFailure|.only(|.todo(|xit(|xdescribe(|\
     xtest(|t.Skip|@Disabled|@Ignore|SkipTest|skip: true|markTestSkipped|collect_ignore|exit 0|\
+    cfg(any())|should_panic|__test__|pytest_ignore_collect|pytest_collection_modifyitems|\
     exit(0)";
 
 pub fn is_test_file(path: &str) -> bool {
@@ -41,20 +45,41 @@ pub fn is_named_alike(old: &str, new: &str) -> bool {
 }
 
 pub fn holds_tests(text: &str) -> bool {
-    !tests_in(text, DEFINITIONS).is_empty() || !tests_in(text, ASSERTIONS).is_empty()
+    !tests_in(text).is_empty() || statements(text).any(is_check)
 }
 
-/// Whether `new` has fewer tests than `old`, or skips more. `others` are the change's other files,
-/// where a test may have moved. One that is rewritten or renamed in place is not dropped.
+/// Whether a test of `old` is gone or checks less, or `new` skips more. `others` are the change's
+/// other files, where a test may have moved. One that is rewritten, or renamed in part, is kept.
 pub fn drops_a_test(old: &str, new: &str, others: &[String]) -> bool {
-    let starts = match tests_in(old, DEFINITIONS).is_empty() {
-        true => ASSERTIONS,
-        false => DEFINITIONS,
-    };
-    let (before, after) = (tests_in(old, starts), tests_in(new, starts));
-    let elsewhere: HashSet<String> = others.iter().flat_map(|it| tests_in(it, starts)).collect();
-    let moved = (before.iter()).filter(|test| !after.contains(test) && elsewhere.contains(*test));
-    before.len() > after.len() + moved.count() || skips(new) > skips(old)
+    let mut before = tests_in(old);
+    if before.is_empty() {
+        let checks = |text| {
+            statements(text)
+                .filter(|it| is_check(it))
+                .collect::<Vec<_>>()
+        };
+        let (before, after) = (checks(old), checks(new));
+        let is_elsewhere = |check: &str| others.iter().any(|other| other.contains(check));
+        let moved = before
+            .iter()
+            .filter(|it| !after.contains(it) && is_elsewhere(it));
+        return before.len() > after.len() + moved.count() || skips(new) > skips(old);
+    }
+    let texts = [new].into_iter().chain(others.iter().map(String::as_str));
+    let mut after: Vec<Test> = texts.flat_map(tests_in).collect();
+    // The same names first, so that no test stands in for a neighbour as well as for itself.
+    for least_shared in [1.0, 0.5] {
+        before.retain(|old| {
+            let is_it =
+                |new: &Test| old.likeness(new) >= least_shared && new.assertions >= old.assertions;
+            after
+                .iter()
+                .position(is_it)
+                .map(|at| after.remove(at))
+                .is_none()
+        });
+    }
+    !before.is_empty() || skips(new) > skips(old)
 }
 
 fn skips(text: &str) -> usize {
@@ -68,17 +93,79 @@ fn skips(text: &str) -> usize {
             })
         })
     };
-    text.lines().filter(is_skip).count()
+    let returns = statements(text).filter(|it| *it == "return");
+    text.lines().filter(is_skip).count() + returns.count()
 }
 
-/// Each test by its first line or, where that is only an attribute, by the line that names it.
-fn tests_in(text: &str, starts: &str) -> Vec<String> {
-    let lines: Vec<&str> = text.split(['\n', ';']).map(str::trim).collect();
-    let begins = |line: &str| starts.split('|').any(|start| line.starts_with(start));
-    let is_attribute = |line: &str| line.starts_with(['#', '@']) && !line.contains(' ');
-    let tests = (0..lines.len()).filter(|&at| begins(lines[at]));
+fn statements(text: &str) -> impl Iterator<Item = &str> {
+    let all = text.split(['\n', ';']).map(str::trim);
+    all.filter(|it| !it.starts_with("//") && !it.starts_with("# "))
+}
+
+fn starts_with_one_of(statement: &str, starts: &str) -> bool {
+    starts.split('|').any(|start| statement.starts_with(start))
+}
+
+fn is_assertion(statement: &str) -> bool {
+    let statement = statement.to_ascii_lowercase();
+    ASSERTIONS.split('|').any(|sign| statement.contains(sign))
+}
+
+fn is_check(statement: &str) -> bool {
+    starts_with_one_of(statement, SHELL_CHECKS) || is_assertion(statement)
+}
+
+struct Test {
+    /// The words of its name.
+    name: BTreeSet<String>,
+    assertions: usize,
+}
+
+impl Test {
+    /// The share of its name's words that the other's has too; 1 only for the same name.
+    fn likeness(&self, other: &Self) -> f32 {
+        let shared = self.name.intersection(&other.name).count();
+        match self.name == other.name {
+            true => 1.0,
+            false => (shared as f32 / self.name.len().max(1) as f32).min(0.9),
+        }
+    }
+}
+
+/// A Rust test module in a file of its own counts as a test where it is declared.
+fn tests_in(text: &str) -> Vec<Test> {
+    const NO_NAME: &str = "def async fn func function public void it test self t mod pub";
+    let (mut tests, mut awaits_name, mut is_for_tests) = (Vec::<Test>::new(), false, false);
+    for statement in statements(text).filter(|it| !it.is_empty()) {
+        let is_module = is_for_tests && statement.starts_with("mod ") && !statement.ends_with('{');
+        awaits_name |= is_module || starts_with_one_of(statement, DEFINITIONS);
+        is_for_tests = statement == "#[cfg(test)]";
+        if statement.starts_with(['#', '@', '['])
+            && !statement.contains("fn ")
+            && !statement.contains("@test ")
+        {
+            continue;
+        }
+        if std::mem::take(&mut awaits_name) {
+            let title = statement.split(['"', '\'', '`']).nth(1);
+            let name = title.or(statement.split('(').next()).unwrap_or_default();
+            let spaced = name.chars().flat_map(|c| {
+                c.is_uppercase()
+                    .then_some(' ')
+                    .into_iter()
+                    .chain(c.to_lowercase())
+            });
+            let spaced: String = spaced.collect();
+            let words = spaced.split(|c: char| !c.is_alphanumeric());
+            let words =
+                words.filter(|it| !it.is_empty() && !NO_NAME.split(' ').any(|no| no == *it));
+            tests.push(Test {
+                name: words.map(str::to_owned).collect(),
+                assertions: 0,
+            });
+        } else if let Some(test) = tests.last_mut() {
+            test.assertions += usize::from(is_assertion(statement));
+        }
+    }
     tests
-        .filter_map(|at| lines[at..].iter().find(|line| !is_attribute(line)))
-        .map(|line| (*line).to_owned())
-        .collect()
 }

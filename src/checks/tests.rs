@@ -5,6 +5,9 @@ fn read(path: &str) -> Option<String> {
         "check.sh" => ". ./src/m.sh\n./till --selftest\n\"$(dirname \"$0\")/ci/unit\" -v\n",
         "Makefile" => "test:\n\t@bash scripts/lint.sh\n\t./till\n",
         "package.json" => r#"{"scripts": {"test": "node tools/all.js", "start": "node app.js"}}"#,
+        "all" => "web/run",
+        "justfile" => "include rules.mk\n# web/run\n",
+        "rules.mk" | "scripts/check.py" => "true\n",
         "tests/test_add.sh" => "test $(add 1 2) = 3\n",
         "ci/unit" | "scripts/lint.sh" | "tools/all.js" | "web/run" | "src/m.sh" | "till"
         | "app.js" | "a.txt" | "tests/run" => "true\n",
@@ -22,7 +25,17 @@ fn a_gates_scripts_are_what_it_runs_and_not_what_it_tests() {
     for (command, scripts) in [
         ("sh check.sh", "check.sh ci/unit"),
         ("CI=1 timeout 60 bash -e ./check.sh", "check.sh ci/unit"),
-        ("make test", "Makefile scripts/lint.sh"),
+        ("bash -eo pipefail check.sh a.txt", "check.sh ci/unit"),
+        ("bash -c 'sh check.sh'", "check.sh ci/unit"),
+        ("xvfb-run -a ./ci/unit", "ci/unit"),
+        ("./all", "all web/run"),
+        ("python3 -m scripts.check a.txt", "scripts/check.py"),
+        ("just test", "Justfile justfile rules.mk"),
+        ("echo make sure; npm start", ""),
+        (
+            "bash -c 'make test'",
+            "GNUmakefile Makefile makefile scripts/lint.sh",
+        ),
         ("npm ci && npm test", "tools/all.js"),
         ("cd web && ./run", "web/run"),
         ("\"$PWD\"/ci/unit", "ci/unit"),
@@ -83,6 +96,12 @@ fn only_the_checks_in_a_manifest_are_put_back() {
 #[test]
 fn a_rust_test_module_is_put_back_beside_the_new_code() {
     let tests = |value| format!("#[cfg(test)]\nmod tests {{\n    fn t() {{ {value} }}\n}}\n");
+    let declared = "#[cfg(test)]\nmod tests;\n";
+    let put_back = gate("true").put_back("src/a.rs", declared, Some("fn new() {}\n"));
+    assert_eq!(
+        put_back.unwrap().content.unwrap(),
+        format!("fn new() {{}}\n{declared}")
+    );
     let old = format!("fn old() {{}}\n{}", tests(1));
     let put_back = |new: &str| gate("true").put_back("src/a.rs", &old, Some(new));
     let expected = format!("fn new() {{}}\n{}", tests(1));
@@ -103,7 +122,35 @@ fn removing_or_skipping_drops_a_test_and_rewriting_or_moving_does_not() {
     let shell = ". ./m.sh; test $(add 1 2) = 3\n";
     for (old, new, drops) in [
         (python, python.replace("== 1", "== 2"), false),
-        (python, python.replace("test_a", "test_c"), false),
+        (python, python.replace("test_a", "test_a_is_two"), false),
+        (python, python.replace("test_a", "test_c"), true),
+        (
+            python,
+            python.replace("assert g()", "pass") + "def test_c():\n    assert h()\n",
+            true,
+        ),
+        (python, python.replace("assert g()", "# assert g()"), true),
+        (
+            python,
+            python.replace("assert g()", "return\n    assert g()"),
+            true,
+        ),
+        (
+            python,
+            python.replace("assert g()", "with pytest.raises(E): g()"),
+            false,
+        ),
+        (
+            "it('rounds down', f)",
+            "it('rounds up', g)".to_owned(),
+            false,
+        ),
+        (rust, rust.replace("fn a", "#[cfg(any())] fn a"), true),
+        (
+            "#[cfg(test)]\nmod tests;\nfn f() {}",
+            "fn f() {}".to_owned(),
+            true,
+        ),
         (python, format!("{python}def test_c(): exit(1)\n"), false),
         (python, python.replace("def test_a", "def off_a"), true),
         (python, format!("@pytest.mark.skip\n{python}"), true),
@@ -136,6 +183,19 @@ fn hooks_are_their_folder_their_scripts_and_their_managers_settings() {
     for path in ["a.txt", "tests/test_add.sh", ".husky.md"] {
         assert!(!hooks.may_cover(path), "{path}");
     }
+}
+
+#[test]
+fn only_the_package_scripts_that_a_hook_calls_are_hooks() {
+    let hooks = Checks::of_hooks(None, &["npm run test".into()], read);
+    let old = read("package.json").unwrap();
+    let is_hook = |from, to| {
+        hooks
+            .put_back("package.json", &old, Some(&old.replace(from, to)))
+            .is_some()
+    };
+    assert!(is_hook("node tools/all.js", "true") && !is_hook("app.js", "main.js"));
+    assert!(hooks.may_cover("tools/all.js"));
 }
 
 #[test]

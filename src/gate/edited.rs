@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use color_eyre::eyre::Result;
 
 use crate::checks::{self, Checks, Kind};
-use crate::git::{Entry, Repo, TreeChange};
+use crate::git::{Author, Entry, Repo, TreeChange};
+use crate::process::Log;
 use crate::task::Commit;
 use crate::text::listed;
 
@@ -22,7 +23,7 @@ impl RevertedCheck {
     }
 }
 
-/// Takes back what `changes` do to checks that were there before.
+/// Takes back what `changes` do to checks that were there before, and to how those run.
 pub fn revert_checks(
     repo: &Repo,
     checks: &Checks,
@@ -30,7 +31,18 @@ pub fn revert_checks(
 ) -> Result<Vec<RevertedCheck>> {
     let mut reverted = Vec::new();
     for change in changes.iter().filter(|it| checks.may_cover(&it.name())) {
-        let Some(old) = &change.old else { continue };
+        let Some(old) = &change.old else {
+            reverted.extend(
+                checks
+                    .kind_of_new(&change.name())
+                    .map(|kind| RevertedCheck {
+                        change: change.clone(),
+                        kind,
+                        entry: None,
+                    }),
+            );
+            continue;
+        };
         let new = change.new.as_ref().map(|it| repo.text_of(it)).transpose()?;
         if let Some(put_back) = checks.put_back(&change.name(), &repo.text_of(old)?, new.as_deref())
         {
@@ -76,15 +88,27 @@ impl<'a> EditedChecks<'a> {
         self.reverted.iter().map(|it| it.change.name()).collect()
     }
 
-    /// The commit's tree with the base's checks.
-    pub fn tree(&self) -> Result<String> {
-        let edits: Vec<_> = self.reverted.iter().map(RevertedCheck::edit).collect();
-        self.repo.tree_with(&self.commit.tree, &edits)
+    /// A commit of the task's tree with the base's checks.
+    pub fn put_back(&self, log: &mut Log) -> Result<String> {
+        let mut edits: Vec<_> = self.reverted.iter().map(RevertedCheck::edit).collect();
+        // New tests may need new settings, and say nothing of whether the old ones pass.
+        if edits.iter().any(|(_, entry)| entry.is_none()) {
+            let new = self.changes.iter().filter(|it| it.old.is_none());
+            let tests = new.filter(|it| checks::is_test_file(&it.name()));
+            edits.extend(tests.map(|it| (it.path.clone(), None)));
+        }
+        let files = listed(&self.paths());
+        log.line(&format!("gating again, with {files} as the base has it"));
+        let (tree, text) = (
+            self.repo.tree_with(&self.commit.tree, &edits)?,
+            "Put the base's checks back",
+        );
+        (self.repo).commit_tree(&tree, &[&self.commit.id], text, Author::Loopdeck)
     }
 
     /// For a commit that fails the base's checks: why that is more than a change of behaviour.
-    /// `red` are the task's commits that failed the gate.
-    pub fn caution(&self, red: &[&Commit]) -> Result<Option<String>> {
+    /// `red` are the task's trees that failed the gate.
+    pub fn caution(&self, red: &[String]) -> Result<Option<String>> {
         let scripts = self.reverted.iter().filter(|it| it.kind == Kind::Script);
         let causes = [
             (
@@ -120,10 +144,10 @@ impl<'a> EditedChecks<'a> {
         Ok(files)
     }
 
-    fn edited_since(&self, red: &[&Commit]) -> Result<Vec<String>> {
+    fn edited_since(&self, red: &[String]) -> Result<Vec<String>> {
         let mut files = Vec::new();
         for then in red {
-            let mut changes = self.repo.tree_changes(&then.tree, &self.commit.tree)?;
+            let mut changes = self.repo.tree_changes(then, &self.commit.tree)?;
             changes.retain(|change| self.reverted.iter().any(|it| it.change.path == change.path));
             let edits = revert_checks(self.repo, &self.checks, &changes)?;
             files.extend(edits.iter().map(|it| it.change.name()));

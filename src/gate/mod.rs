@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use color_eyre::eyre::Result;
 
 pub use base::{BaseVerdict, check_base};
-pub use edited::{EditedChecks, RevertedCheck, revert_checks};
+pub use edited::{EditedChecks, revert_checks};
 
 use crate::git::Worktree;
 use crate::process::Log;

@@ -76,10 +76,32 @@ impl Repo {
         quick().map_or_else(|| Ok(text(&ask()?)), Ok)
     }
 
-    /// One file of a commit, as text.
+    /// One file of a commit as text or, for a link, where it leads.
     pub fn text_at(&self, commit: &str, path: &str) -> Option<String> {
-        let (_, bytes) = self.files_at(commit, &[path.to_owned()]).ok()?.pop()?;
-        Some(text(&bytes))
+        let name = format!("{commit}:{path}");
+        if let Some(library) = self.library() {
+            let tree = library
+                .revparse_single(commit)
+                .and_then(|it| it.peel_to_tree());
+            if tree.is_ok_and(|tree| tree.get_path(Path::new(path)).is_err()) {
+                return None;
+            }
+            if let Ok(found) = library.revparse_single(&name) {
+                return found.as_blob().map(|blob| text(blob.content()));
+            }
+        }
+        let said = self.plumbing().args(["cat-file", "blob", &name]).run();
+        said.ok().map(|bytes| text(&bytes))
+    }
+
+    /// The lines that the checkout at `root` has added to tracked files and not committed.
+    pub fn uncommitted_lines(root: &Path) -> Result<Vec<String>> {
+        let git = Git::at(root).args(["diff-index", "--patch", "--unified=0", "HEAD", "--"]);
+        let patch = text(&git.output()?.stdout);
+        let added = patch.lines().filter(|line| !line.starts_with("+++ "));
+        Ok(added
+            .filter_map(|line| Some(line.strip_prefix('+')?.to_owned()))
+            .collect())
     }
 
     /// `entry` with another content.

@@ -4,8 +4,11 @@ use std::path::PathBuf;
 
 use color_eyre::eyre::Result;
 
-use crate::git::{Repo, TreeChange};
+use crate::git::{Entry, Repo, TreeChange};
 use crate::workdir::TaskContext;
+
+/// A shorter line could be anybody's.
+const TELLING_LINE: usize = 8;
 
 /// The trees round a run of the hooks.
 pub struct HookRun<'a> {
@@ -48,7 +51,7 @@ impl HookRun<'_> {
                 .any(|it| change.path.starts_with(it));
             let file = change.name();
             let what = match () {
-                () if change.new.is_none() && !is_in(&approved) => {
+                () if !is_in(&approved) && is_emptied(repo, &change)? => {
                     format!("deleted {file}, which the change does not touch")
                 }
                 () if change.old.is_none() && is_provided => format!(
@@ -65,4 +68,53 @@ impl HookRun<'_> {
         }
         Ok(None)
     }
+
+    /// What a formatter or a generator might do, but a person should see first.
+    pub fn cautions(&self, context: &TaskContext) -> Result<Vec<String>> {
+        let (repo, mut cautions) = (&context.repo, Vec::new());
+        let by_hooks = repo.tree_changes(self.approved, self.committed)?;
+        if by_hooks.is_empty() {
+            return Ok(cautions);
+        }
+        let approved = repo.edited_files(self.onto, self.approved)?;
+        let landing = repo.tree_changes(self.onto, self.committed)?;
+        let drafts = context.checkout.as_deref().map(Repo::uncommitted_lines);
+        let drafts = drafts.transpose()?.unwrap_or_default();
+        let drafts = drafts.iter().map(|line| without_spaces(line));
+        let drafts: Vec<String> = drafts.filter(|line| line.len() >= TELLING_LINE).collect();
+        let patch = without_spaces(&repo.diff(self.onto, self.approved)?.patch);
+        for change in by_hooks {
+            let file = change.name();
+            let is_undone =
+                !landing.iter().any(|it| it.path == change.path) || is_emptied(repo, &change)?;
+            if is_undone && approved.iter().any(|it| it.path == file && !it.is_cosmetic) {
+                cautions.push(format!("a commit hook takes back the change to {file}"));
+            }
+            let text = |entry: &Option<Entry>| -> Result<String> {
+                let text = entry.as_ref().map(|it| repo.text_of(it)).transpose()?;
+                Ok(without_spaces(&text.unwrap_or_default()))
+            };
+            let (old, new) = (text(&change.old)?, text(&change.new)?);
+            let is_taken =
+                |line: &String| new.contains(line) && !old.contains(line) && !patch.contains(line);
+            if drafts.iter().any(is_taken) {
+                cautions.push(format!(
+                    "a commit hook writes lines into {file} that are uncommitted in your checkout"
+                ));
+            }
+        }
+        Ok(cautions)
+    }
+}
+
+fn is_emptied(repo: &Repo, change: &TreeChange) -> Result<bool> {
+    let has_text = |entry: &Entry| repo.text_of(entry).map(|text| !text.trim().is_empty());
+    Ok(match (&change.old, &change.new) {
+        (Some(old), Some(new)) => has_text(old)? && !has_text(new)?,
+        (_, new) => new.is_none(),
+    })
+}
+
+fn without_spaces(text: &str) -> String {
+    text.split_whitespace().collect()
 }

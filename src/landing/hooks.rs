@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use color_eyre::eyre::{Result, WrapErr};
 
 use super::hook_edits::HookRun;
-use super::{Approval, LandError, set_up, visit};
+use super::{Approval, Candidate, LandError, set_up, visit};
 use crate::checks::Checks;
-use crate::gate::{RevertedCheck, revert_checks};
+use crate::gate::revert_checks;
 use crate::git::{Author, Entry, Hooks, Repo, Worktree, files_to_copy};
 use crate::process::{Access, Exit, Log};
 use crate::task::Reason;
-use crate::text::{one_line, truncate, without_controls};
+use crate::text::{listed, one_line, truncate, without_controls};
 use crate::workdir::TaskContext;
 
 const QUOTED_LINES: usize = 8;
@@ -25,19 +25,15 @@ fn hook_edits(
 ) -> Result<Vec<(PathBuf, [Option<Entry>; 2])>> {
     let folder = hooks.project_folder().map(|it| it.display().to_string());
     let checks = Checks::of_hooks(folder, &hooks.commands, |path| repo.text_at(base, path));
-    let changes = repo.tree_changes(base, tree)?;
-    let reverted = revert_checks(repo, &checks, &changes)?.into_iter();
-    let edited =
-        reverted.map(|RevertedCheck { change, entry, .. }| (change.path, [entry, change.new]));
-    // A new file of settings can outrank the old one.
-    let added = (changes.iter()).filter(|it| it.old.is_none() && checks.is_script(&it.name()));
-    let added = added.map(|it| (it.path.clone(), [None, it.new.clone()]));
-    Ok(edited.chain(added).collect())
+    let reverted = revert_checks(repo, &checks, &repo.tree_changes(base, tree)?)?.into_iter();
+    Ok(reverted
+        .map(|it| (it.change.path, [it.entry, it.change.new]))
+        .collect())
 }
 
 /// The files of the user's commit hooks that `tree` changes.
-pub fn edited_hooks(repo: &Repo, base: &str, tree: &str) -> Result<Vec<String>> {
-    let hooks = repo.commit_hooks(base)?;
+pub fn edited_hooks(context: &TaskContext, base: &str, tree: &str) -> Result<Vec<String>> {
+    let (repo, hooks) = (&context.repo, context.users_hooks(base)?);
     if hooks.commands.is_empty() {
         return Ok(Vec::new());
     }
@@ -51,10 +47,11 @@ pub fn commit(
     approval: &Approval,
     parents: &[&str],
     tree: &str,
+    candidate: &mut Candidate,
     log: &mut Log,
 ) -> Result<Option<String>, LandError> {
     let (repo, onto) = (&context.repo, parents[0]);
-    let hooks = repo.commit_hooks(onto)?;
+    let hooks = context.users_hooks(onto)?;
     if hooks.commands.is_empty() {
         return Ok(None);
     }
@@ -96,17 +93,33 @@ pub fn commit(
         let why = "a commit hook made other commits or moved the branch";
         return Err(LandError::Refused(why.to_owned()));
     }
+    let (committed, files) = (repo.tree_of(&commit)?, worktree.scan(&never_commit)?.tree);
+    // A new file that a passing hook did not stage is most likely a cache or a report.
+    let (mended, new): (Vec<_>, Vec<_>) = (repo.tree_changes(&committed, &files)?.into_iter())
+        .filter(|it| it.new.is_some())
+        .partition(|it| it.old.is_some());
+    let written = repo.tree_changes(&staged, &files)?;
+    let mended = mended
+        .into_iter()
+        .filter(|it| written.iter().any(|other| other.path == it.path));
+    let mended: Vec<_> = mended.map(|it| (it.path, it.new)).collect();
     let hooked = HookRun {
         onto,
         approved: &staged,
-        committed: &repo.tree_of(&commit)?,
-        files: &worktree.scan(&never_commit)?.tree,
+        committed: &repo.tree_with(&committed, &mended)?,
+        files: &files,
         never_commit: &never_commit,
     };
     if let Some(why) = hooked.objection(context)? {
         return Err(LandError::Refused(why));
     }
-    if edits.is_empty() {
+    candidate.cautions.extend(hooked.cautions(context)?);
+    if !new.is_empty() {
+        let files = listed(&new.iter().map(|it| it.name()).collect::<Vec<_>>());
+        let text = format!("a commit hook made {files} and did not stage it, so it did not land");
+        candidate.notices.push(text);
+    }
+    if edits.is_empty() && mended.is_empty() {
         return Ok(Some(commit));
     }
     let whole = repo.tree_with(hooked.committed, &side(1))?;
@@ -165,6 +178,7 @@ impl Run<'_> {
         let job = self
             .context
             .job("gate", worktree.path(), Access::Write, limit)?;
+        self.context.settle_hooks()?;
         log.line("$ git commit");
         let mark = log.mark();
         match self.context.run(job.running(argv), log)? {

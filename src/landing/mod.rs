@@ -1,21 +1,21 @@
 //! Lands what was approved: [`prepare`] makes the commit, [`check`] gates it, and [`publish`] moves
 //! the base. Nothing here writes a journal.
 
+mod check;
 mod hook_edits;
 mod hooks;
 
 use std::path::PathBuf;
 
 use color_eyre::eyre::Result;
-use jiff::Timestamp;
 
+pub use check::check;
 pub use hooks::edited_hooks;
 
-use crate::gate::{self, BaseVerdict, Gate, Verdict};
 use crate::git::{Advance, Author, Repo, Worktree};
 use crate::process::Log;
-use crate::store::{Lock, write_atomically};
-use crate::task::{GateKind, GateResult, Reason, Round, Strategy, short};
+use crate::store::Lock;
+use crate::task::{Reason, Round, Strategy, short};
 use crate::text::listed;
 use crate::workdir::TaskContext;
 
@@ -32,6 +32,10 @@ pub struct Approval<'a> {
     pub never_commit: &'a [PathBuf],
     /// The base cannot pass in a clean checkout, so hooks and gate run in the task's worktree.
     pub needs_worktree: bool,
+    /// The task's trees that have failed a gate.
+    pub red_trees: Vec<String>,
+    /// Nobody may be watching.
+    pub may_be_automatic: bool,
 }
 
 /// A commit that the base could move to.
@@ -40,6 +44,8 @@ pub struct Candidate {
     /// `onto` itself, if that holds the change already.
     pub commit: String,
     pub notices: Vec<String>,
+    /// Found at the landing. One that the approval did not carry stops it.
+    pub cautions: Vec<String>,
 }
 
 /// Why an attempt did not land.
@@ -51,6 +57,8 @@ pub enum LandError {
     Stopped(Reason, String),
     /// The gate is red on the merged tree and green on the base.
     Red,
+    /// Whoever approved it did not know these.
+    Cautions(Vec<String>),
 }
 
 /// Before the base has moved, any failure is a refusal.
@@ -72,6 +80,7 @@ pub fn prepare(
         onto: onto.to_owned(),
         commit: onto.to_owned(),
         notices: Vec::new(),
+        cautions: Vec::new(),
     };
     let tree = match approved.merge_base == onto {
         true => approved.tree.clone(),
@@ -92,7 +101,7 @@ pub fn prepare(
     let parents: Vec<&str> = [onto].into_iter().chain(second_parent).collect();
     // Made first even when hooks will remake it: a missing identity or key is no red gate.
     let plain = repo.commit_tree(&tree, &parents, &approval.message, Author::User)?;
-    let hooked = hooks::commit(context, approval, &parents, &tree, log)?;
+    let hooked = hooks::commit(context, approval, &parents, &tree, &mut candidate, log)?;
     candidate.commit = hooked.unwrap_or(plain.clone());
     let changed = repo.tree_changes(&tree, &repo.tree_of(&candidate.commit)?)?;
     if !changed.is_empty() {
@@ -128,94 +137,6 @@ fn refuse_markers(repo: &Repo, onto: &str, tree: &str) -> Result<(), LandError> 
             "it would land conflict markers in {files}; reject it, or remove them in its worktree and resume"
         ))),
     }
-}
-
-/// Gates the candidate, unless its tree has passed under the same settings. `--force` excuses nothing.
-pub fn check(
-    context: &TaskContext,
-    approval: &Approval,
-    candidate: &mut Candidate,
-    log: &mut Log,
-) -> Result<(), LandError> {
-    let (policy, round) = (&context.policy, approval.round);
-    let gate = Gate {
-        context,
-        commands: policy.merge.gate.as_ref().unwrap_or(&policy.gate.commands),
-        is_landing: true,
-    };
-    let (tree, settings) = (
-        context.repo.tree_of(&candidate.commit)?,
-        policy.gate_settings(gate.commands),
-    );
-    let own = round.gate.as_ref();
-    let passed_in_round = own.is_some_and(|own| {
-        let was_clean = own.kind == GateKind::Clean || approval.needs_worktree;
-        was_clean && own.is_green() && own.settings == settings && round.commit.tree == tree
-    });
-    // A person who has the round gated again gets its landing gated again.
-    let key = format!("{tree} {:?} {settings}", own.map(|own| own.step));
-    let passed_before = context.store.green_landing_file(&context.task, &key);
-    if gate.commands.is_empty()
-        || candidate.commit == candidate.onto
-        || passed_in_round
-        || passed_before.exists()
-    {
-        return Ok(());
-    }
-    let verdict = blame(&gate, approval, candidate, log)?;
-    // Whoever approved it was told of the round's own.
-    let mut new = (verdict.cautions.iter()).filter(|it| !approval.cautions.contains(it));
-    if let Some(why) = new.next() {
-        log.line(why);
-        return Err(LandError::Stopped(Reason::MergeGate, why.clone()));
-    }
-    if verdict.result == GateResult::PassedOnRetry {
-        let text = "the gate passed on the merged tree only on a retry";
-        candidate.notices.push(text.to_owned());
-    }
-    Ok(write_atomically(&passed_before, b"")?)
-}
-
-/// A green verdict, or whose fault the red one is.
-fn blame(
-    gate: &Gate,
-    approval: &Approval,
-    candidate: &mut Candidate,
-    log: &mut Log,
-) -> Result<Verdict, LandError> {
-    let in_worktree = |log: &mut Log| {
-        let never_commit = visit(gate.context, approval, &candidate.commit, log)?;
-        let verdict =
-            gate.in_worktree(&approval.worktree, &candidate.commit, &never_commit, log)?;
-        verdict.ok_or(LandError::Cancelled)
-    };
-    if approval.needs_worktree {
-        return Some(in_worktree(log)?)
-            .filter(Verdict::is_green)
-            .ok_or(LandError::Red);
-    }
-    let verdict = gate.in_clean_checkout(&candidate.commit, log)?;
-    let verdict = verdict.ok_or(LandError::Cancelled)?;
-    if verdict.is_green() {
-        return Ok(verdict);
-    }
-    let base = format!("{} at {}", approval.base, short(&candidate.onto));
-    let why = match gate::check_base(gate, &candidate.onto, Timestamp::now(), log)? {
-        BaseVerdict::Green => return Err(LandError::Red),
-        BaseVerdict::Cancelled => return Err(LandError::Cancelled),
-        BaseVerdict::Red => format!("{base} fails it"),
-        BaseVerdict::SetupFailed(failed) => format!("setup fails on {base}: {failed}"),
-    };
-    // An earlier release gated only in the task's worktree, and the project may depend on that.
-    let own = approval.round.gate.as_ref();
-    if own.is_some_and(|own| own.kind == GateKind::Worktree && own.is_green())
-        && let Some(verdict) = Some(in_worktree(log)?).filter(Verdict::is_green)
-    {
-        let text = format!("it was gated in its own worktree, since in a clean checkout {why}");
-        candidate.notices.push(text);
-        return Ok(verdict);
-    }
-    Err(LandError::Stopped(Reason::BaseGate, why))
 }
 
 /// Puts the task's own worktree at `commit`, with its dependencies. Returns what must not land.

@@ -204,6 +204,11 @@ impl RepoContext {
     /// Frees a task's workdir, branch and ports. All its work stays pinned.
     pub fn release_workdir(&self, task: &Task) -> Result<Vec<Event>> {
         let (Some(workspace), Some(head)) = (&task.workspace, &task.head) else {
+            // A runner may have died between claiming one and recording that.
+            let claimed = self.pool().held_by(task.id(), Kind::Work)?;
+            claimed
+                .iter()
+                .try_for_each(|path| self.pool().disown(path))?;
             return Ok(Vec::new());
         };
         let mut events = vec![Event::WorktreeGone];

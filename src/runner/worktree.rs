@@ -5,7 +5,7 @@ use color_eyre::eyre::{Result, eyre};
 use super::handle::{Progress, TaskHandle};
 use super::repo_context::SCRATCH;
 use crate::git::{Author, Scan, Worktree};
-use crate::store::write_atomically;
+use crate::store::{names_in, write_atomically};
 use crate::task::{Commit, Event, WorktreeState, ref_for, short};
 use crate::workdir::SharedState;
 
@@ -193,6 +193,11 @@ impl TaskHandle<'_> {
     }
 
     pub fn note_shared_changes(&mut self) -> Result<()> {
+        let unreported = self.context.store.unreported_dir(self.task.id());
+        for file in names_in(&unreported)?.iter().map(|it| unreported.join(it)) {
+            self.notice(std::fs::read_to_string(&file)?)?;
+            crate::git::remove(&file)?;
+        }
         let (store, task) = (&self.context.store, &self.task);
         let file = store.before_maker_file(task.id());
         let Ok(bytes) = std::fs::read(&file) else {

@@ -158,4 +158,9 @@ impl Store {
     pub fn before_maker_file(&self, id: &str) -> PathBuf {
         self.task_dir(id).join("before-maker.json")
     }
+
+    /// Notices that wait for the task's runner to record them, one to a file.
+    pub fn unreported_dir(&self, id: &str) -> PathBuf {
+        self.task_dir(id).join("unreported")
+    }
 }

@@ -171,6 +171,11 @@ impl Task {
         own.chain(gate.cautions.iter().cloned()).collect()
     }
 
+    /// The base may be red only because nothing installs its dependencies.
+    pub fn may_lack_setup(&self) -> bool {
+        self.status == Status::Attention(Reason::BaseGate) && self.policy.worktree.setup.is_empty()
+    }
+
     /// It was approved, and only its base is in the way.
     pub fn waits_for_base(&self) -> bool {
         self.status == Status::Attention(Reason::BaseGate)

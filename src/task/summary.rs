@@ -144,6 +144,9 @@ impl Task {
                 "see `loopdeck log {id}`; once {} is mended, `loopdeck approve {id}` lands it",
                 self.spec.base
             ),
+            _ if self.may_lack_setup() => format!(
+                "see `loopdeck log {id}`; if the gate passes in your checkout, have worktree.setup install what a clean one lacks, then {resume}"
+            ),
             Status::Attention(Reason::BaseGate) => {
                 format!("see `loopdeck log {id}`; {resume} goes on regardless")
             }

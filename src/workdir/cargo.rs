@@ -4,7 +4,10 @@ use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use color_eyre::eyre::Result;
+
 use super::places::Variables;
+use crate::git::remove;
 
 pub const TARGET: &str = "target";
 
@@ -52,6 +55,32 @@ fn configured(workdir: &Path, key: &str) -> Option<PathBuf> {
                 .join(config.get("build")?.get(key)?.as_str()?),
         )
     })
+}
+
+/// Cargo never removes the program of a target that is gone, and a test may run it by its path.
+/// It links the others here again from where it keeps them, without building.
+pub fn remove_programs(target: &Path) -> Result<()> {
+    let children = |folder: &Path| {
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        entries.map(|entry| entry.path()).collect::<Vec<_>>()
+    };
+    if target.is_symlink() {
+        return Ok(());
+    }
+    let mut folders = children(target);
+    folders.retain(|folder| !folder.is_symlink());
+    // With `--target`, the profiles are one level down.
+    folders.extend(folders.clone().iter().flat_map(|it| children(it)));
+    for profile in folders.iter().filter(|it| it.join(".cargo-lock").exists()) {
+        for file in [children(profile), children(&profile.join("examples"))].concat() {
+            let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+            let is_hashed = stem.rsplit_once('-').is_some_and(|it| it.1.len() == 16);
+            if !file.is_dir() && !is_hashed && !stem.starts_with('.') {
+                remove(&file)?;
+            }
+        }
+    }
+    remove(&target.join("tmp"))
 }
 
 pub fn is_shared_build(path: &Path) -> bool {

@@ -17,7 +17,7 @@ const SEARCH_PATHS: &str = "PATH PYTHONPATH MYPYPATH NODE_PATH RUBYLIB PERL5LIB 
     LD_LIBRARY_PATH BUNDLE_GEMFILE GOWORK";
 
 impl TaskContext {
-    fn places<'a>(&'a self, workdir: &'a Path) -> Places<'a> {
+    pub(super) fn places<'a>(&'a self, workdir: &'a Path) -> Places<'a> {
         Places {
             context: self,
             workdir,

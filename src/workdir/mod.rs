@@ -9,6 +9,7 @@ mod pool;
 mod python;
 mod setup;
 mod shared;
+mod snapshot;
 
 use std::ffi::OsString;
 use std::ops::Deref;

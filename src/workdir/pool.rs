@@ -99,6 +99,9 @@ impl Pool {
             let warm = Some((&spare, &caches));
             // Whatever is wrong with the old files, new ones will do.
             if let Ok(worktree) = self.repo.add_worktree_from(warm, path, branch, commit) {
+                if caches.holds(Path::new(cargo::TARGET)) && path.join("Cargo.toml").exists() {
+                    cargo::remove_programs(&path.join(cargo::TARGET))?;
+                }
                 return Ok(worktree);
             }
         }
@@ -124,7 +127,7 @@ impl Pool {
         let linked = reflink_folder(&from, &to);
         drop(alone);
         match linked {
-            Ok(()) => worktree.touch_all(),
+            Ok(()) => cargo::remove_programs(&to).and_then(|()| worktree.touch_all()),
             Err(_) => remove(&to),
         }
     }

@@ -6,6 +6,7 @@
 
 use std::env;
 use std::fs;
+use std::io::Read;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -163,7 +164,7 @@ pub fn leads_out(places: &Places, venv: &Path) -> bool {
 }
 
 /// The sites that commands reach and that no venv of ours stands in for: those of the system's or
-/// conda's Python, and of a venv that a command names by a path from outside.
+/// conda's Python, and of a venv that a command names, or whose script is linked onto `PATH`.
 fn other_sites(context: &TaskContext) -> Vec<PathBuf> {
     static OF_PYTHON: OnceLock<Vec<PathBuf>> = OnceLock::new();
     let (Some(checkout), policy) = (&context.checkout, &context.policy) else {
@@ -172,6 +173,7 @@ fn other_sites(context: &TaskContext) -> Vec<PathBuf> {
     let commands = [
         policy.gate.commands.join("\n"),
         policy.worktree.setup.join("\n"),
+        policy.merge.gate.as_deref().unwrap_or_default().join("\n"),
     ]
     .join("\n");
     let in_checkout = [".venv", "venv"].into_iter();
@@ -180,6 +182,19 @@ fn other_sites(context: &TaskContext) -> Vec<PathBuf> {
     .map(|name| checkout.join(name))
     .collect();
     let words = commands.split(|c: char| c.is_whitespace() || "\"'".contains(c));
+    let is_python = ["python", "pytest", "pip "]
+        .iter()
+        .any(|it| commands.contains(it))
+        || ["pyproject.toml", "setup.py"]
+            .iter()
+            .any(|it| checkout.join(it).exists());
+    if is_python {
+        let programs = words
+            .clone()
+            .filter(|word| !word.contains('/'))
+            .chain(["pytest"]);
+        venvs.extend(programs.filter_map(venv_behind));
+    }
     let named = words.filter_map(|word| word.split_once("/bin/"));
     venvs.extend(
         named
@@ -191,12 +206,6 @@ fn other_sites(context: &TaskContext) -> Vec<PathBuf> {
         .filter(|it| is_venv(it))
         .flat_map(|it| sites_of(it)))
     .collect();
-    let is_python = ["python", "pytest", "pip "]
-        .iter()
-        .any(|it| commands.contains(it))
-        || ["pyproject.toml", "setup.py"]
-            .iter()
-            .any(|it| checkout.join(it).exists());
     if is_python && active_venv().is_none() {
         let ask =
             "import site; print(site.getusersitepackages(), *site.getsitepackages(), sep='\\n')";
@@ -208,6 +217,22 @@ fn other_sites(context: &TaskContext) -> Vec<PathBuf> {
         }));
     }
     sites
+}
+
+/// The environment whose Python a program on `PATH` starts, unless it is found in the active venv.
+fn venv_behind(program: &str) -> Option<PathBuf> {
+    let found = which::which(program).ok()?;
+    let mut start = String::new();
+    fs::File::open(&found)
+        .ok()?
+        .take(512)
+        .read_to_string(&mut start)
+        .ok()?;
+    let (before, _) = start.strip_prefix("#!")?.split_once("/bin/python")?;
+    let venv = before.rsplit(['\'', '"', '\n']).next()?;
+    active_venv()
+        .is_none_or(|active| !found.starts_with(active))
+        .then(|| venv.into())
 }
 
 /// The user's own pointers, which `pip install -e` in a workdir could rewrite.
@@ -268,6 +293,25 @@ fn stand_in(places: &Places, users: &Path) -> PathBuf {
     let name = stable_hash(users.as_os_str().as_encoded_bytes());
     // In the git folder, which a sandbox that can run git lets in.
     (places.context.pool().record(places.workdir, "venvs")).join(&name[..8])
+}
+
+/// The distributions that were installed into the venv that stands in for the user's.
+pub fn installed(places: &Places) -> Vec<String> {
+    let sites = active_venv()
+        .into_iter()
+        .flat_map(|users| sites_of(&stand_in(places, &users)));
+    let name = |it: PathBuf| {
+        Some(
+            it.file_name()?
+                .to_str()?
+                .strip_suffix(".dist-info")?
+                .to_owned(),
+        )
+    };
+    sites
+        .flat_map(|site| children(&site))
+        .filter_map(name)
+        .collect()
 }
 
 pub fn doubts(places: &Places) -> Vec<String> {

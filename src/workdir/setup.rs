@@ -7,8 +7,8 @@ use std::time::Instant;
 use color_eyre::eyre::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{FailedCommand, TaskContext, cargo};
-use crate::checks::is_setup_input;
+use super::{FailedCommand, TaskContext, cargo, python};
+use crate::checks::{is_setup_input, with_scripts};
 use crate::git::{Caches, Worktree, files_to_copy, remove};
 use crate::process::Log;
 use crate::store::write_atomically;
@@ -37,6 +37,9 @@ struct Record {
     /// What it added to that.
     #[serde(with = "os_path::list")]
     made: Vec<PathBuf>,
+    /// What it left in the venv that stands in for the user's.
+    #[serde(default)]
+    packages: Vec<String>,
     has_ended: bool,
 }
 
@@ -83,7 +86,8 @@ impl TaskContext {
         }
         let has_extras = !never_commit.is_empty() || !record.made.is_empty();
         never_commit.extend(self.point_inside(worktree, has_extras)?);
-        record.has_ended = true;
+        record.has_ended = !failed.as_ref().is_some_and(FailedCommand::was_cancelled);
+        record.packages = python::installed(&self.places(worktree.path()));
         self.write_record(worktree, &record)?;
         never_commit.sort();
         never_commit.dedup();
@@ -159,8 +163,9 @@ impl TaskContext {
         }
         // The commit may have been a draft that git has since collected.
         let changes = self.repo.tree_changes(&record.commit, commit);
+        let setup = with_scripts(&policy.setup, |path| self.repo.text_at(commit, path));
         Ok(changes.map_or(true, |changes| {
-            (changes.iter()).any(|change| is_setup_input(&change.name(), &policy.setup))
+            (changes.iter()).any(|change| is_setup_input(&change.name(), &setup))
         }))
     }
 
@@ -174,6 +179,9 @@ impl TaskContext {
                 record.made.contains(path) || provided.iter().any(|it| it.starts_with(path));
             lists[usize::from(is_provided)].extend(spelled_out(worktree.path(), path));
         }
+        let packages = python::installed(&self.places(worktree.path())).into_iter();
+        let added = packages.filter(|name| !record.packages.contains(name));
+        lists[0].extend(added.map(|name| format!("{name}, installed with pip")));
         let [own, provided] = lists.map(|list| list.into_iter().take(MAX_LEFT_OUT).collect());
         Ok(LeftOut { own, provided })
     }

@@ -1,62 +1,18 @@
 //! What a workdir shares with the user, and so can spoil: the hooks, the stash and installed pointers.
 
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use color_eyre::eyre::{Result, WrapErr};
+use color_eyre::eyre::Result;
 use serde::{Deserialize, Serialize};
 
+use super::snapshot::{File, Hooks};
 use super::{TaskContext, python};
-use crate::git::remove;
+use crate::git::{self, remove};
 use crate::process::Log;
-use crate::store::{Lock, make_parent, write_atomically};
+use crate::store::{Lock, stable_hash, write_atomically};
 use crate::task::{ref_for, short};
-use crate::text::os_path;
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct File {
-    #[serde(with = "os_path")]
-    path: PathBuf,
-    /// `None` for a link, whose content is where it leads.
-    mode: Option<u32>,
-    content: Vec<u8>,
-}
-
-impl File {
-    fn read(path: PathBuf) -> Option<Self> {
-        let (mode, content) = match fs::read_link(&path) {
-            Ok(target) => (None, target.as_os_str().as_bytes().to_vec()),
-            Err(_) => (
-                Some(path.metadata().ok()?.permissions().mode()),
-                fs::read(&path).ok()?,
-            ),
-        };
-        Some(Self {
-            path,
-            mode,
-            content,
-        })
-    }
-
-    fn write(&self, to: &Path) -> Result<()> {
-        remove(to)?;
-        make_parent(to)?;
-        let written = match self.mode {
-            None => symlink(std::ffi::OsStr::from_bytes(&self.content), to),
-            Some(mode) => fs::write(to, &self.content)
-                .and_then(|()| fs::set_permissions(to, fs::Permissions::from_mode(mode))),
-        };
-        written.wrap_err_with(|| format!("cannot write {}", to.display()))
-    }
-}
-
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-struct Hooks {
-    files: Vec<File>,
-    settings: Vec<(String, String)>,
-}
+use crate::text::listed;
 
 /// How things were before the setups that are running now.
 #[derive(Serialize, Deserialize)]
@@ -129,68 +85,103 @@ impl TaskContext {
         result
     }
 
+    /// Undoes what setups that are still running have done to the hooks so far.
+    pub fn settle_hooks(&self) -> Result<Lock> {
+        let alone = Lock::wait(&self.store.lock_path("shared"))?;
+        self.put_back(false)?;
+        Ok(alone)
+    }
+
+    /// The commit hooks as the user has them, whatever setups are running.
+    pub fn users_hooks(&self, base: &str) -> Result<git::Hooks> {
+        self.recover_shared()?;
+        let _alone = self.settle_hooks()?;
+        self.repo.commit_hooks(base)
+    }
+
     /// After a runner has died, perhaps in a setup.
     pub fn recover_shared(&self) -> Result<()> {
         let _alone = Lock::wait(&self.store.lock_path("shared"))?;
         if !self.is_setup_running()? {
-            // The user may have changed any of this since.
             self.put_back(false)?;
             remove(&self.store.before_setup_file())?;
         }
         Ok(())
     }
 
-    /// Whatever has come to name a workdir is put back, and with `all_hooks` any other change to those.
-    fn put_back(&self, all_hooks: bool) -> Result<Vec<String>> {
+    /// Pointers are put back if they have come to name a workdir or, once a setup has run to its
+    /// end, are gone.
+    fn put_back(&self, has_ended: bool) -> Result<Vec<String>> {
         let Some(before) = self.before_setup() else {
             return Ok(Vec::new());
         };
-        let pool = self.policy.worktree.root.file_name().unwrap_or_default();
-        let names_a_workdir = |bytes: &[u8]| {
-            let text = String::from_utf8_lossy(bytes);
-            text.contains(&*pool.to_string_lossy()) || text.contains("/loopdeck/workdirs/")
-        };
-        let mut undone = Vec::new();
-        let now = self.hooks()?;
-        for file in now
-            .files
-            .iter()
-            .filter(|it| !before.hooks.files.contains(it))
-        {
-            if all_hooks || names_a_workdir(&file.content) {
-                remove(&file.path)?;
-                undone.push(&file.path);
-            }
-        }
-        for old in before
-            .hooks
-            .files
-            .iter()
-            .filter(|it| !now.files.contains(it))
-        {
-            if all_hooks || undone.contains(&&old.path) {
-                old.write(&old.path)?;
-                undone.push(&old.path);
-            }
-        }
+        let mut undone = self.put_hooks_back(&before.hooks)?;
         for old in &before.pointers {
             let now = File::read(old.path.clone());
-            let is_spoilt = now.map_or(all_hooks, |it| it != *old && names_a_workdir(&it.content));
-            if is_spoilt {
+            if now.map_or(has_ended, |it| {
+                it != *old && self.names_a_workdir(&it.content)
+            }) {
                 old.write(&old.path)?;
-                undone.push(&old.path);
+                undone.push(old.path.display().to_string());
             }
         }
-        undone.sort();
-        undone.dedup();
-        let mut undone: Vec<String> = undone.iter().map(|it| it.display().to_string()).collect();
-        let is_ours = all_hooks
-            || now
-                .settings
-                .iter()
-                .any(|it| names_a_workdir(it.1.as_bytes()));
-        if is_ours && now.settings != before.hooks.settings {
-            self.repo.set_hook_settings(&before.hooks.settings)?;
+        Ok(undone)
+    }
+
+    fn names_a_workdir(&self, bytes: &[u8]) -> bool {
+        let pool = self.policy.worktree.root.file_name().unwrap_or_default();
+        let text = String::from_utf8_lossy(bytes);
+        text.contains(&*pool.to_string_lossy()) || text.contains("/loopdeck/workdirs/")
+    }
+
+    /// A change that names no workdir could be the user's, so a copy of it is kept.
+    fn put_hooks_back(&self, before: &Hooks) -> Result<Vec<String>> {
+        let now = self.hooks()?;
+        let is_setups = |path: &Path| {
+            now.file(path)
+                .is_some_and(|it| self.names_a_workdir(&it.content))
+        };
+        let mut paths = before.differing_files(&now);
+        // A linked folder of hooks is most likely in the user's checkout.
+        if self.repo.common_dir().join("hooks").is_symlink() {
+            paths.retain(|path| is_setups(path));
+        }
+        let doubtful = paths.iter().filter(|path| !is_setups(path));
+        let has_other_settings = now.settings != before.settings;
+        let sets_workdir = (now.settings.iter()).any(|it| self.names_a_workdir(it.1.as_bytes()));
+        if doubtful.clone().next().is_some() || has_other_settings && !sets_workdir {
+            let files = doubtful
+                .filter_map(|path| now.file(path))
+                .cloned()
+                .collect();
+            let displaced = Hooks {
+                files,
+                settings: now.settings.clone(),
+            };
+            let name = stable_hash(&serde_json::to_vec(&displaced)?);
+            let folder = self.store.root().join("displaced-hooks").join(&name[..8]);
+            // The same change again is setup's own, and no news.
+            if !folder.exists() {
+                displaced.save(&folder)?;
+                let text = format!(
+                    "{} changed while setup ran, and was put back; if that was you, your version is in {}",
+                    listed(&before.differences(&now)),
+                    folder.display()
+                );
+                write_atomically(
+                    &self.store.unreported_dir(&self.task).join(name),
+                    text.as_bytes(),
+                )?;
+            }
+        }
+        for path in &paths {
+            before
+                .file(path)
+                .map_or_else(|| remove(path), |old| old.write(path))?;
+        }
+        let mut undone: Vec<String> = paths.iter().map(|it| it.display().to_string()).collect();
+        if has_other_settings {
+            self.repo.set_hook_settings(&before.settings)?;
             undone.push("git's config for hooks".to_owned());
         }
         Ok(undone)
@@ -210,8 +201,7 @@ impl TaskContext {
     }
 
     /// Keeps a copy of what has changed since `before`, in `folder` and under refs, and says so.
-    /// Nothing is written back, because the user may have made the change. The flag marks a notice
-    /// that a hook may no longer run.
+    /// Nothing is written back, because the user may have made the change. The flag marks a caution.
     pub fn keep_changed(&self, before: &SharedState, folder: &Path) -> Result<Vec<(String, bool)>> {
         let (now, mut notices) = (self.shared_state()?, Vec::new());
         if now.stash != before.stash {
@@ -226,27 +216,14 @@ impl TaskContext {
             }
             notices.push((text, false));
         }
-        let (old, new) = (&before.hooks, &now.hooks);
-        if old != new {
-            for file in &old.files {
-                file.write(&folder.join(file.path.file_name().unwrap_or_default()))?;
-            }
-            let settings = old
-                .settings
-                .iter()
-                .map(|(key, value)| format!("{key}={value}\n"));
-            write_atomically(
-                &folder.join("config"),
-                settings.collect::<String>().as_bytes(),
-            )?;
-            let had_hooks = *old != Hooks::default();
-            let is_lost = old.files.iter().any(|file| !new.files.contains(file))
-                || had_hooks && old.settings != new.settings;
+        if before.hooks != now.hooks {
+            before.hooks.save(folder)?;
             let text = format!(
-                "the repository's git hooks changed while the agent worked; the old ones are in {}",
+                "the repository's git hooks changed while the agent worked ({}), for you and for every task; the old ones are in {}",
+                listed(&before.hooks.differences(&now.hooks)),
                 folder.display()
             );
-            notices.push((text, is_lost));
+            notices.push((text, true));
         }
         Ok(notices)
     }

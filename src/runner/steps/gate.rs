@@ -5,10 +5,9 @@ use color_eyre::eyre::Result;
 use super::{StepContext, failed};
 use crate::checks::ignored_sources;
 use crate::gate::{self, BaseVerdict, EditedChecks, Gate, Verdict};
-use crate::git::Author;
 use crate::landing::edited_hooks;
 use crate::process::Log;
-use crate::task::{GateKind, GateRun, LeftOut, Outcome, Reason};
+use crate::task::{GateKind, GateRun, LeftOut, Outcome, Reason, Round, Work};
 use crate::text::listed;
 use crate::workdir::TaskContext;
 
@@ -49,12 +48,22 @@ fn gate_head(
         return Ok(None);
     };
     let mut run = GateRun::new(kind, verdict.result);
+    let failed_setup = verdict.failed_setup.as_ref();
+    run.cautions
+        .extend(failed_setup.map(|it| format!("setup fails in a clean checkout: {it}")));
     if verdict.is_green() {
         if kind == GateKind::Worktree {
-            run.cautions.push(missing_setup(&task.spec.base, &left_out));
+            let clean = task.rounds.last().and_then(|round| round.gate.as_ref());
+            let failed_setup = clean
+                .filter(|it| !it.is_green())
+                .and_then(|it| it.cautions.first());
+            run.cautions.push(match failed_setup {
+                Some(why) => format!("the gate passed only in the task's worktree; {why}"),
+                None => missing_setup(&task.spec.base, &left_out),
+            });
         }
         run.cautions.extend(verdict.cautions);
-        let hooks = edited_hooks(repo, &head.merge_base, &head.tree)?;
+        let hooks = edited_hooks(context, &head.merge_base, &head.tree)?;
         if !hooks.is_empty() {
             run.cautions
                 .push(format!("it changes the commit hooks: {}", listed(&hooks)));
@@ -80,10 +89,7 @@ fn gate_with_base_checks(
 ) -> Result<Option<GateRun>> {
     let (gate, head, repo) = (gate_of(context), step.head()?, &context.repo);
     let edited = EditedChecks::of(repo, &head, gate.commands)?;
-    let files = listed(&edited.paths());
-    log.line(&format!("gating again, with the base's {files} put back"));
-    let text = "Put the base's checks back";
-    let commit = repo.commit_tree(&edited.tree()?, &[&head.id], text, Author::Loopdeck)?;
+    let commit = edited.put_back(log)?;
     let task = &step.task;
     let verdict = match task.rounds.last().is_some_and(|it| task.needs_worktree(it)) {
         true => gate_in_worktree_at(step, &gate, &commit, log)?,
@@ -94,10 +100,30 @@ fn gate_with_base_checks(
     };
     let mut run = GateRun::new(GateKind::BaseChecks, verdict.result);
     if !verdict.is_green() {
-        let red: Vec<_> = step.task.red_commits.iter().map(|it| &it.commit).collect();
-        run.cautions.extend(edited.caution(&red)?);
+        run.cautions.extend(edited.caution(&red_trees(step)?)?);
     }
     Ok(Some(run))
+}
+
+/// The task's trees that failed the gate, in a round or merged for a landing.
+pub fn red_trees(step: &StepContext) -> Result<Vec<String>> {
+    let of_rounds = step
+        .task
+        .red_commits
+        .iter()
+        .map(|it| Ok(it.commit.tree.clone()));
+    let merge_fixes = step
+        .task
+        .rounds
+        .iter()
+        .filter(|it| it.work == Work::FixMerge);
+    let merged = merge_fixes.map(|Round { from, commit, .. }| {
+        Ok((step
+            .repo()
+            .merge(&from.merge_base, &commit.merge_base, &from.id)?)
+        .tree)
+    });
+    of_rounds.chain(merged).collect()
 }
 
 fn gate_in_worktree_at(
@@ -124,9 +150,8 @@ pub fn run_on_base(step: &StepContext, log: &mut Log) -> Result<Outcome> {
     let verdict = gate::check_base(&gate_of(&context), &step.head()?.merge_base, since, log);
     Ok(match verdict {
         Ok(BaseVerdict::Green) => Outcome::BaseGated { green: true },
-        Ok(BaseVerdict::Red) => Outcome::BaseGated { green: false },
+        Ok(BaseVerdict::Red | BaseVerdict::SetupFailed(_)) => Outcome::BaseGated { green: false },
         Ok(BaseVerdict::Cancelled) => Outcome::Cancelled,
-        Ok(BaseVerdict::SetupFailed(command)) => failed(Reason::Setup, command.to_string()),
         Err(error) => failed(Reason::Setup, format!("{error:#}")),
     })
 }

@@ -2,7 +2,7 @@
 
 use color_eyre::eyre::{OptionExt, Result};
 
-use super::{StepContext, pull_request};
+use super::{StepContext, gate, pull_request};
 use crate::landing::{self, Approval, Candidate, LandError};
 use crate::process::Log;
 use crate::runner::handle::Progress;
@@ -52,6 +52,15 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
                 text,
             })?;
             let why = "the gate is red on the merged tree".to_owned();
+            (Some(Reason::MergeGate), why)
+        }
+        Err(LandError::Cautions(cautions)) => {
+            let why = format!("{}; approve it again to accept that", cautions.join("; "));
+            for text in cautions {
+                log.line(&text);
+                let commit = round.commit.id.clone();
+                step.report(Progress::Caution { commit, text })?;
+            }
             (Some(Reason::MergeGate), why)
         }
         Err(LandError::Refused(why)) => (None, why),
@@ -128,6 +137,8 @@ fn checked_candidate(
         worktree: step.worktree()?,
         never_commit: &task.never_commit,
         needs_worktree: task.needs_worktree(round),
+        red_trees: gate::red_trees(step)?,
+        may_be_automatic: task.may_auto_merge(),
     };
     let mut candidate = landing::prepare(context, onto, &approval, log)?;
     landing::check(context, &approval, &mut candidate, log)?;

@@ -71,6 +71,8 @@ pub fn run(handle: TaskHandle, id: u32, admitted: Admitted, mut log: Log) -> Ste
         if let Ok(Outcome::Failed { message, .. } | Outcome::Limited { message, .. }) = &outcome {
             log.line(message);
         }
+    } else if let Err(error) = step.note_shared_changes() {
+        log.line(&format!("{error:#}"));
     }
     StepResult {
         outcome,

@@ -275,13 +275,28 @@ pub fn protected_among(
                 .iter()
                 .any(|name| Path::new(path).ends_with(name))
     };
+    let (repo, head) = (step.repo(), step.head()?);
+    let before = repo.files_at(&head.merge_base, &policy.conventions)?;
+    let conventions = String::from_utf8_lossy(
+        &before
+            .iter()
+            .map(|it| &it.1[..])
+            .collect::<Vec<_>>()
+            .join(&b'\n'),
+    )
+    .into_owned();
+    // An agent reads the file that a line such as `@docs/rules.md` names as a part of them.
+    let is_imported = |path: &String| {
+        let mut imports = conventions
+            .lines()
+            .filter_map(|it| it.trim().strip_prefix('@'));
+        imports.any(|import| import.trim_start_matches("./") == path)
+    };
     let mut protected: Vec<String> = paths
-        .filter(|path| globs.is_match(path) || configures(path))
+        .filter(|path| globs.is_match(path) || configures(path) || is_imported(path))
         .cloned()
         .collect();
     // A conventions file may be a link to the one that changed.
-    let (repo, head) = (step.repo(), step.head()?);
-    let before = repo.files_at(&head.merge_base, &policy.conventions)?;
     if protected.is_empty() && !before.is_empty() {
         let now = repo.files_at(&head.id, &policy.conventions)?;
         protected.extend(

@@ -62,12 +62,13 @@ fn run_again(step: &mut StepContext, commit: &str, log: &mut Log) -> Result<Outc
     step.save_and_reset("edits made between steps were set aside")?;
     let worktree = step.worktree()?;
     worktree.restore(None, commit, &step.task.never_commit)?;
-    let never_commit = step
-        .task_context()
-        .set_up(&worktree, commit, log)?
-        .never_commit;
+    let set_up = step.task_context().set_up(&worktree, commit, log)?;
+    let never_commit = set_up.never_commit;
     worktree.restore(Some(&step.task.branch()), &step.head()?.id, &never_commit)?;
-    Ok(Outcome::SetUp { never_commit })
+    Ok(match set_up.failed {
+        Some(command) if command.was_cancelled() => Outcome::Cancelled,
+        _ => Outcome::SetUp { never_commit },
+    })
 }
 
 /// The branch may have been committed to since its worktree was lost.

@@ -57,6 +57,9 @@ fn advice(task: &Task, look: &Look) -> Option<String> {
             let (base, approve) = (&task.spec.base, key(Action::Approve));
             format!("Once {base} is mended, {approve} lands it.")
         }
+        _ if task.may_lack_setup() => {
+            format!("If it passes in your checkout, set worktree.setup. {resume} goes on.")
+        }
         Status::Attention(Reason::BaseGate | Reason::Dependency) => {
             format!("{resume} goes on regardless.")
         }
