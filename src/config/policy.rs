@@ -193,15 +193,20 @@ impl Config {
         notes.push(format!(
             "No gate is configured, so loopdeck runs `{test}`, going by {sign}."
         ));
-        let setup = project::setup(&self.checkout);
-        if !setup.is_empty() && self.settings.worktree.setup.is_empty() {
-            notes.push(format!(
-                "A new worktree has no dependencies installed. `loopdeck init` sets worktree.setup \
-                 to `{}`.",
-                setup.join(" && ")
-            ));
-        }
+        notes.extend(self.missing_setup());
         (vec![test.to_owned()], notes)
+    }
+
+    /// Advice, if the project has dependencies and nothing brings them into a worktree.
+    pub fn missing_setup(&self) -> Option<String> {
+        let (usual, worktree) = (project::setup(&self.checkout), &self.settings.worktree);
+        (!usual.is_empty() && worktree.setup.is_empty()).then(|| {
+            format!(
+                "A new worktree has no dependencies installed. The usual worktree.setup, which \
+                 `loopdeck init` writes, is `{}`.",
+                usual.join(" && ")
+            )
+        })
     }
 
     fn agent_notes(&self, roles: &Roles) -> BTreeSet<String> {

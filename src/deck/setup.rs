@@ -112,7 +112,8 @@ impl Deck {
                 .map(|problem| Check::new("config", Verdict::Warning, problem)),
         );
 
-        let (commands, gate_notes) = config.gate();
+        let (commands, mut gate_notes) = config.gate();
+        gate_notes.extend(config.missing_setup().filter(|it| !gate_notes.contains(it)));
         match config.policy(self.common_dir()) {
             Ok((policy, notes)) => {
                 checks.extend(

@@ -9,8 +9,9 @@ use color_eyre::eyre::{Result, WrapErr, ensure};
 use super::Repo;
 use super::checkouts::{OPERATIONS, git_dir_of};
 use super::command::{Git, Output};
-use super::half_written::{is_half_written, put_back};
+use super::half_written::{files_in_the_way, is_half_written, put_back};
 use super::repo::lasting_lock;
+use crate::text::listed;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Advance {
@@ -90,7 +91,14 @@ impl Move<'_> {
                     "{} left {base} at that very moment, and git may have moved its new branch instead: see `git reflog` there",
                     root.display()
                 ),
-                Some(root) => format!("in {}: {}", root.display(), output.complaint()),
+                Some(root) => match &files_in_the_way(&output)[..] {
+                    [] => format!("in {}: {}", root.display(), output.complaint()),
+                    files => format!(
+                        "your uncommitted {} would be overwritten in {}; commit, stash or move that, and approve again",
+                        listed(files),
+                        root.display()
+                    ),
+                },
                 None => output.complaint(),
             }),
             Some(tip) if self.forward && repo.is_ancestor(self.to, &tip)? => Advance::Done,

@@ -48,7 +48,7 @@ pub(super) struct Git {
 pub(super) struct Output {
     pub status: ExitStatus,
     pub stdout: Vec<u8>,
-    stderr: Vec<u8>,
+    pub(super) stderr: Vec<u8>,
     verb: String,
 }
 

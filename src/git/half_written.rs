@@ -80,3 +80,13 @@ pub(super) fn put_back(root: &Path, from: &str, to: &str, started: SystemTime) -
     let refresh = Git::at(root).args(["update-index", "-q", "--refresh"]);
     refresh.output().map(drop)
 }
+
+/// The files that git lists when it refuses to write over them.
+pub(super) fn files_in_the_way(output: &Output) -> Vec<String> {
+    let said = String::from_utf8_lossy(&output.stderr);
+    let list = said
+        .lines()
+        .skip_while(|line| !REFUSALS.iter().any(|it| line.contains(it)));
+    list.filter_map(|line| Some(line.strip_prefix('\t')?.to_owned()))
+        .collect()
+}

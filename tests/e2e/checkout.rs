@@ -25,7 +25,11 @@ fn a_collision_or_an_unfinished_operation_is_refused_by_name_and_lands_later() {
     project.sh("git config merge.autoStash true
                 git switch -qc side; echo side > other.txt; git commit -qam side; git switch -q main");
     for (state, cause, mend) in [
-        ("echo mine >> README.md", "README.md", "git checkout -q ."),
+        (
+            "echo mine >> README.md",
+            "your uncommitted README.md would",
+            "git checkout -q .",
+        ),
         (
             "echo mine >> README.md; git add README.md",
             "README.md",

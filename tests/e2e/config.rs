@@ -231,3 +231,12 @@ fn doctor_fails_on_what_would_stop_work() {
     project.put("home/.gitconfig", "[user]\nuseConfigOnly = true\n");
     assert_lines(&doctor(&project, 1), &["problem identity: "]);
 }
+
+#[test]
+fn doctor_names_the_setup_that_a_lock_file_calls_for() {
+    let project = Project::new();
+    project.commit("uv.lock", "");
+    assert_says(&doctor(&project, 0), "`uv sync --frozen`");
+    project.config("worktree.setup = ['true']");
+    assert!(!doctor(&project, 0).contains("uv sync"));
+}

@@ -286,3 +286,28 @@ fn a_config_in_a_subfolder_is_not_passed_over_in_silence() {
         .saying("web/loopdeck.toml is not read");
     assert_says(&project.ok(&["doctor"]), "web/loopdeck.toml is not read");
 }
+
+#[test]
+fn a_merge_gate_that_passes_on_a_retry_stops_an_automatic_landing() {
+    let project = Project::new();
+    project.config(
+        "loop.auto_merge = true\ngate.retries = 1\nmerge.gate = ['[ -e $T/up ] || ! touch $T/up']",
+    );
+    assert_says(
+        &lines(&project.run("t", "ready"), "cautions"),
+        "only on a retry",
+    );
+    project.ok(&["approve", "t"]);
+}
+
+#[test]
+fn a_setup_that_fails_only_in_a_clean_checkout_falls_back_with_a_caution() {
+    let project = gated_by("true", "worktree.setup = ['[ ! -e $T/offline ]']");
+    project.script("implement", "touch new $T/offline");
+    assert_says(
+        &lines(&project.run("t", "ready"), "cautions"),
+        "setup fails in a clean checkout",
+    );
+    project.commit("moved", "");
+    project.ok(&["approve", "t"]);
+}

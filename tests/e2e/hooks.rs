@@ -47,6 +47,7 @@ fn an_emptied_commit_a_stray_deletion_or_the_users_content_stops_the_landing() {
         ("git checkout -q HEAD -- .", "emptied the commit"),
         ("cd tools && git add -u", "which the change does not touch"),
         ("git rm -q b.txt", "deleted b.txt"),
+        (": > b.txt; git add b.txt", "deleted b.txt"),
         (
             "cd $T/shop; git add b.txt",
             "b.txt as it is in your checkout",
@@ -77,7 +78,7 @@ fn an_emptied_commit_a_stray_deletion_or_the_users_content_stops_the_landing() {
 #[test]
 fn what_a_hook_mends_or_generates_is_taken_up_gated_and_noted() {
     let mend = "sed 's/ *$//' a.txt > new; mv new a.txt; echo made > index.txt";
-    for end in ["git add -A", "git diff --quiet"] {
+    for end in ["git add -A", "git diff --quiet", "git add index.txt"] {
         let project = with_hook("pre-commit", &format!("{mend}; {end}"));
         project.config("gate.commands = ['git write-tree > $T/gated']");
         project.run("t", "ready");
@@ -89,6 +90,39 @@ fn what_a_hook_mends_or_generates_is_taken_up_gated_and_noted() {
             project.git(&["rev-parse", "main^{tree}"])
         );
     }
+}
+
+#[test]
+fn a_hook_that_undoes_approved_work_or_copies_a_draft_needs_a_second_approval() {
+    for (body, caution) in [
+        (
+            "git checkout -q HEAD -- a.txt",
+            "takes back the change to a.txt",
+        ),
+        (
+            "tail -n 1 $T/shop/b.txt >> a.txt; git add a.txt",
+            "uncommitted in your checkout",
+        ),
+    ] {
+        let project = with_hook("pre-commit", body);
+        project.script("implement", "echo agent >> a.txt; touch new");
+        project.run("t", "ready");
+        project.write("b.txt", "two\na private draft\n");
+        project.loopdeck(&["approve", "t"]).exits(1).saying(caution);
+        assert_eq!(project.state("t"), "ready");
+        assert_says(&lines(&project.show("t"), "cautions"), caution);
+        project.ok(&["approve", "t"]);
+    }
+}
+
+#[test]
+fn a_new_file_that_a_passing_hook_does_not_stage_stays_out() {
+    let project = hooked("pre-commit", "echo 98 > coverage.txt");
+    project
+        .loopdeck(&["approve", "t"])
+        .exits(0)
+        .saying("made coverage.txt");
+    assert_eq!(project.git(&["show", "--format=", "--name-only"]), "a.txt");
 }
 
 #[test]

@@ -190,10 +190,14 @@ fn setup_leaves_the_shared_hooks_as_they_were_also_when_several_overlap_or_one_i
         project.ok(&["add", id]);
         project.held(id);
     }
-    for id in ["a", "b"] {
+    let notices = ["a", "b"].map(|id| {
         project.release(id);
-        assert_eq!(lines(&project.settles(id, "ready"), "notices"), "");
-    }
+        lines(&project.settles(id, "ready"), "notices")
+    });
+    // The user may have made the change that names no workdir, and is told once where it is.
+    let copies = notices[0].trim().rsplit(' ').next().unwrap();
+    assert_says(&project.get(format!("{copies}/config")), ".husky/_");
+    assert_eq!((notices[0].lines().count(), &*notices[1]), (1, ""));
     assert_eq!(project.read(".git/hooks/pre-commit"), "#!/bin/sh\ntrue\n");
     assert!(!project.read(".git/config").contains("husky"));
     assert!(!project.repo.join(".git/hooks/pre-push").exists());
@@ -233,4 +237,38 @@ fn a_stash_or_hook_that_changes_under_a_maker_is_kept_and_not_written_back() {
         assert_says(&project.get(format!("{copies}/pre-commit")), "echo mine");
         assert!(!project.repo.join(".git/hooks/pre-commit").exists());
     }
+}
+
+#[test]
+fn setup_never_takes_back_an_edit_to_a_linked_folder_of_hooks() {
+    let project = Project::new();
+    project.commit("hooks/pre-push", "true\n");
+    project.sh("rm -r .git/hooks; ln -s ../hooks .git/hooks");
+    project.put("setup.sh", &format!("{HOLD}once setup"));
+    project.config("worktree.setup = ['. $T/setup.sh']");
+    project.ok(&["add", "t"]);
+    project.held("setup");
+    project.write("hooks/pre-push", "my draft\n");
+    project.release("setup");
+    project.settles("t", "ready");
+    assert_eq!(project.read("hooks/pre-push"), "my draft\n");
+}
+
+#[test]
+fn a_package_that_only_an_agent_installed_is_named_to_the_fixer() {
+    let mut project = with_venv();
+    project
+        .env
+        .push(("VIRTUAL_ENV", project.repo.join(".venv")));
+    let package = format!("$VIRTUAL_ENV/{SITE}/six-1.dist-info");
+    project.config(&format!(
+        "gate.commands = ['[ ! -e uses ] || [ -d {package} ]']"
+    ));
+    project.script("implement", &format!("mkdir {package}; touch uses"));
+    project.script("fix", "mv uses does-without");
+    project.run("t", "ready");
+    assert_says(
+        &project.prompt("t", "fix", 1),
+        "- six-1, installed with pip\n",
+    );
 }

@@ -61,7 +61,7 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
                 let commit = round.commit.id.clone();
                 step.report(Progress::Caution { commit, text })?;
             }
-            (Some(Reason::MergeGate), why)
+            (None, why)
         }
         Err(LandError::Refused(why)) => (None, why),
         Ok(()) | Err(LandError::BaseMoved) => {
