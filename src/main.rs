@@ -9,6 +9,7 @@ mod demo;
 mod forge;
 mod gate;
 mod git;
+mod ids;
 mod intake;
 mod landing;
 mod process;
@@ -29,9 +30,14 @@ fn main() -> ExitCode {
     let mut args = std::env::args_os().skip(1);
     let ran = match args.next().unwrap_or_default().to_str() {
         Some(process::GUARD_COMMAND) => return process::guard_main(args),
-        Some(scheduler::RUN_COMMAND) => {
-            scheduler::runner_main(&args.next().unwrap_or_default().to_string_lossy())
-        }
+        Some(scheduler::RUN_COMMAND) => scheduler::runner_main(
+            &args
+                .next()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .as_ref()
+                .into(),
+        ),
         Some(scheduler::SLEEP_COMMAND) => scheduler::sleeper_main(),
         Some(demo::AGENT_COMMAND) => demo::agent_main(),
         Some(demo::SWEEP_COMMAND) => demo::sweeper_main(),

@@ -9,6 +9,7 @@ use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 use super::output::{self, say};
 use super::{Exit, args};
 use crate::deck::{Approve, Deck, NewTasks, Origin, Rerun};
+use crate::ids::TaskId;
 use crate::process;
 use crate::task::{RerunFrom, Row, Status, Task};
 use crate::text::{decode, printable};
@@ -33,7 +34,7 @@ fn report(task: &Task) {
     }
 }
 
-pub fn add(deck: &Deck, new: args::New, out: &mut impl Write) -> Result<Vec<String>> {
+pub fn add(deck: &Deck, new: args::New, out: &mut impl Write) -> Result<Vec<TaskId>> {
     let args::New {
         text,
         file,
@@ -76,7 +77,7 @@ pub fn add(deck: &Deck, new: args::New, out: &mut impl Write) -> Result<Vec<Stri
     Ok(added.ids)
 }
 
-pub fn wait(deck: &Deck, ids: &[String], timeout: Option<Duration>) -> Result<Exit> {
+pub fn wait(deck: &Deck, ids: &[TaskId], timeout: Option<Duration>) -> Result<Exit> {
     // A log file gets each review's count; only a terminal gets every step.
     let is_watched = std::io::stderr().is_terminal();
     let mut reviews = std::collections::HashMap::new();
@@ -165,11 +166,11 @@ pub fn reject(deck: &Deck, args: &args::Reject) -> Result<()> {
     Ok(())
 }
 
-fn chosen(deck: &Deck, which: args::Which, applies: impl Fn(&Row) -> bool) -> Result<Vec<String>> {
+fn chosen(deck: &Deck, which: args::Which, applies: impl Fn(&Row) -> bool) -> Result<Vec<TaskId>> {
     if !which.all {
         return Ok(which.ids);
     }
-    let ids: Vec<String> = deck
+    let ids: Vec<TaskId> = deck
         .rows()?
         .into_iter()
         .filter(applies)

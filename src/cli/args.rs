@@ -7,6 +7,7 @@ use clap::{ArgGroup, Args, Parser, Subcommand};
 use clap_complete::{ArgValueCandidates, CompletionCandidate};
 
 use crate::config::parse_duration;
+use crate::ids::TaskId;
 
 /// Run review-fix-gate loops of coding agents side by side, each in its own git worktree.
 ///
@@ -100,7 +101,7 @@ Examples:
     Wait {
         /// The tasks to wait for [default: all that have not ended]
         #[arg(value_name = "ID", add = task_ids())]
-        ids: Vec<String>,
+        ids: Vec<TaskId>,
         /// Stop waiting after this long, such as 90s or 2h; the loops go on
         #[arg(long, value_name = "D", value_parser = parse_duration)]
         timeout: Option<Duration>,
@@ -120,7 +121,7 @@ Examples:
     )]
     Show {
         #[arg(add = task_ids())]
-        id: String,
+        id: TaskId,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -139,7 +140,7 @@ Examples:
     #[command(after_help = "Example:\n  cd \"$(loopdeck path add-retry)\"")]
     Path {
         #[arg(add = task_ids())]
-        id: String,
+        id: TaskId,
     },
     /// Print a task's plan, or change one that waits for approval
     #[command(
@@ -176,7 +177,7 @@ Examples:
     #[command(after_help = "Example:\n  loopdeck undo add-retry")]
     Undo {
         #[arg(add = task_ids())]
-        id: String,
+        id: TaskId,
     },
     /// Show the disk used, and remove the logs and worktrees of ended tasks
     #[command(after_help = "Example:\n  loopdeck clean --dry-run")]
@@ -228,7 +229,7 @@ pub struct New {
     pub paths: Vec<PathBuf>,
     /// The task's id [default: made from the title]
     #[arg(long)]
-    pub id: Option<String>,
+    pub id: Option<TaskId>,
     /// Something that must be true when it is done; repeatable
     #[arg(long = "criterion", value_name = "C", allow_hyphen_values = true)]
     pub criteria: Vec<String>,
@@ -240,7 +241,7 @@ pub struct New {
     pub preset: Option<String>,
     /// Start only once this task has merged; repeatable
     #[arg(long, value_name = "ID", add = task_ids())]
-    pub after: Vec<String>,
+    pub after: Vec<TaskId>,
     /// Add nothing if a task with this key exists, and print that task's id
     #[arg(long, value_name = "K")]
     pub key: Option<String>,
@@ -252,7 +253,7 @@ pub struct New {
 #[derive(Args)]
 pub struct Diff {
     #[arg(add = task_ids())]
-    pub id: String,
+    pub id: TaskId,
     /// Only what this round changed
     #[arg(long, value_name = "N")]
     pub round: Option<u32>,
@@ -267,7 +268,7 @@ pub struct Diff {
 #[derive(Args)]
 pub struct Log {
     #[arg(add = task_ids())]
-    pub id: String,
+    pub id: TaskId,
     /// Go on printing until the task stops
     #[arg(long, short)]
     pub follow: bool,
@@ -282,7 +283,7 @@ pub struct Log {
 #[derive(Args)]
 pub struct Plan {
     #[arg(add = task_ids())]
-    pub id: String,
+    pub id: TaskId,
     /// Change it in $VISUAL or $EDITOR
     #[arg(long)]
     pub edit: bool,
@@ -294,7 +295,7 @@ pub struct Plan {
 #[derive(Args)]
 pub struct Approve {
     #[arg(add = task_ids())]
-    pub id: String,
+    pub id: TaskId,
     /// Refuse unless this is the commit that would land
     #[arg(long, value_name = "SHA")]
     pub commit: Option<String>,
@@ -316,7 +317,7 @@ pub struct Approve {
 #[command(group(ArgGroup::new("how").required(true).args(["reasons", "discard"])))]
 pub struct Reject {
     #[arg(add = task_ids())]
-    pub id: String,
+    pub id: TaskId,
     /// What is wrong; each reason becomes an acceptance criterion
     #[arg(long = "reason", value_name = "TEXT", num_args = 1..)]
     pub reasons: Vec<String>,
@@ -332,7 +333,7 @@ pub struct Reject {
 #[group(required = true, multiple = false)]
 pub struct Which {
     #[arg(value_name = "ID", add = task_ids())]
-    pub ids: Vec<String>,
+    pub ids: Vec<TaskId>,
     /// Every task that it applies to
     #[arg(long)]
     pub all: bool,
@@ -353,7 +354,7 @@ pub struct Resume {
 #[derive(Args)]
 pub struct Rerun {
     #[arg(add = task_ids())]
-    pub id: String,
+    pub id: TaskId,
     /// The round [default: the last]
     #[arg(long, value_name = "N")]
     pub round: Option<u32>,
@@ -378,7 +379,7 @@ pub struct Rerun {
 #[command(group(ArgGroup::new("how").required(true).args(["reason", "undo"])))]
 pub struct Dismiss {
     #[arg(add = task_ids())]
-    pub id: String,
+    pub id: TaskId,
     /// Its id, such as F3 or AC2
     #[arg(value_name = "FINDING|CRITERION")]
     pub what: String,
@@ -398,7 +399,7 @@ fn task_ids() -> ArgValueCandidates {
             .unwrap_or_default();
         ids.sort();
         ids.into_iter()
-            .map(CompletionCandidate::new)
+            .map(|id| CompletionCandidate::new(id.as_str()))
             .collect::<Vec<_>>()
     })
 }

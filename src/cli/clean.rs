@@ -37,7 +37,7 @@ pub fn run(deck: &Deck, dry_run: bool, with_pool: bool, out: &mut impl Write) ->
             "The pool keeps {idle} warm; `loopdeck clean --pool` frees {bytes}"
         )?,
     }
-    let refs = ref_for("ID", "");
+    let refs = ref_for(&"ID".into(), "");
     writeln!(
         out,
         "Commits are kept: `git for-each-ref {refs}` lists a task's, and `git branch NAME REF` brings one back"

@@ -51,7 +51,7 @@ pub fn run(deck: &Deck, as_json: bool, out: &mut impl Write) -> Result<()> {
             }
         };
         vec![
-            (BOLD, row.id.clone()),
+            (BOLD, row.id.to_string()),
             (output::style_of(row.status), row.status.label()),
             plain(format!("{}/{}", row.round, row.round_limit)),
             plain(output::counts(row)),

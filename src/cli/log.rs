@@ -9,6 +9,7 @@ use color_eyre::eyre::{Result, bail};
 use super::args;
 use super::output::{self, BOLD, paint};
 use crate::deck::Deck;
+use crate::ids::{StepId, TaskId};
 use crate::task::StepRecord;
 use crate::text::{dollars, printable};
 
@@ -19,13 +20,16 @@ const MAX_PIECE: u64 = 1024 * 1024;
 pub fn run(deck: &Deck, args: &args::Log, out: &mut impl Write) -> Result<()> {
     let id = &args.id;
     let mut task = deck.task(id)?;
-    if let Some(number) = args.step.filter(|number| task.step(*number).is_none()) {
+    if let Some(number) = args
+        .step
+        .filter(|number| task.step(StepId(*number)).is_none())
+    {
         bail!("{id} has no step {number}; it has {}", task.steps.len());
     }
     if task.steps.is_empty() && !args.follow {
         output::say(format!("{id} has not started"));
     }
-    for number in args.step.unwrap_or(1)..=args.step.unwrap_or(u32::MAX) {
+    for number in (args.step.unwrap_or(1)..=args.step.unwrap_or(u32::MAX)).map(StepId) {
         while args.follow && task.step(number).is_none() && task.status.is_busy() {
             task = after_a_pause(deck, id, out)?;
         }
@@ -56,7 +60,7 @@ pub fn run(deck: &Deck, args: &args::Log, out: &mut impl Write) -> Result<()> {
             reader: BufReader::new(file),
             line: Vec::new(),
         };
-        while args.follow && task.open_step().is_some_and(|open| open.number == number) {
+        while args.follow && task.open_step().is_some_and(|open| open.id == number) {
             lines.copy_to(out)?;
             task = after_a_pause(deck, id, out)?;
         }
@@ -66,7 +70,7 @@ pub fn run(deck: &Deck, args: &args::Log, out: &mut impl Write) -> Result<()> {
     Ok(())
 }
 
-fn after_a_pause(deck: &Deck, id: &str, out: &mut impl Write) -> Result<crate::task::Task> {
+fn after_a_pause(deck: &Deck, id: &TaskId, out: &mut impl Write) -> Result<crate::task::Task> {
     out.flush()?;
     std::thread::sleep(FOLLOW_PAUSE);
     deck.task(id)
@@ -85,7 +89,7 @@ fn heading(step: &StepRecord) -> String {
         .unwrap_or_default();
     printable(&format!(
         "== step {}, round {}: {}{agent}{cost}",
-        step.number,
+        step.id,
         step.round.max(1),
         step.kind.name()
     ))

@@ -9,11 +9,12 @@ use color_eyre::eyre::{Result, bail};
 use super::json;
 use super::output::{self, BAD, BOLD, DIM, GOOD, PLAIN, WARNING, paint, plain, table};
 use crate::deck::Deck;
+use crate::ids::TaskId;
 use crate::review::Grade;
 use crate::task::{Reason, Round, Status, Task, short};
 use crate::text::{count, dollars, one_line, printable};
 
-pub fn run(deck: &Deck, id: &str, as_json: bool, out: &mut impl Write) -> Result<()> {
+pub fn run(deck: &Deck, id: &TaskId, as_json: bool, out: &mut impl Write) -> Result<()> {
     let row = deck.row(id);
     if row.as_ref().is_some_and(|row| row.status == Status::PrOpen)
         && let Err(error) = deck.refresh_pull_request(id, Duration::ZERO)
@@ -299,7 +300,7 @@ fn unreadable_answer(deck: &Deck, task: &Task) -> Vec<String> {
         .collect()
 }
 
-pub fn path(deck: &Deck, id: &str, out: &mut impl Write) -> Result<()> {
+pub fn path(deck: &Deck, id: &TaskId, out: &mut impl Write) -> Result<()> {
     let task = deck.task(id)?;
     let Some(path) = deck.worktree_of(&task) else {
         bail!("{id} is {} and has no worktree now", task.status.label());

@@ -7,6 +7,7 @@ use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 use super::{Deck, NewTasks};
 use crate::config::Config;
 use crate::git;
+use crate::ids::TaskId;
 use crate::intake::Draft;
 use crate::runner::check_prompts;
 use crate::store::{Journal, Lock};
@@ -18,7 +19,7 @@ const MAX_TASK_BYTES: usize = 1024 * 1024;
 #[derive(Clone, Debug, Default)]
 pub struct Added {
     /// In order; for a key that was used before, the earlier task's.
-    pub ids: Vec<String>,
+    pub ids: Vec<TaskId>,
     /// What was chosen for the user, such as the agent and the gate.
     pub notes: Vec<String>,
 }
@@ -130,7 +131,10 @@ impl Deck {
             }
         }
         let spec = Spec {
-            id: draft.id.clone().unwrap_or_else(|| slug(&draft.title)),
+            id: draft
+                .id
+                .clone()
+                .unwrap_or_else(|| slug(&draft.title).into()),
             title: draft.title,
             text: draft.text,
             base,
@@ -167,7 +171,7 @@ impl Deck {
             let branches: Vec<String> = repo
                 .branches()?
                 .into_iter()
-                .filter(|name| !name.starts_with(&branch_for("")))
+                .filter(|name| !name.starts_with(&branch_for(&TaskId::default())))
                 .take(10)
                 .collect();
             bail!(
@@ -202,17 +206,17 @@ impl Deck {
                 "a branch named loopdeck leaves git no room for branches under loopdeck/; rename it with `git branch -m`"
             );
         }
-        let is_used = |id: &str| -> Result<bool> {
+        let is_used = |id: &TaskId| -> Result<bool> {
             Ok(store.exists(id) || repo.branch_tip(&branch_for(id))?.is_some())
         };
-        let asked_for: BTreeSet<String> = tasks
+        let asked_for: BTreeSet<TaskId> = tasks
             .iter()
             .filter(|task| task.named)
             .map(|task| task.spec.id.clone())
             .collect();
         let (mut given, mut keys, mut fresh) = (
             BTreeSet::new(),
-            BTreeMap::<String, String>::new(),
+            BTreeMap::<String, TaskId>::new(),
             Vec::new(),
         );
         for Checked { spec, named, .. } in tasks {
@@ -237,7 +241,7 @@ impl Deck {
                     );
                 }
                 number += 1;
-                spec.id = format!("{stem}-{number}");
+                spec.id = format!("{stem}-{number}").into();
             }
             given.insert(spec.id.clone());
             keys.extend(spec.key.clone().map(|key| (key, spec.id.clone())));
@@ -246,7 +250,7 @@ impl Deck {
     }
 
     fn check_order(&self, tasks: &[Checked]) -> Result<()> {
-        let mut waiting: BTreeMap<&str, &[String]> = tasks
+        let mut waiting: BTreeMap<&str, &[TaskId]> = tasks
             .iter()
             .map(|task| (task.spec.id.as_str(), task.spec.after.as_slice()))
             .collect();

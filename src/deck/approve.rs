@@ -4,6 +4,7 @@ use color_eyre::eyre::{Result, bail, eyre};
 
 use super::{Deck, allowed};
 use crate::git::Advance;
+use crate::ids::TaskId;
 use crate::store::{Journal, Lock};
 use crate::task::{Event, Status, StepKind, Task, WorktreeState, short};
 
@@ -22,7 +23,7 @@ pub struct Approve {
 impl Deck {
     /// Returns the task once it has landed or been stopped; a refusal is an error. For a task that
     /// waits with a plan, it approves the plan and returns at once.
-    pub fn approve(&self, id: &str, how: &Approve) -> Result<Task> {
+    pub fn approve(&self, id: &TaskId, how: &Approve) -> Result<Task> {
         let task = self.task(id)?;
         if task.waits_with_plan() && how.commit.is_none() && how.round.is_none() {
             self.approve_plan(id, None)?;
@@ -33,7 +34,7 @@ impl Deck {
     }
 
     /// Puts the task in the merge queue, and returns at once.
-    pub fn queue_approval(&self, id: &str, how: &Approve) -> Result<()> {
+    pub fn queue_approval(&self, id: &TaskId, how: &Approve) -> Result<()> {
         let mut journal = self.journal(id)?;
         if let Err(error) = self.record_approval(&mut journal, how) {
             // Among many approvals, a message that passes is easily missed.
@@ -83,7 +84,7 @@ impl Deck {
     }
 
     /// Waits for a queued approval. A refusal is an error.
-    pub fn await_landing(&self, id: &str) -> Result<Task> {
+    pub fn await_landing(&self, id: &TaskId) -> Result<Task> {
         self.poll(None, || {
             self.row(id).is_none_or(|row| {
                 row.status != Status::Merging && (row.runner.is_none() || !row.status.has_ended())
@@ -115,12 +116,12 @@ impl Deck {
     }
 
     /// `seen` is the text that the person read; the approval is refused if the plan is another.
-    pub fn approve_plan(&self, id: &str, seen: Option<&str>) -> Result<()> {
+    pub fn approve_plan(&self, id: &TaskId, seen: Option<&str>) -> Result<()> {
         self.steer(id, |task| allowed(task.decide_approve_plan(seen)))
     }
 
     /// Replaces the text of a plan that waits for approval.
-    pub fn edit_plan(&self, id: &str, text: &str) -> Result<()> {
+    pub fn edit_plan(&self, id: &TaskId, text: &str) -> Result<()> {
         if text.trim().is_empty() {
             bail!("the plan is empty, so the old one was kept");
         }
@@ -131,7 +132,7 @@ impl Deck {
     }
 
     /// Moves the base back to where it was before the task landed.
-    pub fn undo(&self, id: &str) -> Result<Task> {
+    pub fn undo(&self, id: &TaskId) -> Result<Task> {
         let (repo, store) = (&self.context.repo, &self.context.store);
         let mut journal = self.journal(id)?;
         let landing = allowed(journal.task().undoable())?.clone();

@@ -7,6 +7,7 @@ use std::path::Path;
 use color_eyre::eyre::{Result, WrapErr};
 
 use super::Deck;
+use crate::ids::TaskId;
 use crate::task::{Task, WorktreeState};
 
 /// Sizes are in bytes, from before anything was removed.
@@ -18,7 +19,7 @@ pub struct Cleaned {
     pub idle: usize,
     pub pool: u64,
     /// Each ended task that held something, and how much.
-    pub freed: Vec<(String, u64)>,
+    pub freed: Vec<(TaskId, u64)>,
     pub problems: Vec<String>,
 }
 

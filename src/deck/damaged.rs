@@ -4,6 +4,7 @@ use color_eyre::eyre::Result;
 
 use super::Deck;
 use crate::git::{Author, Worktree};
+use crate::ids::{CommitId, TaskId};
 use crate::store::{Damaged, Journal};
 use crate::task::{branch_for, ref_for};
 use crate::workdir::Kind;
@@ -11,7 +12,7 @@ use crate::workdir::Kind;
 impl Deck {
     /// Stops the task, keeps its work under refs, and moves its records aside. Returns what to
     /// tell the user; `None`, with nothing done, unless the journal is damaged.
-    pub fn discard_if_damaged(&self, id: &str) -> Result<Option<Vec<String>>> {
+    pub fn discard_if_damaged(&self, id: &TaskId) -> Result<Option<Vec<String>>> {
         let (repo, store) = (&self.context.repo, &self.context.store);
         if !store.exists(id) || !Journal::open(store, id).is_err_and(|error| error.is::<Damaged>())
         {
@@ -60,9 +61,9 @@ impl Deck {
         Ok(Some([done].into_iter().chain(left).collect()))
     }
 
-    fn keep_edits(&self, id: &str, worktree: &Worktree) -> Result<()> {
+    fn keep_edits(&self, id: &TaskId, worktree: &Worktree) -> Result<()> {
         let (repo, scan) = (&self.context.repo, worktree.scan(&[])?);
-        match scan.head.as_deref() {
+        match scan.head.as_ref() {
             Some(head) if repo.tree_of(head)? == scan.tree => self.keep(id, head),
             head => {
                 let message = format!("Save the worktree of {id}");
@@ -73,7 +74,7 @@ impl Deck {
         }
     }
 
-    fn keep(&self, id: &str, commit: &str) -> Result<()> {
+    fn keep(&self, id: &TaskId, commit: &CommitId) -> Result<()> {
         self.context.keep(id, commit).map(drop)
     }
 }

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 
 use super::{Deck, allowed};
+use crate::ids::{CommitId, TaskId};
 use crate::scheduler;
 use crate::store::{self, Journal, Memory};
 use crate::task::{Event, Row, Stats, StepRecord, Task};
@@ -29,7 +30,7 @@ pub enum Span {
 
 impl Span {
     /// The commits to compare.
-    pub fn commits(self, task: &Task) -> Result<(String, String)> {
+    pub fn commits(self, task: &Task) -> Result<(CommitId, CommitId)> {
         let Some(head) = &task.head else {
             bail!("{} has not started, so it has no diff yet", task.id());
         };
@@ -63,14 +64,14 @@ impl Deck {
     }
 
     /// Notices a runner that has died.
-    pub fn row(&self, id: &str) -> Option<Row> {
+    pub fn row(&self, id: &TaskId) -> Option<Row> {
         self.context
             .store
             .row(id)
             .map(|row| scheduler::checked(&self.context, row))
     }
 
-    pub fn task(&self, id: &str) -> Result<Task> {
+    pub fn task(&self, id: &TaskId) -> Result<Task> {
         let row = self.row(id).ok_or_else(|| self.unknown(id))?;
         let mut task = Journal::open(&self.context.store, id)?.into_task();
         // A runner's death that a full disk kept from the journal shows only in the row.
@@ -84,7 +85,7 @@ impl Deck {
         Ok(task)
     }
 
-    pub fn ids(&self) -> Result<Vec<String>> {
+    pub fn ids(&self) -> Result<Vec<TaskId>> {
         self.context.store.ids()
     }
 
@@ -122,22 +123,22 @@ impl Deck {
         })
     }
 
-    pub fn log_of(&self, id: &str, step: &StepRecord) -> PathBuf {
+    pub fn log_of(&self, id: &TaskId, step: &StepRecord) -> PathBuf {
         self.context.store.log_of(id, step)
     }
 
     /// Exists for a step that called an agent.
-    pub fn prompt_of(&self, id: &str, step: &StepRecord) -> PathBuf {
+    pub fn prompt_of(&self, id: &TaskId, step: &StepRecord) -> PathBuf {
         self.context.store.prompt_of(id, step)
     }
 
     /// The agent's final message, as it gave it.
-    pub fn answer_of(&self, id: &str, step: &StepRecord) -> PathBuf {
+    pub fn answer_of(&self, id: &TaskId, step: &StepRecord) -> PathBuf {
         self.context.store.answer_of(id, step)
     }
 
     /// Holds the journal, the logs, and each round's `REVIEW.md` and `FIX-LOG.md`.
-    pub fn files_of(&self, id: &str) -> PathBuf {
+    pub fn files_of(&self, id: &TaskId) -> PathBuf {
         self.context.store.task_dir(id)
     }
 

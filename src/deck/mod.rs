@@ -27,6 +27,7 @@ pub use setup::Verdict;
 pub use steer::Rerun;
 
 use crate::config::{Config, FILE_NAME};
+use crate::ids::TaskId;
 use crate::runner::{RepoContext, check_prompts};
 use crate::scheduler;
 use crate::store::Journal;
@@ -82,7 +83,7 @@ impl Deck {
     }
 
     /// Asks about one task's pull request, unless that was done within `max_age`.
-    pub fn refresh_pull_request(&self, id: &str, max_age: Duration) -> Result<()> {
+    pub fn refresh_pull_request(&self, id: &TaskId, max_age: Duration) -> Result<()> {
         self.row(id).ok_or_else(|| self.unknown(id))?;
         scheduler::refresh_pull_request(&self.context, id, max_age)
     }
@@ -92,14 +93,14 @@ impl Deck {
     }
 
     /// The journal, once a dead runner has been accounted for.
-    fn journal(&self, id: &str) -> Result<Journal> {
+    fn journal(&self, id: &TaskId) -> Result<Journal> {
         self.row(id).ok_or_else(|| self.unknown(id))?;
         Journal::open(&self.context.store, id)
     }
 
-    fn unknown(&self, id: &str) -> color_eyre::Report {
+    fn unknown(&self, id: &TaskId) -> color_eyre::Report {
         let ids = self.context.store.ids().unwrap_or_default();
-        let likeness = |known: &String| strsim::jaro_winkler(known, id);
+        let likeness = |known: &TaskId| strsim::jaro_winkler(known, id);
         let nearest = ids
             .iter()
             .filter(|known| likeness(known) > 0.8)
@@ -132,7 +133,7 @@ fn outside_task_worktrees(context: RepoContext) -> Result<RepoContext> {
     let Some(here) = context.repo.checkout() else {
         return Ok(context);
     };
-    let task_called = |id: &str| Some(Journal::open(&context.store, id).ok()?.into_task());
+    let task_called = |id: &TaskId| Some(Journal::open(&context.store, id).ok()?.into_task());
     let checkout = match context.pool().owner(here) {
         Some(id) => match task_called(&id) {
             Some(task) => Some(context.checkout_of(&task)),
@@ -143,8 +144,9 @@ fn outside_task_worktrees(context: RepoContext) -> Result<RepoContext> {
         },
         // Format 1 named a worktree after its task.
         None => (here.file_name().and_then(|name| name.to_str()))
+            .map(TaskId::from)
             .filter(|id| context.store.exists(id))
-            .and_then(task_called)
+            .and_then(|id| task_called(&id))
             .filter(|task| {
                 let home = task.workspace.as_ref().and_then(|it| it.path.parent());
                 let home = home.and_then(|it| it.canonicalize().ok());

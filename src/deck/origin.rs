@@ -6,6 +6,7 @@ use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 
 use super::{Deck, allowed};
 use crate::forge;
+use crate::ids::TaskId;
 use crate::intake::{self, Draft};
 use crate::task::Source;
 use crate::text::one_line;
@@ -37,11 +38,11 @@ pub enum Origin {
 #[derive(Clone, Debug)]
 pub struct NewTasks {
     pub origin: Origin,
-    pub id: Option<String>,
+    pub id: Option<TaskId>,
     pub criteria: Vec<String>,
     pub base: Option<String>,
     pub preset: Option<String>,
-    pub after: Vec<String>,
+    pub after: Vec<TaskId>,
     pub key: Option<String>,
     pub red_base: bool,
 }
@@ -87,7 +88,7 @@ impl NewTasks {
                     let name = draft
                         .key
                         .take()
-                        .or(draft.id.clone())
+                        .or(draft.id.clone().map(String::from))
                         .or(issue)
                         .unwrap_or(draft.title.clone());
                     names.push(name.clone());

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use color_eyre::eyre::{Result, bail};
 
 use super::{Deck, allowed};
+use crate::ids::TaskId;
 use crate::process::{ProcessId, await_idle};
 use crate::store::{Journal, Lock};
 use crate::task::{Event, Pause, RerunFrom, Role, Status, Task, ref_for};
@@ -29,7 +30,7 @@ impl Deck {
     /// Records a decision that starts work, under today's config.
     pub(super) fn steer(
         &self,
-        id: &str,
+        id: &TaskId,
         decide: impl Fn(&Task) -> Result<Vec<Event>>,
     ) -> Result<()> {
         let mut journal = self.journal(id)?;
@@ -40,12 +41,12 @@ impl Deck {
     }
 
     /// The reasons become criteria. For a task that waits with a plan, they go to the planner.
-    pub fn reject(&self, id: &str, reasons: &[String]) -> Result<()> {
+    pub fn reject(&self, id: &TaskId, reasons: &[String]) -> Result<()> {
         self.steer(id, |task| allowed(task.decide_reject(reasons)))
     }
 
     /// `rounds` allows that many more.
-    pub fn resume(&self, id: &str, rounds: Option<u32>, note: Option<String>) -> Result<()> {
+    pub fn resume(&self, id: &TaskId, rounds: Option<u32>, note: Option<String>) -> Result<()> {
         let task = self.task(id)?;
         let edited = task.status == Status::Ready && self.is_edited(&task)?;
         if task.status == Status::Parked(Pause::RateLimit) {
@@ -81,7 +82,7 @@ impl Deck {
     }
 
     /// A running task is stopped first. Returns the round's number.
-    pub fn rerun(&self, id: &str, how: &Rerun) -> Result<u32> {
+    pub fn rerun(&self, id: &TaskId, how: &Rerun) -> Result<u32> {
         let task = self.task(id)?;
         if task.status != Status::Running {
             allowed(task.check_steerable())?;
@@ -118,22 +119,22 @@ impl Deck {
     }
 
     /// `what` is a finding's or a criterion's id.
-    pub fn dismiss(&self, id: &str, what: &str, reason: &str) -> Result<Task> {
+    pub fn dismiss(&self, id: &TaskId, what: &str, reason: &str) -> Result<Task> {
         self.record_dismissal(id, what, Some(reason))
     }
 
-    pub fn restore(&self, id: &str, what: &str) -> Result<Task> {
+    pub fn restore(&self, id: &TaskId, what: &str) -> Result<Task> {
         self.record_dismissal(id, what, None)
     }
 
-    fn record_dismissal(&self, id: &str, what: &str, reason: Option<&str>) -> Result<Task> {
+    fn record_dismissal(&self, id: &TaskId, what: &str, reason: Option<&str>) -> Result<Task> {
         let mut journal = self.journal(id)?;
         journal.transact(|task| allowed(task.decide_dismiss(what, reason)))?;
         Ok(journal.into_task())
     }
 
     /// Returns when their processes are gone, with the ids of those that had anything to stop.
-    pub fn kill(&self, ids: &[String]) -> Result<Vec<String>> {
+    pub fn kill(&self, ids: &[TaskId]) -> Result<Vec<TaskId>> {
         let (mut stopped, mut runners, mut first_error) = (Vec::new(), Vec::new(), None);
         let (mut journals, mut unreadable) = (Vec::new(), Vec::new());
         for id in ids {
@@ -199,7 +200,7 @@ impl Deck {
     }
 
     /// Ends a task without landing it. Its worktree goes; its work stays under a ref.
-    pub fn discard(&self, id: &str, lessons: &[String]) -> Result<Task> {
+    pub fn discard(&self, id: &TaskId, lessons: &[String]) -> Result<Task> {
         let task = self.task(id)?;
         let lessons = allowed(task.check_lessons(lessons))?;
         if task.status.has_ended() {

@@ -8,6 +8,7 @@ use jiff::tz::TimeZone;
 
 use super::{Deck, NewTasks, Origin, Span, allowed};
 use crate::config::{Trigger, TriggerSource};
+use crate::ids::TaskId;
 use crate::intake::{self, Draft};
 use crate::process::{self, Cancel, Captured, Exit, Job};
 use crate::store::{Adding, Lock, TriggerState, stable_hash};
@@ -20,7 +21,7 @@ const FILES_TOLD: usize = 12;
 
 #[derive(Debug, Default)]
 pub struct Ticked {
-    pub added: Vec<String>,
+    pub added: Vec<TaskId>,
     pub notes: Vec<String>,
     /// One failure holds up nothing else.
     pub failures: Vec<Report>,
@@ -160,6 +161,7 @@ impl Deck {
             let identity = draft
                 .id
                 .clone()
+                .map(String::from)
                 .unwrap_or_else(|| stable_hash(content.as_bytes()));
             draft
                 .key
@@ -176,11 +178,11 @@ impl Deck {
     }
 
     /// The id and the key of a fixed task's next cycle.
-    fn next_cycle(&self, name: &str, state: &TriggerState) -> Result<(String, String)> {
+    fn next_cycle(&self, name: &str, state: &TriggerState) -> Result<(TaskId, String)> {
         let mut number = state.tasks.len();
         loop {
             number += 1;
-            let id = format!("{name}-{number}");
+            let id = TaskId::from(format!("{name}-{number}"));
             if !self.context.store.exists(&id)
                 && self.context.repo.branch_tip(&branch_for(&id))?.is_none()
             {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use color_eyre::eyre::Result;
 
 use super::Deck;
+use crate::ids::TaskId;
 use crate::task::{Row, can_go_on};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(4);
@@ -23,11 +24,11 @@ impl Deck {
     /// ended. `progress` hears of each change.
     pub fn wait(
         &self,
-        ids: &[String],
+        ids: &[TaskId],
         timeout: Option<Duration>,
         mut progress: impl FnMut(&Row),
     ) -> Result<Waited> {
-        let mut rows: BTreeMap<String, Row> = BTreeMap::new();
+        let mut rows: BTreeMap<TaskId, Row> = BTreeMap::new();
         for id in ids {
             rows.insert(id.clone(), self.row(id).ok_or_else(|| self.unknown(id))?);
         }

@@ -50,7 +50,7 @@ fn open(scratch: &Path, speed: u32) -> Result<Deck> {
     for (id, _) in TASKS {
         let script = Script::of(id)?;
         deck.add(&NewTasks {
-            id: Some(id.to_owned()),
+            id: Some(id.into()),
             criteria: script.criteria.into_iter().map(|c| c.text).collect(),
             ..NewTasks::of(Origin::Text(script.text))
         })?;

@@ -7,6 +7,7 @@ use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 use serde::Deserialize;
 
 use super::gh;
+use crate::ids::CommitId;
 use crate::text::one_line;
 
 /// GitHub refuses more characters than these.
@@ -27,7 +28,7 @@ pub struct PullRequest {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PullState {
     Open,
-    Merged { commit: Option<String> },
+    Merged { commit: Option<CommitId> },
     Closed,
 }
 
@@ -174,7 +175,11 @@ pub fn pull_request_state(checkout: &Path, url: &str) -> Result<PullState> {
         "OPEN" => PullState::Open,
         "CLOSED" => PullState::Closed,
         "MERGED" => PullState::Merged {
-            commit: viewed.merge_commit.map(|commit| commit.oid).filter(is_id),
+            commit: viewed
+                .merge_commit
+                .map(|commit| commit.oid)
+                .filter(is_id)
+                .map(CommitId::from),
         },
         other => bail!(
             "GitHub gives {shown} the unknown state \"{}\"",

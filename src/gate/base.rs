@@ -6,6 +6,7 @@ use color_eyre::eyre::Result;
 use jiff::Timestamp;
 
 use super::{Gate, slots};
+use crate::ids::CommitId;
 use crate::process::Log;
 use crate::store::write_atomically;
 use crate::task::short;
@@ -22,7 +23,7 @@ pub enum BaseVerdict {
 /// because an outage passes. For a landing, so does a green one, because an outage begins.
 pub fn check_base(
     gate: &Gate,
-    commit: &str,
+    commit: &CommitId,
     since: Timestamp,
     log: &mut Log,
 ) -> Result<BaseVerdict> {

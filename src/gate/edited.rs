@@ -6,6 +6,7 @@ use color_eyre::eyre::Result;
 
 use crate::checks::{self, Checks, Kind};
 use crate::git::{Author, Entry, Repo, TreeChange};
+use crate::ids::{CommitId, TreeId};
 use crate::process::Log;
 use crate::task::Commit;
 use crate::text::listed;
@@ -89,7 +90,7 @@ impl<'a> EditedChecks<'a> {
     }
 
     /// A commit of the task's tree with the base's checks.
-    pub fn put_back(&self, log: &mut Log) -> Result<String> {
+    pub fn put_back(&self, log: &mut Log) -> Result<CommitId> {
         let mut edits: Vec<_> = self.reverted.iter().map(RevertedCheck::edit).collect();
         // New tests may need new settings, and say nothing of whether the old ones pass.
         if edits.iter().any(|(_, entry)| entry.is_none()) {
@@ -108,7 +109,7 @@ impl<'a> EditedChecks<'a> {
 
     /// For a commit that fails the base's checks: why that is more than a change of behaviour.
     /// `red` are the task's trees that failed the gate.
-    pub fn caution(&self, red: &[String]) -> Result<Option<String>> {
+    pub fn caution(&self, red: &[TreeId]) -> Result<Option<String>> {
         let scripts = self.reverted.iter().filter(|it| it.kind == Kind::Script);
         let causes = [
             (
@@ -144,7 +145,7 @@ impl<'a> EditedChecks<'a> {
         Ok(files)
     }
 
-    fn edited_since(&self, red: &[String]) -> Result<Vec<String>> {
+    fn edited_since(&self, red: &[TreeId]) -> Result<Vec<String>> {
         let mut files = Vec::new();
         for then in red {
             let mut changes = self.repo.tree_changes(then, &self.commit.tree)?;

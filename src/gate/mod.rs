@@ -12,6 +12,7 @@ pub use base::{BaseVerdict, check_base};
 pub use edited::{EditedChecks, revert_checks};
 
 use crate::git::Worktree;
+use crate::ids::CommitId;
 use crate::process::Log;
 use crate::store::Lock;
 use crate::task::GateResult;
@@ -30,8 +31,10 @@ pub struct Verdict {
     pub result: GateResult,
     /// What made it red before a command of the gate ran.
     pub failed_setup: Option<FailedCommand>,
-    /// Why a green result may not hold for the commit.
-    pub cautions: Vec<String>,
+    /// Says which files a green gate changed: it has not tested the commit.
+    pub altered: Option<String>,
+    /// Why else a green result may not hold for the commit.
+    pub doubts: Vec<String>,
 }
 
 impl Verdict {
@@ -42,7 +45,7 @@ impl Verdict {
 
 impl Gate<'_> {
     /// `None` when cancelled.
-    pub fn in_clean_checkout(&self, commit: &str, log: &mut Log) -> Result<Option<Verdict>> {
+    pub fn in_clean_checkout(&self, commit: &CommitId, log: &mut Log) -> Result<Option<Verdict>> {
         let Some(_slot) = self.slot(log)? else {
             return Ok(None);
         };
@@ -53,7 +56,8 @@ impl Gate<'_> {
             Some(failed) => Ok(Some(Verdict {
                 result: GateResult::Failed,
                 failed_setup: Some(failed),
-                cautions: Vec::new(),
+                altered: None,
+                doubts: Vec::new(),
             })),
             None => self.run(&checkout, commit, &set_up.never_commit, log),
         }
@@ -63,7 +67,7 @@ impl Gate<'_> {
     pub fn in_worktree(
         &self,
         worktree: &Worktree,
-        commit: &str,
+        commit: &CommitId,
         never_commit: &[PathBuf],
         log: &mut Log,
     ) -> Result<Option<Verdict>> {
@@ -92,29 +96,26 @@ impl Gate<'_> {
     fn run(
         &self,
         worktree: &Worktree,
-        commit: &str,
+        commit: &CommitId,
         never_commit: &[PathBuf],
         log: &mut Log,
     ) -> Result<Option<Verdict>> {
         let Some(result) = self.with_retries(worktree, log)? else {
             return Ok(None);
         };
-        let mut cautions = Vec::new();
+        let (mut altered, mut doubts) = (Vec::new(), Vec::new());
         if result != GateResult::Failed {
-            // A gate that mends what it then tests has not tested the commit.
-            let altered = worktree.altered(commit, never_commit)?;
-            if !altered.is_empty() {
-                let files = listed(&altered);
-                cautions.push(format!(
-                    "the gate passed after changing {files}, and those changes will not land"
-                ));
-            }
-            cautions.extend(self.context.doubts(worktree)?);
+            altered = worktree.altered(commit, never_commit)?;
+            doubts = self.context.doubts(worktree)?;
         }
         Ok(Some(Verdict {
             result,
             failed_setup: None,
-            cautions,
+            altered: (!altered.is_empty()).then(|| {
+                let files = listed(&altered);
+                format!("the gate passed after changing {files}, and those changes will not land")
+            }),
+            doubts,
         }))
     }
 

@@ -11,6 +11,7 @@ use super::checkouts::{OPERATIONS, git_dir_of};
 use super::command::{Git, Output};
 use super::half_written::{files_in_the_way, is_half_written, put_back};
 use super::repo::lasting_lock;
+use crate::ids::CommitId;
 use crate::text::listed;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,15 +26,21 @@ pub enum Advance {
 struct Move<'a> {
     repo: &'a Repo,
     base: &'a str,
-    from: &'a str,
-    to: &'a str,
+    from: &'a CommitId,
+    to: &'a CommitId,
     forward: bool,
     hold: &'a File,
 }
 
 impl Repo {
     /// Fast-forwards `base`. Git outlives a killed caller and keeps `hold` locked until it is done.
-    pub fn advance(&self, base: &str, from: &str, to: &str, hold: &File) -> Result<Advance> {
+    pub fn advance(
+        &self,
+        base: &str,
+        from: &CommitId,
+        to: &CommitId,
+        hold: &File,
+    ) -> Result<Advance> {
         ensure!(
             self.is_ancestor(from, to)?,
             "{to} does not build on {base}, so {base} was left as it is"
@@ -50,7 +57,13 @@ impl Repo {
     }
 
     /// Takes `base` back from the commit `from` to the earlier `to`, with `hold` as in `advance`.
-    pub fn retreat(&self, base: &str, from: &str, to: &str, hold: &File) -> Result<Advance> {
+    pub fn retreat(
+        &self,
+        base: &str,
+        from: &CommitId,
+        to: &CommitId,
+        hold: &File,
+    ) -> Result<Advance> {
         let step = Move {
             repo: self,
             base,
@@ -85,8 +98,8 @@ impl Move<'_> {
         };
         // The branch says what happened: a hook can fail after the move, or commit on top of it.
         Ok(match repo.branch_tip(base)? {
-            Some(tip) if tip == self.to => Advance::Done,
-            Some(tip) if tip == self.from => Advance::Refused(match roots.first() {
+            Some(tip) if tip == *self.to => Advance::Done,
+            Some(tip) if tip == *self.from => Advance::Refused(match roots.first() {
                 Some(root) if output.status.success() => format!(
                     "{} left {base} at that very moment, and git may have moved its new branch instead: see `git reflog` there",
                     root.display()
@@ -154,7 +167,7 @@ impl Move<'_> {
         let branch = format!("refs/heads/{}", self.base);
         (self.repo.git().with_hooks())
             .args(["update-ref", "-m", self.action()])
-            .operands([&branch, self.to, self.from])
+            .operands([branch.as_str(), self.to, self.from])
             .detached(Some(self.hold))
     }
 

@@ -7,6 +7,7 @@ use color_eyre::eyre::Result;
 
 use super::Repo;
 use super::command::{path, records, text};
+use crate::ids::CommitId;
 
 const COMMIT_HOOKS: [&str; 4] = [
     "pre-commit",
@@ -52,7 +53,7 @@ fn runs(hook: &Path) -> bool {
 
 impl Repo {
     /// Tracked hooks are read from `base`, whatever the user has checked out.
-    pub fn commit_hooks(&self, base: &str) -> Result<Hooks> {
+    pub fn commit_hooks(&self, base: &CommitId) -> Result<Hooks> {
         let git = self
             .git()
             .with_hooks()
@@ -129,19 +130,22 @@ impl Repo {
     }
 
     /// The stash's commits, newest first.
-    pub fn stash(&self) -> Result<Vec<String>> {
+    pub fn stash(&self) -> Result<Vec<CommitId>> {
         if let Some(library) = self.library() {
             // Asking for a log that does not exist would make one.
             if library.find_reference("refs/stash").is_err() {
                 return Ok(Vec::new());
             }
             let log = library.reflog("refs/stash")?;
-            return Ok(log.iter().map(|it| it.id_new().to_string()).collect());
+            return Ok(log
+                .iter()
+                .map(|it| it.id_new().to_string().into())
+                .collect());
         }
         let git = self.plumbing().args(["rev-list", "--walk-reflogs"]);
         let ids = git
             .args(["--ignore-missing", "refs/stash", "--"])
             .output()?;
-        Ok(text(&ids.stdout).lines().map(str::to_owned).collect())
+        Ok(text(&ids.stdout).lines().map(CommitId::from).collect())
     }
 }

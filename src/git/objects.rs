@@ -9,6 +9,7 @@ use color_eyre::eyre::{Result, bail};
 use super::Repo;
 use super::command::{Git, line, path, records, text};
 use super::version::at_least;
+use crate::ids::{CommitId, TreeId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Author {
@@ -21,13 +22,13 @@ pub enum Author {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Merged {
     /// Holds conflict markers if there are conflicts.
-    pub tree: String,
+    pub tree: TreeId,
     pub conflicts: Vec<String>,
 }
 
 impl Repo {
     /// The contents of those `paths` that are files in `commit`, or links to files in it.
-    pub fn files_at(&self, commit: &str, paths: &[String]) -> Result<Vec<(String, Vec<u8>)>> {
+    pub fn files_at(&self, commit: &CommitId, paths: &[String]) -> Result<Vec<(String, Vec<u8>)>> {
         let asked: Vec<(&String, String)> = (paths.iter().filter(|path| !path.contains('\n')))
             .filter_map(|path| Some((path, inside_tree(path)?)))
             .collect();
@@ -69,7 +70,7 @@ impl Repo {
     /// Through libgit2. `None` leaves it to git: there may be a link to follow or an object to fetch.
     fn plain_files_at(
         &self,
-        commit: &str,
+        commit: &CommitId,
         asked: &[(&String, String)],
     ) -> Option<Vec<(String, Vec<u8>)>> {
         let library = self.library()?;
@@ -94,7 +95,7 @@ impl Repo {
     }
 
     /// The files of `commit` at or under the given paths, which are literal and start at the root.
-    pub fn paths_at(&self, commit: &str, pathspecs: &[String]) -> Result<Vec<String>> {
+    pub fn paths_at(&self, revision: &str, pathspecs: &[String]) -> Result<Vec<String>> {
         let inside: Vec<String> = pathspecs.iter().filter_map(|p| inside_tree(p)).collect();
         if inside.is_empty() && !pathspecs.is_empty() {
             return Ok(Vec::new());
@@ -104,14 +105,19 @@ impl Repo {
             .plumbing()
             .env("GIT_LITERAL_PATHSPECS", "1")
             .args(["ls-tree", "-r", "-z", "--name-only", "--full-tree"])
-            .operands([commit])
+            .operands([revision])
             .args(inside.iter().filter(|_| !everything))
             .run()?;
         Ok(records(&said).map(text).collect())
     }
 
     /// Applies what changed from `merge_base` to `commit` on top of `onto`.
-    pub fn merge(&self, merge_base: &str, onto: &str, commit: &str) -> Result<Merged> {
+    pub fn merge(
+        &self,
+        merge_base: &CommitId,
+        onto: &CommitId,
+        commit: &CommitId,
+    ) -> Result<Merged> {
         let git = self.git().config("merge.conflictStyle=merge");
         let git = git.args(["merge-tree", "--write-tree", "-z"]);
         let git = git.args(["--name-only", "--no-messages"]);
@@ -137,13 +143,16 @@ impl Repo {
         if code == 1 && conflicts.is_empty() {
             conflicts.push("(a renamed folder)".into());
         }
-        Ok(Merged { tree, conflicts })
+        Ok(Merged {
+            tree: tree.into(),
+            conflicts,
+        })
     }
 
     /// The `merge` attribute, as `commit` sets it, of those `paths` that git does not merge as text.
     pub fn merge_drivers<'a>(
         &self,
-        commit: &str,
+        commit: &CommitId,
         paths: impl Iterator<Item = &'a Path>,
     ) -> Result<HashMap<PathBuf, String>> {
         let names = paths.map(|path| [path.as_os_str().as_bytes(), b"\0"].concat());
@@ -167,11 +176,11 @@ impl Repo {
     /// Makes a commit without running hooks or moving a ref.
     pub fn commit_tree(
         &self,
-        tree: &str,
-        parents: &[&str],
+        tree: &TreeId,
+        parents: &[&CommitId],
         message: &str,
         author: Author,
-    ) -> Result<String> {
+    ) -> Result<CommitId> {
         let message = format!("{}\n", message.replace('\0', "").trim_end());
         let commit = |git: Git, signing: &str| {
             git.config("i18n.commitEncoding=UTF-8")
@@ -187,14 +196,14 @@ impl Repo {
             if !output.status.success() {
                 output = commit(with_fallback_identity(self.git()), "--no-gpg-sign")?;
             }
-            return Ok(line(&output.checked()?));
+            return Ok(line(&output.checked()?).into());
         }
         let signs = self.git().args(["config", "--type=bool", "commit.gpgSign"]);
         let signs = signs.answer()?.is_some_and(|value| value == "true");
         let output = commit(self.git(), if signs { "-S" } else { "--no-gpg-sign" })?;
         let complaint = output.complaint();
         if output.status.success() {
-            Ok(line(&output.stdout))
+            Ok(line(&output.stdout).into())
         } else if complaint.contains("identity unknown") || complaint.contains("empty ident") {
             bail!("git does not know who you are; set user.name and user.email with `git config`")
         } else if signs {
@@ -205,10 +214,10 @@ impl Repo {
     }
 
     /// The commits that `to` has and `from` lacks.
-    pub fn commits(&self, from: &str, to: &str) -> Result<Vec<String>> {
+    pub fn commits(&self, from: &str, to: &str) -> Result<Vec<CommitId>> {
         let git = self.plumbing().arg("rev-list");
         let ids = git.operands([&format!("{from}..{to}"), "--"]).line()?;
-        Ok(ids.lines().map(str::to_owned).collect())
+        Ok(ids.lines().map(CommitId::from).collect())
     }
 
     /// One line for each commit that `to` has and `from` lacks, newest first.

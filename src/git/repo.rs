@@ -10,6 +10,7 @@ use git2::Oid;
 
 use super::command::{Git, path, path_line, text};
 use super::version::check_version;
+use crate::ids::{CommitId, TreeId};
 
 #[derive(Clone, Debug)]
 pub struct Repo {
@@ -159,14 +160,14 @@ impl Repo {
     }
 
     /// The commit of exactly this local branch: never a tag, and never a revision such as `main~1`.
-    pub fn branch_tip(&self, name: &str) -> Result<Option<String>> {
+    pub fn branch_tip(&self, name: &str) -> Result<Option<CommitId>> {
         let full = format!("refs/heads/{name}");
         // libgit2 would tidy a doubled slash away.
         if full.contains("//") {
             return Ok(None);
         }
         if let Some(tip) = self.quickly(|library| library.refname_to_id(&full)) {
-            return Ok(Some(tip));
+            return Ok(Some(tip.into()));
         }
         let found = self
             .plumbing()
@@ -177,45 +178,52 @@ impl Repo {
     }
 
     /// The commit that a revision names.
-    pub fn resolve(&self, rev: &str) -> Result<Option<String>> {
+    pub fn resolve(&self, rev: &str) -> Result<Option<CommitId>> {
         self.git()
             .args(["rev-parse", "--quiet", "--verify"])
             .operands([format!("{rev}^{{commit}}")])
             .answer()
+            .map(|id| id.map(CommitId::from))
     }
 
-    pub fn tree_of(&self, commit: &str) -> Result<String> {
+    pub fn tree_of(&self, commit: &CommitId) -> Result<TreeId> {
         let quick = self.quickly(|library| Ok(library.find_commit(commit.parse()?)?.tree_id()));
         if let Some(tree) = quick {
-            return Ok(tree);
+            return Ok(tree.into());
         }
         self.plumbing()
             .args(["rev-parse", "--quiet", "--verify"])
             .operands([format!("{commit}^{{tree}}")])
             .answer()?
+            .map(TreeId::from)
             .ok_or_else(|| eyre!("the repository has no commit {commit}"))
     }
 
-    pub fn merge_base(&self, a: &str, b: &str) -> Result<Option<String>> {
+    pub fn merge_base(&self, a: &CommitId, b: &CommitId) -> Result<Option<CommitId>> {
         match self.quickly(|library| library.merge_base(a.parse()?, b.parse()?)) {
-            Some(base) => Ok(Some(base)),
-            None => self.plumbing().arg("merge-base").operands([a, b]).answer(),
+            Some(base) => Ok(Some(base.into())),
+            None => Ok((self
+                .plumbing()
+                .arg("merge-base")
+                .operands([a, b])
+                .answer()?)
+            .map(CommitId::from)),
         }
     }
 
     /// Whether `b` is `a` or descends from it.
-    pub fn is_ancestor(&self, a: &str, b: &str) -> Result<bool> {
+    pub fn is_ancestor(&self, a: &CommitId, b: &CommitId) -> Result<bool> {
         let git = self.plumbing().args(["merge-base", "--is-ancestor"]);
         Ok(git.operands([a, b]).answer()?.is_some())
     }
 
     /// Whether a remote-tracking branch holds the commit.
-    pub fn is_pushed(&self, commit: &str) -> Result<bool> {
+    pub fn is_pushed(&self, commit: &CommitId) -> Result<bool> {
         is_on_a_remote(self.plumbing(), commit)
     }
 
     /// Keeps `commit` reachable under a full ref name of ours.
-    pub fn pin(&self, refname: &str, commit: &str) -> Result<()> {
+    pub fn pin(&self, refname: &str, commit: &CommitId) -> Result<()> {
         break_stale_lock(&self.common_dir.join(refname));
         let git = self.plumbing().args(["update-ref", "--no-deref"]);
         git.operands([refname, commit]).run().map(drop)
@@ -236,7 +244,7 @@ impl Repo {
     pub fn push(
         &self,
         remote: &str,
-        commit: &str,
+        commit: &CommitId,
         branch: &str,
         run: impl FnOnce(Vec<String>) -> Result<()>,
     ) -> Result<()> {
@@ -273,7 +281,7 @@ impl Repo {
     }
 }
 
-pub(super) fn is_on_a_remote(git: Git, commit: &str) -> Result<bool> {
+pub(super) fn is_on_a_remote(git: Git, commit: &CommitId) -> Result<bool> {
     let git = git.args(["for-each-ref", "--count=1"]);
     let git = git.arg(format!("--contains={commit}")).arg("refs/remotes");
     Ok(!git.run()?.is_empty())

@@ -7,6 +7,7 @@ use color_eyre::eyre::{Result, WrapErr};
 
 use super::Repo;
 use super::command::{Git, path, records, text};
+use crate::ids::{CommitId, TreeId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
@@ -77,7 +78,7 @@ impl Repo {
     }
 
     /// One file of a commit as text or, for a link, where it leads.
-    pub fn text_at(&self, commit: &str, path: &str) -> Option<String> {
+    pub fn text_at(&self, commit: &CommitId, path: &str) -> Option<String> {
         let name = format!("{commit}:{path}");
         if let Some(library) = self.library() {
             let tree = library
@@ -114,7 +115,7 @@ impl Repo {
     }
 
     /// `tree` with these paths replaced or, without an entry, removed.
-    pub fn tree_with(&self, tree: &str, edits: &[(PathBuf, Option<Entry>)]) -> Result<String> {
+    pub fn tree_with(&self, tree: &TreeId, edits: &[(PathBuf, Option<Entry>)]) -> Result<TreeId> {
         if edits.is_empty() {
             return Ok(tree.to_owned());
         }
@@ -133,18 +134,21 @@ impl Repo {
         let input: Vec<u8> = edits.iter().flat_map(line).collect();
         let update = git().args(["update-index", "-z", "--index-info"]);
         update.input(input).run()?;
-        git().args(["write-tree", "--missing-ok"]).line()
+        git()
+            .args(["write-tree", "--missing-ok"])
+            .line()
+            .map(TreeId::from)
     }
 
     /// A commit's parents and its message.
-    pub fn read_commit(&self, commit: &str) -> Result<(Vec<String>, String)> {
+    pub fn read_commit(&self, commit: &CommitId) -> Result<(Vec<CommitId>, String)> {
         let git = self
             .plumbing()
             .args(["rev-list", "-1", "--no-commit-header"]);
         let git = git.args(["--encoding=UTF-8", "--format=%P|%B"]);
         let said = git.operands([commit, "--"]).line()?;
         let (parents, message) = said.split_once('|').unwrap_or_default();
-        let parents = parents.split_whitespace().map(str::to_owned).collect();
+        let parents = parents.split_whitespace().map(CommitId::from).collect();
         Ok((parents, message.to_owned()))
     }
 

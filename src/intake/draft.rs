@@ -1,18 +1,19 @@
 //! A task before it is added.
 
 use super::markdown::Outline;
+use crate::ids::TaskId;
 use crate::text::one_line;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Draft {
-    pub id: Option<String>,
+    pub id: Option<TaskId>,
     pub title: String,
     /// The whole task as agents read it, title included.
     pub text: String,
     pub criteria: Vec<String>,
     pub base: Option<String>,
     pub preset: Option<String>,
-    pub after: Vec<String>,
+    pub after: Vec<TaskId>,
     pub key: Option<String>,
     pub red_base: bool,
     /// The GitHub issue that gives the title, the text and the first criteria, once it is read.

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::Draft;
 use super::shape::{self, Fields, Shape};
+use crate::ids::TaskId;
 use crate::text::{decode, one_line};
 
 const TEXTS: Shape = Shape::OneOrMore(&Shape::Text);
@@ -130,10 +131,10 @@ fn read_entry(entry: &toml::Value, earlier: &[Draft]) -> Result<Draft, String> {
         .or(entry.issue.map(|number| format!("issue-{number}")));
     for (number, other) in (1..).zip(earlier) {
         for (field, mine, theirs) in [
-            ("id", &entry.id, &other.id),
-            ("key", &entry.key, &other.key),
+            ("id", entry.id.as_deref(), other.id.as_deref()),
+            ("key", entry.key.as_deref(), other.key.as_deref()),
         ] {
-            if let Some(value) = mine.as_ref().filter(|_| mine == theirs) {
+            if let Some(value) = mine.filter(|_| mine == theirs) {
                 return Err(format!(
                     "has the {field} \"{value}\", which task {number} has too"
                 ));
@@ -146,11 +147,11 @@ fn read_entry(entry: &toml::Value, earlier: &[Draft]) -> Result<Draft, String> {
         }
     }
     Ok(Draft {
-        id: entry.id,
+        id: entry.id.map(TaskId::from),
         issue: entry.issue,
         base: entry.base,
         preset: entry.preset,
-        after: entry.after,
+        after: entry.after.into_iter().map(TaskId::from).collect(),
         key: entry.key,
         red_base: entry.red_base,
         ..draft

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::{Approval, Candidate, LandError, visit};
 use crate::gate::{self, BaseVerdict, EditedChecks, Gate, Verdict};
+use crate::ids::{CommitId, TreeId};
 use crate::process::Log;
 use crate::store::write_atomically;
 use crate::task::{Commit, GateKind, GateResult, Reason, short};
@@ -63,7 +64,7 @@ struct GateRun<'a> {
 }
 
 impl GateRun<'_> {
-    fn on(&self, commit: &str, log: &mut Log) -> Result<Verdict, LandError> {
+    fn on(&self, commit: &CommitId, log: &mut Log) -> Result<Verdict, LandError> {
         let verdict = if self.in_worktree {
             let never_commit = visit(self.gate.context, self.approval, commit, log)?;
             (self.gate).in_worktree(&self.approval.worktree, commit, &never_commit, log)?
@@ -112,7 +113,10 @@ impl GateRun<'_> {
         if verdict.result == GateResult::PassedOnRetry {
             weaknesses.push("the gate passed on the merged tree only on a retry".to_owned());
         }
-        candidate.cautions.extend(verdict.cautions);
+        if let Some(why) = (verdict.altered).filter(|it| !self.approval.cautions.contains(it)) {
+            return Err(LandError::Stopped(Reason::MergeGate, why));
+        }
+        candidate.cautions.extend(verdict.doubts);
         match self.approval.may_be_automatic {
             true => candidate.cautions.extend(weaknesses),
             false => candidate.notices.extend(weaknesses),
@@ -125,7 +129,7 @@ impl GateRun<'_> {
     fn gate_with_base_checks(
         &self,
         candidate: &mut Candidate,
-        tree: String,
+        tree: TreeId,
         log: &mut Log,
     ) -> Result<(), LandError> {
         let commit = Commit {

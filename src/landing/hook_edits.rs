@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use color_eyre::eyre::Result;
 
 use crate::git::{Entry, Repo, TreeChange};
+use crate::ids::{CommitId, TreeId};
 use crate::workdir::TaskContext;
 
 /// A shorter line could be anybody's.
@@ -13,11 +14,11 @@ const TELLING_LINE: usize = 8;
 /// The trees round a run of the hooks.
 pub struct HookRun<'a> {
     /// The commit that it lands on.
-    pub onto: &'a str,
-    pub approved: &'a str,
-    pub committed: &'a str,
+    pub onto: &'a CommitId,
+    pub approved: &'a TreeId,
+    pub committed: &'a TreeId,
     /// The worktree's files afterwards.
-    pub files: &'a str,
+    pub files: &'a TreeId,
     pub never_commit: &'a [PathBuf],
 }
 
@@ -28,7 +29,7 @@ impl HookRun<'_> {
         if self.committed == self.approved {
             return Ok(None);
         }
-        if self.committed == repo.tree_of(self.onto)? {
+        if *self.committed == repo.tree_of(self.onto)? {
             return Ok(Some("a commit hook emptied the commit".to_owned()));
         }
         let approved = repo.tree_changes(self.onto, self.approved)?;

@@ -9,6 +9,7 @@ use super::{Approval, Candidate, LandError, set_up, visit};
 use crate::checks::Checks;
 use crate::gate::revert_checks;
 use crate::git::{Author, Entry, Hooks, Repo, Worktree, files_to_copy};
+use crate::ids::{CommitId, TreeId};
 use crate::process::{Access, Exit, Log};
 use crate::task::Reason;
 use crate::text::{listed, one_line, truncate, without_controls};
@@ -20,8 +21,8 @@ const QUOTED_LINES: usize = 8;
 fn hook_edits(
     repo: &Repo,
     hooks: &Hooks,
-    base: &str,
-    tree: &str,
+    base: &CommitId,
+    tree: &TreeId,
 ) -> Result<Vec<(PathBuf, [Option<Entry>; 2])>> {
     let folder = hooks.project_folder().map(|it| it.display().to_string());
     let checks = Checks::of_hooks(folder, &hooks.commands, |path| repo.text_at(base, path));
@@ -32,7 +33,7 @@ fn hook_edits(
 }
 
 /// The files of the user's commit hooks that `tree` changes.
-pub fn edited_hooks(context: &TaskContext, base: &str, tree: &str) -> Result<Vec<String>> {
+pub fn edited_hooks(context: &TaskContext, base: &CommitId, tree: &TreeId) -> Result<Vec<String>> {
     let (repo, hooks) = (&context.repo, context.users_hooks(base)?);
     if hooks.commands.is_empty() {
         return Ok(Vec::new());
@@ -45,11 +46,11 @@ pub fn edited_hooks(context: &TaskContext, base: &str, tree: &str) -> Result<Vec
 pub fn commit(
     context: &TaskContext,
     approval: &Approval,
-    parents: &[&str],
-    tree: &str,
+    parents: &[&CommitId],
+    tree: &TreeId,
     candidate: &mut Candidate,
     log: &mut Log,
-) -> Result<Option<String>, LandError> {
+) -> Result<Option<CommitId>, LandError> {
     let (repo, onto) = (&context.repo, parents[0]);
     let hooks = context.users_hooks(onto)?;
     if hooks.commands.is_empty() {
@@ -89,7 +90,7 @@ pub fn commit(
     };
     let commit = run.commit(&staged, log)?;
     let (made_on, message) = repo.read_commit(&commit)?;
-    if made_on != parents {
+    if made_on.iter().ne(parents.iter().copied()) {
         let why = "a commit hook made other commits or moved the branch";
         return Err(LandError::Refused(why.to_owned()));
     }
@@ -136,17 +137,17 @@ struct Run<'a> {
     approval: &'a Approval<'a>,
     worktree: &'a Worktree,
     hooks: &'a Hooks,
-    parents: &'a [&'a str],
+    parents: &'a [&'a CommitId],
     never_commit: &'a [PathBuf],
 }
 
 impl Run<'_> {
     /// A hook that mends files often fails for having done so, and gets one more try with them.
-    fn commit(&self, tree: &str, log: &mut Log) -> Result<String, LandError> {
+    fn commit(&self, tree: &TreeId, log: &mut Log) -> Result<CommitId, LandError> {
         let mut refusal = self.try_commit(tree, log)?;
         if refusal.is_some() {
             let mended = self.worktree.scan(self.never_commit)?.tree;
-            if mended != tree {
+            if mended != *tree {
                 log.line("the hook changed files; committing again with them");
                 refusal = self.try_commit(&mended, log)?;
             }
@@ -163,7 +164,7 @@ impl Run<'_> {
     }
 
     /// What a hook said, if it refused.
-    fn try_commit(&self, tree: &str, log: &mut Log) -> Result<Option<String>, LandError> {
+    fn try_commit(&self, tree: &TreeId, log: &mut Log) -> Result<Option<String>, LandError> {
         let (worktree, approval) = (self.worktree, self.approval);
         let (onto, second) = (self.parents[0], self.parents.get(1).copied());
         worktree.stage_landing(&approval.branch, onto, tree, second, self.never_commit)?;

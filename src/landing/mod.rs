@@ -13,6 +13,7 @@ pub use check::check;
 pub use hooks::edited_hooks;
 
 use crate::git::{Advance, Author, Repo, Worktree};
+use crate::ids::{CommitId, TreeId};
 use crate::process::Log;
 use crate::store::Lock;
 use crate::task::{Reason, Round, Strategy, short};
@@ -33,16 +34,16 @@ pub struct Approval<'a> {
     /// The base cannot pass in a clean checkout, so hooks and gate run in the task's worktree.
     pub needs_worktree: bool,
     /// The task's trees that have failed a gate.
-    pub red_trees: Vec<String>,
+    pub red_trees: Vec<TreeId>,
     /// Nobody may be watching.
     pub may_be_automatic: bool,
 }
 
 /// A commit that the base could move to.
 pub struct Candidate {
-    pub onto: String,
+    pub onto: CommitId,
     /// `onto` itself, if that holds the change already.
-    pub commit: String,
+    pub commit: CommitId,
     pub notices: Vec<String>,
     /// Found at the landing. One that the approval did not carry stops it.
     pub cautions: Vec<String>,
@@ -71,7 +72,7 @@ impl From<color_eyre::Report> for LandError {
 /// Merges the approval onto a commit, and commits that as the user, with the user's hooks.
 pub fn prepare(
     context: &TaskContext,
-    onto: &str,
+    onto: &CommitId,
     approval: &Approval,
     log: &mut Log,
 ) -> Result<Candidate, LandError> {
@@ -82,7 +83,7 @@ pub fn prepare(
         notices: Vec::new(),
         cautions: Vec::new(),
     };
-    let tree = match approved.merge_base == onto {
+    let tree = match approved.merge_base == *onto {
         true => approved.tree.clone(),
         false => merged_tree(repo, onto, approval)?,
     };
@@ -97,8 +98,8 @@ pub fn prepare(
         let why = "the base was rewritten since the task began, and a merge would bring back its old commits; land it with strategy = \"squash\"";
         return Err(LandError::Refused(why.to_owned()));
     }
-    let second_parent = keeps_history.then_some(approved.id.as_str());
-    let parents: Vec<&str> = [onto].into_iter().chain(second_parent).collect();
+    let second_parent = keeps_history.then_some(&approved.id);
+    let parents: Vec<&CommitId> = [onto].into_iter().chain(second_parent).collect();
     // Made first even when hooks will remake it: a missing identity or key is no red gate.
     let plain = repo.commit_tree(&tree, &parents, &approval.message, Author::User)?;
     let hooked = hooks::commit(context, approval, &parents, &tree, &mut candidate, log)?;
@@ -118,7 +119,7 @@ pub fn prepare(
     Ok(candidate)
 }
 
-fn merged_tree(repo: &Repo, onto: &str, approval: &Approval) -> Result<String, LandError> {
+fn merged_tree(repo: &Repo, onto: &CommitId, approval: &Approval) -> Result<TreeId, LandError> {
     let approved = &approval.round.commit;
     let merged = repo.merge(&approved.merge_base, onto, &approved.id)?;
     match merged.conflicts.is_empty() {
@@ -130,7 +131,7 @@ fn merged_tree(repo: &Repo, onto: &str, approval: &Approval) -> Result<String, L
     }
 }
 
-fn refuse_markers(repo: &Repo, onto: &str, tree: &str) -> Result<(), LandError> {
+fn refuse_markers(repo: &Repo, onto: &CommitId, tree: &str) -> Result<(), LandError> {
     match repo.conflict_markers(onto, tree)?.join(", ") {
         files if files.is_empty() => Ok(()),
         files => Err(LandError::Refused(format!(
@@ -143,7 +144,7 @@ fn refuse_markers(repo: &Repo, onto: &str, tree: &str) -> Result<(), LandError> 
 fn visit(
     context: &TaskContext,
     approval: &Approval,
-    commit: &str,
+    commit: &CommitId,
     log: &mut Log,
 ) -> Result<Vec<PathBuf>, LandError> {
     let (worktree, mut never_commit) = (&approval.worktree, approval.never_commit.to_vec());
@@ -157,7 +158,7 @@ fn visit(
 fn set_up(
     context: &TaskContext,
     worktree: &Worktree,
-    commit: &str,
+    commit: &CommitId,
     log: &mut Log,
 ) -> Result<Vec<PathBuf>, LandError> {
     let set_up = context.set_up_exactly(worktree, commit, log)?;

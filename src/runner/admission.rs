@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::RepoContext;
 use super::handle::TaskHandle;
 use crate::git::{Author, Merged};
+use crate::ids::CommitId;
 use crate::task::{
     AgentSpec, Allowance, Commit, GateKind, GateResult, Outcome, Pause, Reason, Role, Source,
     Status, Step, StepPlan, Task, Work, WorktreeState, ref_for, short,
@@ -33,10 +34,10 @@ pub struct Admitted {
 
 /// The task's change applied to today's base.
 pub struct TrialMerge {
-    pub base: String,
+    pub base: CommitId,
     pub merged: Merged,
     /// A commit of that, conflict markers and all.
-    pub draft: String,
+    pub draft: CommitId,
 }
 
 /// `at_once` steps share what is left of the budgets.
@@ -115,7 +116,7 @@ fn merge_with_base(handle: &TaskHandle) -> Result<TrialMerge> {
     let base =
         (repo.branch_tip(name)?).ok_or_else(|| eyre!("the base branch {name} no longer exists"))?;
     let merged = repo.merge(&head.merge_base, &base, &head.id)?;
-    let parents = [&*head.id, &base];
+    let parents = [&head.id, &base];
     Ok(TrialMerge {
         draft: repo.commit_tree(&merged.tree, &parents, "Unfinished merge", Author::Loopdeck)?,
         base,

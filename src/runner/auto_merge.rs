@@ -3,7 +3,7 @@
 use color_eyre::eyre::Result;
 
 use super::handle::TaskHandle;
-use super::steps::protected_among;
+use super::protected::protected_among;
 use crate::task::{Action, Event, Status};
 use crate::text::listed;
 

@@ -10,12 +10,13 @@ use super::handle::{Cache, TaskHandle};
 use super::notify::Notifier;
 use super::steps::{self, StepResult};
 use super::{RepoContext, auto_merge};
+use crate::ids::{StepId, TaskId};
 use crate::process::{self, Cancel, Log};
 use crate::store::{Journal, make_parent};
 use crate::task::{Action, Admit, Event, Outcome, Reason, Status, StepPlan, Task};
 
 /// Works on the task until it stops. The result must be waited for before the process ends.
-pub fn run(context: &RepoContext, id: &str, cancel: &Cancel) -> Result<Notifier> {
+pub fn run(context: &RepoContext, id: &TaskId, cancel: &Cancel) -> Result<Notifier> {
     let mut journal = Journal::open(&context.store, id)?;
     // Waits for the launcher, which records this process while it holds the journal.
     journal.transact(|_| Ok(Vec::new()))?;
@@ -49,7 +50,7 @@ type Stop = (Status, Option<String>);
 /// From a step's thread.
 enum Message {
     Record(Event, Sender<Result<()>>),
-    Ended(u32, StepResult),
+    Ended(StepId, StepResult),
 }
 
 impl Coordinator<'_> {
@@ -115,7 +116,7 @@ impl Coordinator<'_> {
     }
 
     /// The log comes before the step's start is recorded, so that whoever sees the step finds it.
-    fn open_log(&self, plan: &StepPlan, step: u32) -> Result<Log> {
+    fn open_log(&self, plan: &StepPlan, step: StepId) -> Result<Log> {
         let stem = plan.step.kind().file_stem(step);
         let path = self.context.store.step_file(self.task().id(), &stem, "log");
         make_parent(&path)?;
@@ -138,7 +139,7 @@ impl Coordinator<'_> {
         let (mut started, mut step) = (Vec::new(), self.task().next_step_id());
         for one in admitted {
             started.push((step, self.open_log(&one.plan, step)?, one));
-            step += 1;
+            step = step.next();
         }
         (self.journal).append(started.iter().map(|(.., one)| one.plan.started()))?;
         let (context, cancel, cache) = (self.context, self.cancel, self.cache);
@@ -174,7 +175,7 @@ impl Coordinator<'_> {
         })
     }
 
-    fn record_end(&mut self, step: u32, result: StepResult) -> Result<Option<Stop>> {
+    fn record_end(&mut self, step: StepId, result: StepResult) -> Result<Option<Stop>> {
         let StepResult {
             outcome,
             usage,

@@ -8,6 +8,7 @@ use color_eyre::eyre::{OptionExt, Result, eyre};
 use super::RepoContext;
 use super::prompt::PromptFile;
 use crate::git::{Diff, Repo};
+use crate::ids::{CommitId, TreeId};
 use crate::process::Cancel;
 use crate::task::{Commit, Event, Landing, Task, Workspace};
 use crate::workdir::TaskContext;
@@ -23,7 +24,7 @@ pub enum Progress {
     },
     /// Something that a person should know before `commit` lands.
     Caution {
-        commit: String,
+        commit: CommitId,
         text: String,
     },
     /// The worktree is about to be made.
@@ -57,13 +58,13 @@ impl From<Progress> for Event {
 pub struct Cache {
     pub conventions: OnceLock<Vec<PromptFile>>,
     /// The last diff, by its merge base and tree.
-    change: Mutex<Option<([String; 2], Diff)>>,
+    change: Mutex<Option<((CommitId, TreeId), Diff)>>,
 }
 
 impl Cache {
-    pub fn diff(&self, repo: &Repo, merge_base: &str, tree: &str) -> Result<Diff> {
+    pub fn diff(&self, repo: &Repo, merge_base: &CommitId, tree: &TreeId) -> Result<Diff> {
         let mut known = self.change.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = [merge_base, tree].map(str::to_owned);
+        let key = (merge_base.clone(), tree.clone());
         let diff = match known.take() {
             Some((of, diff)) if of == key => diff,
             _ => repo.diff(merge_base, tree)?,
@@ -139,7 +140,7 @@ fn round_of(task: &Task) -> u32 {
 pub fn variables_of(task: &Task) -> Vec<(OsString, OsString)> {
     let port = task.workspace.as_ref().map_or(0, |it| it.port);
     [
-        ("LOOPDECK_TASK", task.id().to_owned()),
+        ("LOOPDECK_TASK", task.id().to_string()),
         ("LOOPDECK_ROUND", round_of(task).to_string()),
         ("LOOPDECK_PORT", port.to_string()),
     ]

@@ -11,6 +11,7 @@ mod handle;
 mod message;
 mod notify;
 mod prompt;
+mod protected;
 mod repo_context;
 mod steps;
 mod worktree;

@@ -7,6 +7,7 @@ use color_eyre::eyre::Result;
 
 use crate::config::{self, Config};
 use crate::git::{Author, Repo, Scan, Worktree};
+use crate::ids::{CommitId, TaskId};
 use crate::process::{Cancel, Owner};
 use crate::store::{Account, Journal, Store, stable_hash};
 use crate::task::{Event, Landing, Policy, Status, Task, Workspace, ref_for, short};
@@ -35,7 +36,7 @@ impl RepoContext {
         self.owner_by_id(task.id())
     }
 
-    pub fn owner_by_id(&self, id: &str) -> Owner {
+    pub fn owner_by_id(&self, id: &TaskId) -> Owner {
         Owner {
             marker: stable_hash(self.store.task_dir(id).as_os_str().as_bytes()),
             lock: self.store.step_lock(id),
@@ -109,8 +110,8 @@ impl RepoContext {
     pub fn workdir_of<'a>(&self, task: &'a Task) -> Option<&'a Path> {
         let path = &task.workspace.as_ref()?.path;
         let is_own = match self.pool().owner(path) {
-            Some(owner) => owner == task.id(),
-            None => path.ends_with(task.id()),
+            Some(owner) => owner == *task.id(),
+            None => path.ends_with(task.id().as_str()),
         };
         is_own.then_some(path)
     }
@@ -162,7 +163,7 @@ impl RepoContext {
     }
 
     /// Pins a commit that is no part of the task's rounds, and returns the ref.
-    pub fn keep(&self, task: &str, commit: &str) -> Result<String> {
+    pub fn keep(&self, task: &TaskId, commit: &CommitId) -> Result<String> {
         let name = ref_for(task, &format!("saved-{}", short(commit)));
         self.repo.pin(&name, commit).map(|()| name)
     }
@@ -173,7 +174,7 @@ impl RepoContext {
         let Some(head) = &task.head else {
             return Ok(None);
         };
-        let theirs = scan.head.as_deref().filter(|commit| *commit != head.id);
+        let theirs = scan.head.as_ref().filter(|commit| **commit != head.id);
         if scan.tree == head.tree && theirs.is_none() {
             return Ok(None);
         }

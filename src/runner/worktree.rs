@@ -5,6 +5,7 @@ use color_eyre::eyre::{Result, eyre};
 use super::handle::{Progress, TaskHandle};
 use super::repo_context::SCRATCH;
 use crate::git::{Author, Scan, Worktree};
+use crate::ids::CommitId;
 use crate::store::{names_in, write_atomically};
 use crate::task::{Commit, Event, WorktreeState, ref_for, short};
 use crate::workdir::SharedState;
@@ -132,18 +133,19 @@ impl TaskHandle<'_> {
 
     /// Commits the scanned files on top of the head, and of `merged`, a later commit of the base.
     /// An agent's own commits are kept out of the history, where a reviewer could read their words.
-    pub fn commit(&mut self, scan: &Scan, message: &str, merged: Option<&str>) -> Result<Commit> {
+    pub fn commit(
+        &mut self,
+        scan: &Scan,
+        message: &str,
+        merged: Option<&CommitId>,
+    ) -> Result<Commit> {
         let head = self.head()?;
         let brought_in = match merged {
             Some(base) => Some(base.to_owned()),
             None => self.keep_foreign_commits(scan, &head)?,
         };
         let brought_in = brought_in.filter(|base| *base != head.merge_base);
-        let parents: Vec<&str> = [&head.id]
-            .into_iter()
-            .chain(&brought_in)
-            .map(String::as_str)
-            .collect();
+        let parents: Vec<&CommitId> = [&head.id].into_iter().chain(&brought_in).collect();
         let id = self
             .repo()
             .commit_tree(&scan.tree, &parents, message, Author::Loopdeck)?;
@@ -162,7 +164,7 @@ impl TaskHandle<'_> {
 
     /// Pins commits that someone else made in the worktree. Returns the later commit of the base
     /// that they merged or rebased onto, whose changes are not the task's.
-    fn keep_foreign_commits(&mut self, scan: &Scan, head: &Commit) -> Result<Option<String>> {
+    fn keep_foreign_commits(&mut self, scan: &Scan, head: &Commit) -> Result<Option<CommitId>> {
         let Some(theirs) = scan.head.as_ref().filter(|commit| **commit != head.id) else {
             return Ok(None);
         };
@@ -215,12 +217,12 @@ impl TaskHandle<'_> {
     }
 
     /// Raises a caution if this task's work has reached the base since it was at `before`.
-    pub fn check_base(&mut self, before: Option<&str>) -> Result<()> {
+    pub fn check_base(&mut self, before: Option<&CommitId>) -> Result<()> {
         let base = &self.task.spec.base;
         let (Some(before), Some(tip)) = (before, self.repo().branch_tip(base)?) else {
             return Ok(());
         };
-        if tip == before || !self.holds_work(before, &tip)? {
+        if tip == *before || !self.holds_work(before, &tip)? {
             return Ok(());
         }
         let text = format!(
@@ -232,7 +234,7 @@ impl TaskHandle<'_> {
     }
 
     /// Whether a commit of this task, or one made in its worktree, lies in `from..to`.
-    fn holds_work(&self, from: &str, to: &str) -> Result<bool> {
+    fn holds_work(&self, from: &CommitId, to: &CommitId) -> Result<bool> {
         let task = &self.task;
         let rounds = task.rounds.iter().map(|round| &round.commit);
         let ours = rounds

@@ -15,6 +15,7 @@ pub use pulls::{refresh_pull_request, refresh_pull_requests};
 pub use recover::checked;
 pub use sleeper::{SLEEP_COMMAND, sleeper_main};
 
+use crate::ids::TaskId;
 use crate::process::{self, Cancel};
 use crate::runner::{self, RepoContext};
 use crate::store::{Journal, Lock};
@@ -23,7 +24,7 @@ use crate::task::{self, Event, Move, Pause, Policy, Reason, Row, RunnerId, Statu
 pub const RUN_COMMAND: &str = "__run";
 
 /// The process that [`dispatch`] starts for a task, with the task's run lock as its stdin.
-pub fn runner_main(id: &str) -> Result<()> {
+pub fn runner_main(id: &TaskId) -> Result<()> {
     let cancel = Cancel::on_signals()?;
     let lock = Lock::held(process::inherited_lock()?);
     let context = RepoContext::discover(&std::env::current_dir()?)?;
@@ -46,7 +47,7 @@ pub fn dispatch(context: &RepoContext) -> Result<Option<Timestamp>> {
         .map(|row| with_raised_budget(context, checked(context, row)))
         .filter(|row| row.is_active() && !row.is_damaged())
         .collect();
-    let status_of = |id: &str| context.store.row(id).map(|row| row.status);
+    let status_of = |id: &TaskId| context.store.row(id).map(|row| row.status);
     let (mut wake_at, mut first_error) = (None, None);
     for next in task::schedule(
         &rows,
@@ -68,7 +69,7 @@ pub fn dispatch(context: &RepoContext) -> Result<Option<Timestamp>> {
 }
 
 /// The run lock passes from here to the runner, so the task is never running without it.
-fn launch(context: &RepoContext, id: &str) -> Result<()> {
+fn launch(context: &RepoContext, id: &TaskId) -> Result<()> {
     let mut started = None;
     let recorded = Journal::open(&context.store, id)?.transact(|task| {
         if !task.status.is_busy() || task.runner.is_some() {
@@ -108,7 +109,7 @@ fn launch(context: &RepoContext, id: &str) -> Result<()> {
     recorded
 }
 
-fn stop_for_dependency(context: &RepoContext, id: &str, why: String) -> Result<()> {
+fn stop_for_dependency(context: &RepoContext, id: &TaskId, why: String) -> Result<()> {
     let mut journal = Journal::open(&context.store, id)?;
     let stop = Event::Stopped {
         status: Status::Attention(Reason::Dependency),

@@ -5,12 +5,13 @@ use std::time::Duration;
 use color_eyre::eyre::{Result, WrapErr};
 
 use crate::forge::{self, PullState};
+use crate::ids::TaskId;
 use crate::runner::RepoContext;
 use crate::store::{Journal, write_atomically};
 use crate::task::{Event, Landing, Status, ref_for};
 
 /// Asks about one task's pull request, unless that was done within `max_age`. Starts nothing.
-pub fn refresh_pull_request(context: &RepoContext, id: &str, max_age: Duration) -> Result<()> {
+pub fn refresh_pull_request(context: &RepoContext, id: &TaskId, max_age: Duration) -> Result<()> {
     let mut journal = Journal::open(&context.store, id)?;
     let task = journal.task();
     let stamp = context.store.task_dir(id).join("pull-request-checked");

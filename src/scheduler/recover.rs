@@ -2,6 +2,7 @@
 
 use color_eyre::eyre::{Report, Result};
 
+use crate::ids::TaskId;
 use crate::process;
 use crate::runner::RepoContext;
 use crate::store::{Journal, Lock};
@@ -26,7 +27,7 @@ pub fn checked(context: &RepoContext, row: Row) -> Row {
 }
 
 /// The task that a recovery which failed with `error` would have left.
-fn as_if_recovered(context: &RepoContext, id: &str, error: &Report) -> Option<Task> {
+fn as_if_recovered(context: &RepoContext, id: &TaskId, error: &Report) -> Option<Task> {
     let mut task = Journal::open(&context.store, id).ok()?.into_task();
     let event = match context.base_holds(&task) {
         Ok(false) if task.undoing => Event::Undone {
@@ -44,7 +45,7 @@ fn as_if_recovered(context: &RepoContext, id: &str, error: &Report) -> Option<Ta
     task.apply_unrecorded(event).ok().map(|()| task)
 }
 
-fn recover(context: &RepoContext, id: &str) -> Result<()> {
+fn recover(context: &RepoContext, id: &TaskId) -> Result<()> {
     let mut journal = Journal::open(&context.store, id)?;
     let mut held = None;
     journal.transact(|task| {

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{Lock, Store, files};
+use crate::ids::TaskId;
 use crate::task::{Event, FORMAT, Record, Task, ref_for};
 
 /// The state of a journal that a cached row is true of: its length and time of change.
@@ -75,7 +76,7 @@ impl Journal {
         Ok(())
     }
 
-    pub fn open(store: &Store, id: &str) -> Result<Self> {
+    pub fn open(store: &Store, id: &TaskId) -> Result<Self> {
         let path = store.journal_path(id);
         let load = || io::Result::Ok((Stamp::of(&path)?, fs::read(&path)?));
         let (stamp, bytes) = load().wrap_err_with(|| format!("cannot read {}", path.display()))?;
@@ -189,7 +190,7 @@ impl Journal {
 }
 
 impl Store {
-    pub(super) fn lock_journal(&self, id: &str) -> Result<Lock> {
+    pub(super) fn lock_journal(&self, id: &TaskId) -> Result<Lock> {
         let path = self.journal_path(id);
         let file = File::open(&path).and_then(|file| file.lock().map(|()| file));
         Ok(Lock::held(file.wrap_err_with(|| {
@@ -239,7 +240,7 @@ fn decode(bytes: &[u8]) -> Result<(Vec<Record>, usize), Undecodable> {
     Ok((records, whole))
 }
 
-fn damaged(store: &Store, id: &str, why: &str) -> color_eyre::Report {
+fn damaged(store: &Store, id: &TaskId, why: &str) -> color_eyre::Report {
     Damaged(format!(
         "the journal of {id} is damaged ({why}): {}. Its commits are kept: `git for-each-ref {}` lists them, and `loopdeck reject {id} --discard` sets the task aside",
         store.journal_path(id).display(),
@@ -261,7 +262,7 @@ mod tests {
     fn stored(bytes: &[u8]) -> (tempfile::TempDir, Store) {
         let dir = tempfile::tempdir().unwrap();
         let store = Store::new(dir.path());
-        files::write_atomically(&store.journal_path("add-retry"), bytes).unwrap();
+        files::write_atomically(&store.journal_path(&"add-retry".into()), bytes).unwrap();
         (dir, store)
     }
 
@@ -300,12 +301,16 @@ mod tests {
             text: "after".to_owned(),
             caution: false,
         };
-        Journal::open(&store, "add-retry")
+        Journal::open(&store, &"add-retry".into())
             .unwrap()
             .append([notice])
             .unwrap();
         assert_eq!(
-            Journal::open(&store, "add-retry").unwrap().task().notices[0].text,
+            Journal::open(&store, &"add-retry".into())
+                .unwrap()
+                .task()
+                .notices[0]
+                .text,
             "after"
         );
     }
@@ -313,8 +318,8 @@ mod tests {
     #[test]
     fn a_newer_format_is_never_appended_to() {
         let (_dir, store) = stored(&bytes_of(&built()));
-        let mut journal = Journal::open(&store, "add-retry").unwrap();
-        let path = store.journal_path("add-retry");
+        let mut journal = Journal::open(&store, &"add-retry".into()).unwrap();
+        let path = store.journal_path(&"add-retry".into());
         let newer = [
             fs::read(&path).unwrap(),
             b"{\"format\":99,\"what\":1}\n".to_vec(),
@@ -333,7 +338,7 @@ mod tests {
                 .unwrap()
                 .replacen("launched", "l\0unched", 1);
         let (_dir, store) = stored(bytes.as_bytes());
-        let error = Journal::open(&store, "add-retry").err().unwrap();
+        let error = Journal::open(&store, &"add-retry".into()).err().unwrap();
         assert!(error.to_string().contains("damaged (line 2"), "{error}");
     }
 }

@@ -8,6 +8,7 @@ use color_eyre::eyre::{Result, WrapErr};
 use jiff::ZonedDateTime;
 
 use super::{Store, files};
+use crate::ids::TaskId;
 
 impl Store {
     fn todays_ledger(&self) -> PathBuf {
@@ -16,7 +17,7 @@ impl Store {
             .join(ZonedDateTime::now().date().to_string())
     }
 
-    pub fn record_spend(&self, id: &str, usd: f64) -> Result<()> {
+    pub fn record_spend(&self, id: &TaskId, usd: f64) -> Result<()> {
         let path = self.todays_ledger();
         files::make_parent(&path)
             .and_then(|_| File::options().append(true).create(true).open(&path))

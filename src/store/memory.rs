@@ -8,6 +8,7 @@ use color_eyre::eyre::Result;
 use jiff::ZonedDateTime;
 
 use super::{Lock, write_atomically};
+use crate::ids::TaskId;
 use crate::task::{Lesson, slug};
 use crate::text::{decode, one_line, truncate};
 
@@ -55,7 +56,7 @@ impl Memory {
     }
 
     /// Adds a lesson, unless the index already says the same.
-    pub fn admit(&self, lesson: &Lesson, task_id: &str, by: &str) -> Result<()> {
+    pub fn admit(&self, lesson: &Lesson, task_id: &TaskId, by: &str) -> Result<()> {
         let _lock = Lock::wait(&self.lock)?;
         let entry = format!(
             "- {} (",

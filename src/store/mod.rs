@@ -21,6 +21,7 @@ pub use lock::Lock;
 pub use memory::Memory;
 pub use triggers::{Adding, TriggerState};
 
+use crate::ids::{CommitId, TaskId};
 use crate::task::{StepRecord, check_id};
 
 #[derive(Clone, Debug)]
@@ -40,49 +41,50 @@ impl Store {
         &self.root
     }
 
-    pub fn task_dir(&self, id: &str) -> PathBuf {
-        self.root.join("tasks").join(id)
+    pub fn task_dir(&self, id: &TaskId) -> PathBuf {
+        self.root.join("tasks").join(id.as_str())
     }
 
     pub fn rows_dir(&self) -> PathBuf {
         self.root.join("rows")
     }
 
-    fn journal_path(&self, id: &str) -> PathBuf {
+    fn journal_path(&self, id: &TaskId) -> PathBuf {
         self.task_dir(id).join("journal.jsonl")
     }
 
-    pub fn exists(&self, id: &str) -> bool {
+    pub fn exists(&self, id: &TaskId) -> bool {
         check_id(id).is_ok() && self.journal_path(id).exists()
     }
 
     /// Every task's id, in no order. A folder without a journal yet may be among them.
-    pub fn ids(&self) -> Result<Vec<String>> {
-        files::names_in(&self.root.join("tasks"))
+    pub fn ids(&self) -> Result<Vec<TaskId>> {
+        let names = files::names_in(&self.root.join("tasks"))?;
+        Ok(names.into_iter().map(TaskId::from).collect())
     }
 
     /// A step's `log`, `prompt.md` or `answer`, by the step's file stem.
-    pub fn step_file(&self, id: &str, stem: &str, ending: &str) -> PathBuf {
+    pub fn step_file(&self, id: &TaskId, stem: &str, ending: &str) -> PathBuf {
         self.task_dir(id)
             .join("steps")
             .join(format!("{stem}.{ending}"))
     }
 
-    pub fn log_of(&self, id: &str, step: &StepRecord) -> PathBuf {
-        self.step_file(id, &step.kind.file_stem(step.number), "log")
+    pub fn log_of(&self, id: &TaskId, step: &StepRecord) -> PathBuf {
+        self.step_file(id, &step.kind.file_stem(step.id), "log")
     }
 
-    pub fn prompt_of(&self, id: &str, step: &StepRecord) -> PathBuf {
-        self.step_file(id, &step.kind.file_stem(step.number), "prompt.md")
+    pub fn prompt_of(&self, id: &TaskId, step: &StepRecord) -> PathBuf {
+        self.step_file(id, &step.kind.file_stem(step.id), "prompt.md")
     }
 
     /// The agent's final message, as it gave it.
-    pub fn answer_of(&self, id: &str, step: &StepRecord) -> PathBuf {
-        self.step_file(id, &step.kind.file_stem(step.number), "answer")
+    pub fn answer_of(&self, id: &TaskId, step: &StepRecord) -> PathBuf {
+        self.step_file(id, &step.kind.file_stem(step.id), "answer")
     }
 
     /// A round's `REVIEW.md` or `FIX-LOG.md`.
-    pub fn round_file(&self, id: &str, round: u32, name: &str) -> PathBuf {
+    pub fn round_file(&self, id: &TaskId, round: u32, name: &str) -> PathBuf {
         self.task_dir(id)
             .join("rounds")
             .join(round.to_string())
@@ -90,17 +92,17 @@ impl Store {
     }
 
     /// Held by a task's runner for as long as it lives.
-    pub fn run_lock(&self, id: &str) -> PathBuf {
+    pub fn run_lock(&self, id: &TaskId) -> PathBuf {
         self.task_dir(id).join("run.lock")
     }
 
     /// Held while asking whether a task's runner has died, and while accounting for that.
-    pub fn recovery_lock(&self, id: &str) -> PathBuf {
+    pub fn recovery_lock(&self, id: &TaskId) -> PathBuf {
         self.task_dir(id).join("recover.lock")
     }
 
     /// Held until every process of a task's step is gone.
-    pub fn step_lock(&self, id: &str) -> PathBuf {
+    pub fn step_lock(&self, id: &TaskId) -> PathBuf {
         self.task_dir(id).join("step.lock")
     }
 
@@ -123,8 +125,8 @@ impl Store {
     }
 
     /// The task that was added with this `--key`.
-    pub fn task_with_key(&self, key: &str) -> Option<String> {
-        let id = fs::read_to_string(self.key_path(key)).ok()?;
+    pub fn task_with_key(&self, key: &str) -> Option<TaskId> {
+        let id = TaskId::from(fs::read_to_string(self.key_path(key)).ok()?);
         // The index is written first, so a crash can leave it naming no task or a later namesake.
         let is_stale = !self.exists(&id)
             || Journal::open(self, &id)
@@ -133,13 +135,13 @@ impl Store {
     }
 
     /// The outcome of a gate on the base, by commit and settings, shared by all tasks.
-    pub fn base_gate_file(&self, commit: &str, settings: &str) -> PathBuf {
+    pub fn base_gate_file(&self, commit: &CommitId, settings: &str) -> PathBuf {
         let name = format!("{commit}-{}", stable_hash(settings.as_bytes()));
         self.root.join("base-gates").join(name)
     }
 
     /// Exists once a landing of the task has passed its gate on what `key` describes.
-    pub fn green_landing_file(&self, id: &str, key: &str) -> PathBuf {
+    pub fn green_landing_file(&self, id: &TaskId, key: &str) -> PathBuf {
         let name = format!("green-{}", stable_hash(key.as_bytes()));
         self.task_dir(id).join("steps").join(name)
     }
@@ -155,12 +157,12 @@ impl Store {
     }
 
     /// The hooks and the stash as they were before the maker that is running.
-    pub fn before_maker_file(&self, id: &str) -> PathBuf {
+    pub fn before_maker_file(&self, id: &TaskId) -> PathBuf {
         self.task_dir(id).join("before-maker.json")
     }
 
     /// Notices that wait for the task's runner to record them, one to a file.
-    pub fn unreported_dir(&self, id: &str) -> PathBuf {
+    pub fn unreported_dir(&self, id: &TaskId) -> PathBuf {
         self.task_dir(id).join("unreported")
     }
 }

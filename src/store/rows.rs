@@ -11,6 +11,7 @@ use jiff::Timestamp;
 
 use super::journal::Stamp;
 use super::{Journal, Lock, Store, files};
+use crate::ids::TaskId;
 use crate::task::{Row, RunnerId, check_id};
 
 /// Fewer are not worth starting a thread for.
@@ -20,12 +21,12 @@ const ROWS_PER_THREAD: usize = 256;
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 impl Store {
-    fn row_path(&self, id: &str) -> PathBuf {
+    fn row_path(&self, id: &TaskId) -> PathBuf {
         self.rows_dir().join(format!("{id}.json"))
     }
 
-    fn active_path(&self, id: &str) -> PathBuf {
-        self.root.join("active").join(id)
+    fn active_path(&self, id: &TaskId) -> PathBuf {
+        self.root.join("active").join(id.as_str())
     }
 
     /// A cache that cannot be written only costs time.
@@ -36,7 +37,7 @@ impl Store {
     }
 
     /// `None` if there is no such task. A damaged journal gives a row that says so.
-    pub fn row(&self, id: &str) -> Option<Row> {
+    pub fn row(&self, id: &TaskId) -> Option<Row> {
         check_id(id).ok()?;
         let stamp = Stamp::of(&self.journal_path(id)).ok()?;
         let json = fs::read(self.row_path(id)).unwrap_or_default();
@@ -68,7 +69,7 @@ impl Store {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let mut shares = ids.chunks(ids.len().div_ceil(cores).max(ROWS_PER_THREAD));
         let read =
-            |ids: &[String]| -> Vec<Row> { ids.iter().filter_map(|id| self.row(id)).collect() };
+            |ids: &[TaskId]| -> Vec<Row> { ids.iter().filter_map(|id| self.row(id)).collect() };
         let mut rows = thread::scope(|scope| {
             let own = shares.next().unwrap_or_default();
             let others: Vec<_> = shares.map(|ids| scope.spawn(move || read(ids))).collect();
@@ -86,14 +87,14 @@ impl Store {
     pub fn active_rows(&self) -> Result<Vec<Row>> {
         let ids = files::names_in(&self.root.join("active"))?;
         Ok(ids
-            .iter()
-            .filter_map(|id| self.row(id))
+            .into_iter()
+            .filter_map(|id| self.row(&id.into()))
             .filter(Row::is_active)
             .collect())
     }
 
     /// Comes before the append that makes it true, so that a crash never hides a task.
-    pub(super) fn mark_active(&self, id: &str) -> Result<()> {
+    pub(super) fn mark_active(&self, id: &TaskId) -> Result<()> {
         let path = self.active_path(id);
         if !path.exists() {
             files::make_parent(&path)
@@ -103,19 +104,19 @@ impl Store {
         Ok(())
     }
 
-    pub(super) fn mark_idle(&self, id: &str) {
+    pub(super) fn mark_idle(&self, id: &TaskId) {
         let _ = fs::remove_file(self.active_path(id));
     }
 
     /// Keeps a copy outside the journal, so that the runner can be killed whatever becomes of that.
-    pub fn note_runner(&self, id: &str, runner: RunnerId) {
+    pub fn note_runner(&self, id: &TaskId, runner: RunnerId) {
         let _ = fs::write(
             self.run_lock(id),
             format!("{} {}", runner.pid, runner.started),
         );
     }
 
-    fn noted_runner(&self, id: &str) -> Option<RunnerId> {
+    fn noted_runner(&self, id: &TaskId) -> Option<RunnerId> {
         let note = fs::read_to_string(self.run_lock(id)).ok()?;
         let (pid, started) = note.split_once(' ')?;
         let runner = RunnerId {
@@ -126,8 +127,8 @@ impl Store {
     }
 
     /// Moves a task's folder out of the deck, and says where to.
-    pub fn set_aside(&self, id: &str) -> Result<PathBuf> {
-        let mut aside = self.root.join("damaged").join(id);
+    pub fn set_aside(&self, id: &TaskId) -> Result<PathBuf> {
+        let mut aside = self.root.join("damaged").join(id.as_str());
         for number in 2.. {
             if !aside.exists() {
                 break;
@@ -144,7 +145,7 @@ impl Store {
 
     /// Whether a process holds the task's run lock. Asking takes that lock for a moment, so it is
     /// done under the journal's lock, where no launch can mistake it for a runner.
-    pub fn has_live_runner(&self, id: &str) -> Result<bool> {
+    pub fn has_live_runner(&self, id: &TaskId) -> Result<bool> {
         let _journal = self.lock_journal(id)?;
         Ok(Lock::try_take(&self.run_lock(id))?.is_none())
     }

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Store, write_atomically};
+use crate::ids::TaskId;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -15,7 +16,7 @@ pub struct TriggerState {
     /// When its last cycle ran, with or without a task.
     pub ran_at: Option<Timestamp>,
     /// The ids of its tasks, oldest first.
-    pub tasks: Vec<String>,
+    pub tasks: Vec<TaskId>,
     /// The `until` command that succeeded.
     pub ended_by: Option<String>,
     /// Written before a task is added, so that a crash neither loses the cycle nor repeats it.

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{AgentSpec, Policy, Reason, Status, StepKind, Usage};
+use crate::ids::{CommitId, StepId, TaskId, TreeId};
 use crate::review::{FixNote, Review};
 use crate::text::os_path;
 
@@ -69,7 +70,7 @@ pub enum Event {
     StepEnded {
         /// Absent, it is the step that started last.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        step: Option<u32>,
+        step: Option<StepId>,
         outcome: Outcome,
         usage: Option<Usage>,
     },
@@ -88,7 +89,7 @@ pub enum Event {
     },
     /// A caution that holds for one commit only.
     Cautioned {
-        commit: String,
+        commit: CommitId,
         text: String,
     },
     /// The runner, if there was one, has finished with the task.
@@ -156,12 +157,12 @@ fn is_first_seat(seat: &u32) -> bool {
 /// What was asked for. It never changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Spec {
-    pub id: String,
+    pub id: TaskId,
     pub title: String,
     pub text: String,
     pub base: String,
     pub source: Source,
-    pub after: Vec<String>,
+    pub after: Vec<TaskId>,
     pub key: Option<String>,
     pub red_base: bool,
     /// The `--preset` flag, which outranks the config whenever that is read again.
@@ -181,7 +182,7 @@ pub struct Spec {
 pub enum Source {
     Text,
     Issue { url: String },
-    Branch { name: String, commit: String },
+    Branch { name: String, commit: CommitId },
     Paths(Vec<String>),
 }
 
@@ -209,11 +210,11 @@ impl Workspace {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Commit {
-    pub id: String,
-    pub tree: String,
+    pub id: CommitId,
+    pub tree: TreeId,
     /// The task's change is the diff from here.
     #[serde(rename = "fork")]
-    pub merge_base: String,
+    pub merge_base: CommitId,
 }
 
 /// How a round's commit comes about.
@@ -371,7 +372,7 @@ impl std::fmt::Display for Size {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Repair {
     /// The commit that it reviewed.
-    pub before: String,
+    pub before: CommitId,
     pub commit: Commit,
     /// The lines that it wrote, in `commit`.
     pub lines: BTreeMap<String, Vec<Range<u32>>>,
@@ -390,6 +391,6 @@ pub enum RerunFrom {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Landing {
     /// The base's tip before.
-    pub onto: String,
-    pub commit: String,
+    pub onto: CommitId,
+    pub commit: CommitId,
 }

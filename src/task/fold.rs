@@ -275,7 +275,7 @@ impl Task {
             step.ended_at.get_or_insert(at);
         }
         if status == Status::Attention(Reason::MergeGate) && self.status == Status::Merging {
-            self.state.merge_failure = self.steps.last().map(|step| step.number);
+            self.state.merge_failure = self.steps.last().map(|step| step.id);
         }
         // An interrupted landing is still approved: `resume` finishes it.
         if !matches!(

@@ -2,6 +2,7 @@
 
 use super::fold::Inconsistent;
 use super::*;
+use crate::ids::StepId;
 
 /// What is known of a round's commit from gating it.
 #[derive(Clone, Debug, PartialEq)]
@@ -12,7 +13,7 @@ pub struct Gate {
     /// [`Policy::gate_settings`] at the time.
     pub settings: String,
     /// The step whose log holds its output.
-    pub step: u32,
+    pub step: StepId,
     pub cautions: Vec<String>,
     /// What the task's worktree held besides the commit.
     pub left_out: LeftOut,
@@ -23,7 +24,7 @@ pub struct Gate {
     /// The base's tests and gate scripts that the commit changes.
     pub edited_checks: Vec<String>,
     /// Whether it is green with those put back, and the step that found out.
-    pub with_base_checks: Option<(bool, u32)>,
+    pub with_base_checks: Option<(bool, StepId)>,
 }
 
 /// A commit that failed the gate.
@@ -43,7 +44,7 @@ impl Gate {
     }
 
     /// The step in which the commit failed the base's checks, if it did.
-    pub fn failed_base_checks(&self) -> Option<u32> {
+    pub fn failed_base_checks(&self) -> Option<StepId> {
         self.with_base_checks.filter(|it| !it.0).map(|it| it.1)
     }
 }
@@ -60,7 +61,7 @@ impl Round {
 }
 
 impl Task {
-    pub(super) fn take_gate_run(&mut self, run: GateRun, step: u32) -> Result<(), Inconsistent> {
+    pub(super) fn take_gate_run(&mut self, run: GateRun, step: StepId) -> Result<(), Inconsistent> {
         let settings = self.policy.gate_settings(&self.policy.gate.commands);
         let (is_green, base_fails) = (run.result != GateResult::Failed, self.base_fails());
         let round = self.rounds.last_mut().ok_or("a gate has no round")?;

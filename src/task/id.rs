@@ -1,14 +1,16 @@
 //! Task ids, which also name branches, refs and folders.
 
+use crate::ids::TaskId;
+
 const MAX_LENGTH: usize = 64;
 const SLUG_LENGTH: usize = 32;
 
-pub fn branch_for(id: &str) -> String {
+pub fn branch_for(id: &TaskId) -> String {
     format!("loopdeck/{id}")
 }
 
 /// Where one of a task's commits is pinned.
-pub fn ref_for(id: &str, name: &str) -> String {
+pub fn ref_for(id: &TaskId, name: &str) -> String {
     format!("refs/loopdeck/{id}/{name}")
 }
 

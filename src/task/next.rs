@@ -1,6 +1,7 @@
 //! The loop: what a task does next, from its state alone.
 
 use super::*;
+use crate::ids::CommitId;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
@@ -29,7 +30,7 @@ pub struct StepPlan {
     pub seat: u32,
     pub agent: Option<AgentSpec>,
     /// What it starts from; a task's first setup has none.
-    pub commit: Option<String>,
+    pub commit: Option<CommitId>,
     /// The worktree holds what an attempt that was cut short left.
     pub finds_unfinished_edits: bool,
 }

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::fold::Inconsistent;
 use super::*;
+use crate::ids::StepId;
 
 impl Task {
     fn last_round_mut(&mut self) -> Result<&mut Round, Inconsistent> {
@@ -99,7 +100,7 @@ impl Task {
             self.state.unfinished_reviews.push(number);
         }
         self.steps.push(StepRecord {
-            number,
+            id: number,
             kind,
             seat,
             round,
@@ -113,13 +114,13 @@ impl Task {
 
     pub(super) fn end_step(
         &mut self,
-        step: Option<u32>,
+        step: Option<StepId>,
         outcome: Outcome,
         usage: Option<Usage>,
         at: Timestamp,
     ) -> Result<(), Inconsistent> {
         let index = step
-            .map_or(self.steps.len(), |it| it as usize)
+            .map_or(self.steps.len(), |it| it.0 as usize)
             .checked_sub(1);
         let step = index
             .and_then(|index| self.steps.get_mut(index))
@@ -132,7 +133,7 @@ impl Task {
             | Outcome::Refused(message) => Some(message.clone()),
             _ => None,
         };
-        let (number, kind, seat) = (step.number, step.kind, step.seat);
+        let (number, kind, seat) = (step.id, step.kind, step.seat);
         self.usage.add(usage.unwrap_or_default());
         let broke_off = matches!(
             outcome,
@@ -182,7 +183,12 @@ impl Task {
         Ok(())
     }
 
-    fn take_result(&mut self, outcome: Outcome, step: u32, seat: u32) -> Result<(), Inconsistent> {
+    fn take_result(
+        &mut self,
+        outcome: Outcome,
+        step: StepId,
+        seat: u32,
+    ) -> Result<(), Inconsistent> {
         match outcome {
             Outcome::SetUp { never_commit } => {
                 self.never_commit = never_commit;
@@ -246,7 +252,7 @@ impl Task {
     /// The round has its review once every seat has given one.
     fn take_review(&mut self, reviewed: Reviewed, seat: u32) -> Result<(), Inconsistent> {
         let steps = &self.steps;
-        (self.state.unfinished_reviews).retain(|step| steps[*step as usize - 1].seat != seat);
+        (self.state.unfinished_reviews).retain(|step| steps[step.0 as usize - 1].seat != seat);
         let (seats, first_new) = (self.policy.roles.review_seats(), self.next_finding_id());
         let round = self.last_round_mut()?;
         round.seats.insert(seat, reviewed);

@@ -4,11 +4,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::*;
+use crate::ids::TaskId;
 use crate::review::{Trend, TrendKind};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Row {
-    pub id: String,
+    pub id: TaskId,
     pub title: String,
     pub base: String,
     pub status: Status,
@@ -34,7 +35,7 @@ pub struct Row {
     pub wake_at: Option<Timestamp>,
     pub runner: Option<RunnerId>,
     /// The tasks that must merge before this one starts.
-    pub waits_for: Vec<String>,
+    pub waits_for: Vec<TaskId>,
     pub max_parallel: usize,
     /// An undo has begun and not been recorded as done.
     pub undoing: bool,
@@ -42,10 +43,10 @@ pub struct Row {
 
 impl Row {
     /// Stands in for a task whose journal cannot be read.
-    pub fn damaged(id: &str, problem: String, at: Timestamp) -> Self {
+    pub fn damaged(id: &TaskId, problem: String, at: Timestamp) -> Self {
         Self {
             id: id.to_owned(),
-            title: id.to_owned(),
+            title: id.to_string(),
             base: String::new(),
             status: Status::Attention(Reason::Damaged),
             step: None,
@@ -114,10 +115,7 @@ impl Task {
                 .and_then(|round| Some(round.reviewed.as_ref()?.size)),
             usage: self.usage,
             head: self.head.clone(),
-            log: self
-                .steps
-                .last()
-                .map(|step| step.kind.file_stem(step.number)),
+            log: self.steps.last().map(|step| step.kind.file_stem(step.id)),
             added_at: self.added_at,
             updated_at: self.updated_at,
             queued_at: self.queued_at,

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::*;
+use crate::ids::TaskId;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Move {
-    Launch(String),
+    Launch(TaskId),
     /// It waits for a task that will never merge.
     DependencyLost {
-        id: String,
+        id: TaskId,
         why: String,
     },
     /// Look again at this time.
@@ -22,7 +23,7 @@ pub enum Move {
 pub fn schedule(
     active: &[Row],
     max_parallel: usize,
-    status_of: impl Fn(&str) -> Option<Status>,
+    status_of: impl Fn(&TaskId) -> Option<Status>,
     now: Timestamp,
 ) -> Vec<Move> {
     let mut queue: Vec<&Row> = active.iter().collect();
@@ -81,9 +82,9 @@ fn next_landings(queue: &[&Row]) -> Vec<Move> {
 }
 
 /// Whether a task will get further without a person.
-pub fn can_go_on(row: &Row, row_of: &impl Fn(&str) -> Option<Row>) -> bool {
+pub fn can_go_on(row: &Row, row_of: &impl Fn(&TaskId) -> Option<Row>) -> bool {
     // A task can only wait for tasks added before it or with it, and `add` refuses cycles.
-    let will_be_decided = |id: &String| {
+    let will_be_decided = |id: &TaskId| {
         row_of(id).is_none_or(|other| {
             matches!(other.status, Status::Merged | Status::Discarded) || can_go_on(&other, row_of)
         })

@@ -40,11 +40,12 @@ impl Reviewed {
 
 #[cfg(test)]
 mod tests {
+    use crate::ids::StepId;
     use crate::task::testing::{TaskBuilder, finding, policy};
     use crate::task::*;
 
     /// Both seats have started on the first commit.
-    fn reviewing() -> (TaskBuilder, Vec<u32>) {
+    fn reviewing() -> (TaskBuilder, Vec<StepId>) {
         let mut policy = policy();
         policy
             .roles
@@ -56,11 +57,11 @@ mod tests {
             .make("one", Vec::new())
             .gate(true, |_| {})
             .begin();
-        let open = builder.task.open_steps().map(|step| step.number).collect();
+        let open = builder.task.open_steps().map(|step| step.id).collect();
         (builder, open)
     }
 
-    fn end(builder: &mut TaskBuilder, step: u32, outcome: Outcome) {
+    fn end(builder: &mut TaskBuilder, step: StepId, outcome: Outcome) {
         let (step, usage) = (Some(step), None);
         builder.push([Event::StepEnded {
             step,

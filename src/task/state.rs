@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 
 use super::*;
+use crate::ids::{CommitId, StepId, TaskId};
 use crate::review::{Dismissals, FindingId, FixNote, Review, RoundCounts, Severity, Tracked};
 
 #[derive(Clone, Debug)]
@@ -47,7 +48,7 @@ pub struct Task {
     pub note: Option<String>,
     pub notices: Vec<Notice>,
     /// Each with the commit that it holds for.
-    pub commit_cautions: BTreeSet<(String, String)>,
+    pub commit_cautions: BTreeSet<(CommitId, String)>,
     pub red_commits: Vec<RedCommit>,
     pub lessons: Vec<Lesson>,
     /// The sum of what agents reported.
@@ -86,16 +87,16 @@ pub struct LoopState {
     pub retries: BTreeMap<u32, Retries>,
     pub red_gates: u32,
     /// The step whose output shows why the change could not land.
-    pub merge_failure: Option<u32>,
+    pub merge_failure: Option<StepId>,
     /// The merge base that was gated last, and whether it was green.
-    pub base_gate: Option<(String, bool)>,
+    pub base_gate: Option<(CommitId, bool)>,
     /// A person has sent the task on since, so a red verdict there may be out of date.
     pub base_is_in_doubt: bool,
     pub ignores_red_base: bool,
     /// The gate has passed in the task's worktree while the base failed in a clean checkout.
     pub needs_worktree: bool,
     /// The review steps that have started since one last counted.
-    pub unfinished_reviews: Vec<u32>,
+    pub unfinished_reviews: Vec<StepId>,
     pub ignores_dependencies: bool,
 }
 
@@ -177,8 +178,7 @@ pub struct Round {
 
 #[derive(Clone, Debug)]
 pub struct StepRecord {
-    /// From 1, in the order of [`Task::steps`].
-    pub number: u32,
+    pub id: StepId,
     pub kind: StepKind,
     pub seat: u32,
     pub round: u32,
@@ -224,7 +224,7 @@ pub struct Approval {
 }
 
 impl Task {
-    pub fn id(&self) -> &str {
+    pub fn id(&self) -> &TaskId {
         &self.spec.id
     }
 
@@ -244,12 +244,12 @@ impl Task {
         self.rounds.iter().rfind(|round| round.reviewed.is_some())
     }
 
-    pub fn step(&self, number: u32) -> Option<&StepRecord> {
-        self.steps.get(number.checked_sub(1)? as usize)
+    pub fn step(&self, id: StepId) -> Option<&StepRecord> {
+        self.steps.get(id.0.checked_sub(1)? as usize)
     }
 
-    pub fn next_step_id(&self) -> u32 {
-        self.steps.len() as u32 + 1
+    pub fn next_step_id(&self) -> StepId {
+        StepId(self.steps.len() as u32 + 1)
     }
 
     pub fn retries(&self, seat: u32) -> Retries {

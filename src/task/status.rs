@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Role;
+use crate::ids::StepId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -205,7 +206,7 @@ impl StepKind {
     }
 
     /// The name, without an ending, of the files of step `number`.
-    pub fn file_stem(self, number: u32) -> String {
+    pub fn file_stem(self, number: StepId) -> String {
         format!("{number:03}-{}", self.name())
     }
 }

@@ -77,9 +77,9 @@ pub fn policy() -> Policy {
 
 pub fn commit(tree: &str) -> Commit {
     Commit {
-        id: format!("c0ffee00{tree}"),
-        tree: tree.to_owned(),
-        merge_base: "base".to_owned(),
+        id: format!("c0ffee00{tree}").into(),
+        tree: tree.into(),
+        merge_base: "base".into(),
     }
 }
 
@@ -104,7 +104,7 @@ impl TaskBuilder {
     /// A queued task.
     pub fn new(id: &str, criteria: &[&str], policy: Policy) -> Self {
         let spec = Spec {
-            id: id.to_owned(),
+            id: id.into(),
             title: id.replace('-', " "),
             text: id.replace('-', " "),
             base: "main".to_owned(),

@@ -320,13 +320,13 @@ fn row(id: &str, status: Status, second: i64) -> Row {
 }
 
 fn launch(id: &str) -> Move {
-    Move::Launch(id.to_owned())
+    Move::Launch(id.into())
 }
 
 #[test]
 fn free_slots_go_to_the_oldest_that_can_start() {
     let blocked = Row {
-        waits_for: vec!["running".to_owned()],
+        waits_for: vec!["running".into()],
         ..row("blocked", Status::Queued, 1)
     };
     let rows = [

@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::deck::Activity;
+use crate::ids::TaskId;
 use crate::task::{Pause, Reason, Row, Status, StepKind};
 use crate::text::truncate;
 
@@ -100,15 +101,15 @@ pub struct Board {
     rows: Vec<Row>,
     /// The indices of the rows that pass the filter.
     shown: Vec<usize>,
-    selected: Option<String>,
+    selected: Option<TaskId>,
     /// The order when the selected task was decided, which has since moved it.
-    order_before: Option<Vec<String>>,
+    order_before: Option<Vec<TaskId>>,
     filter: String,
     sort: Sort,
-    pub marked: BTreeSet<String>,
-    pub activity: HashMap<String, Activity>,
+    pub marked: BTreeSet<TaskId>,
+    pub activity: HashMap<TaskId, Activity>,
     /// The branches and tasks that each task is forecast to conflict with.
-    pub conflicts: BTreeMap<String, Vec<String>>,
+    pub conflicts: BTreeMap<TaskId, Vec<String>>,
     /// The first row on screen, and how many there is room for.
     pub top: usize,
     pub height: usize,
@@ -122,7 +123,7 @@ impl Board {
     }
 
     /// Takes in changed tasks; `None` is one that has gone.
-    pub fn update(&mut self, changes: Vec<(String, Option<Row>)>) {
+    pub fn update(&mut self, changes: Vec<(TaskId, Option<Row>)>) {
         for (id, mut row) in changes {
             row.iter_mut().for_each(shorten);
             let at = self.rows.iter().position(|row| row.id == id);
@@ -155,8 +156,8 @@ impl Board {
         &self.rows
     }
 
-    pub fn get(&self, id: &str) -> Option<&Row> {
-        self.rows.iter().find(|row| row.id == id)
+    pub fn get(&self, id: &TaskId) -> Option<&Row> {
+        self.rows.iter().find(|row| row.id == *id)
     }
 
     pub fn shown(&self) -> impl ExactSizeIterator<Item = &Row> + Clone {
@@ -176,7 +177,7 @@ impl Board {
         self.shown().position(|row| row.id == *id)
     }
 
-    pub fn select(&mut self, id: &str) {
+    pub fn select(&mut self, id: &TaskId) {
         (self.selected, self.order_before) = (Some(id.to_owned()), None);
         self.arrange();
     }
@@ -207,7 +208,7 @@ impl Board {
         let onward = order
             .iter()
             .skip_while(|id| Some(*id) != self.selected.as_ref());
-        let position = |id: &String| self.shown().position(|row| row.id == *id);
+        let position = |id: &TaskId| self.shown().position(|row| row.id == *id);
         if let Some(next) = onward.skip(1).find_map(position) {
             self.select_at(next);
         }

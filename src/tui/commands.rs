@@ -3,6 +3,7 @@
 use color_eyre::eyre::{Result, bail, ensure, eyre};
 
 use crate::deck::{Approve, Deck, NewTasks, Origin, Rerun};
+use crate::ids::TaskId;
 use crate::task::{Row, Status, Task};
 use crate::text::count;
 
@@ -13,7 +14,7 @@ pub struct NewTask {
     pub criteria: Vec<String>,
     pub preset: Option<String>,
     pub base: Option<String>,
-    pub after: Vec<String>,
+    pub after: Vec<TaskId>,
     pub issue: Option<String>,
     pub file: Option<String>,
     pub branch: Option<String>,
@@ -23,47 +24,47 @@ pub struct NewTask {
 pub enum Command {
     Add(Box<NewTask>),
     Approve {
-        id: String,
+        id: TaskId,
         how: Approve,
     },
     /// They join the merge queue in this order.
-    ApproveAll(Vec<(String, Approve)>),
+    ApproveAll(Vec<(TaskId, Approve)>),
     /// `text` is the plan that was asked about.
     ApprovePlan {
-        id: String,
+        id: TaskId,
         text: String,
     },
     EditPlan {
-        id: String,
+        id: TaskId,
         text: String,
     },
-    Undo(String),
+    Undo(TaskId),
     Reject {
-        id: String,
+        id: TaskId,
         reasons: Vec<String>,
     },
     Discard {
-        id: String,
+        id: TaskId,
         lessons: Vec<String>,
     },
-    Kill(Vec<String>),
+    Kill(Vec<TaskId>),
     Resume {
-        ids: Vec<String>,
+        ids: Vec<TaskId>,
         rounds: Option<u32>,
         note: Option<String>,
     },
     Rerun {
-        id: String,
+        id: TaskId,
         how: Rerun,
     },
     /// `subject` is a finding's or a criterion's id.
     Dismiss {
-        id: String,
+        id: TaskId,
         subject: String,
         reason: String,
     },
     Restore {
-        id: String,
+        id: TaskId,
         subject: String,
     },
 }
@@ -73,14 +74,14 @@ pub struct Report {
     pub text: String,
     pub added: Option<Box<Row>>,
     /// The task that can now be taken back.
-    pub landed: Option<String>,
+    pub landed: Option<TaskId>,
 }
 
 pub type Done = Result<Report, String>;
 
 impl Command {
     /// The tasks whose marks it uses up.
-    pub fn tasks(&self) -> Vec<&String> {
+    pub fn tasks(&self) -> Vec<&TaskId> {
         match self {
             Self::Approve { id, .. } => vec![id],
             Self::ApproveAll(all) => all.iter().map(|(id, _)| id).collect(),
@@ -187,8 +188,8 @@ fn add(deck: &Deck, task: &NewTask) -> Result<Report> {
 }
 
 /// One task's refusal does not keep the others from landing.
-fn land(deck: &Deck, all: &[(String, Approve)], holds_quit: impl Sized) -> Result<Report> {
-    let queue = |(id, how): &(String, Approve)| -> Result<usize> {
+fn land(deck: &Deck, all: &[(TaskId, Approve)], holds_quit: impl Sized) -> Result<Report> {
+    let queue = |(id, how): &(TaskId, Approve)| -> Result<usize> {
         let notices = deck.task(id)?.notices.len();
         deck.queue_approval(id, how)?;
         Ok(notices)

@@ -17,6 +17,7 @@ use super::slow_refresh::{self, SlowRefresh};
 use super::view::{Header, TICK};
 use crate::config::{FILE_NAME, dirs};
 use crate::deck::{Activity, Deck};
+use crate::ids::TaskId;
 use crate::task::{Pause, Row, Status};
 
 const BUSY_POLL: Duration = Duration::from_secs(1);
@@ -24,9 +25,9 @@ const IDLE_POLL: Duration = Duration::from_secs(3);
 
 pub enum Hint {
     /// The running tasks whose activity is wanted.
-    Watch(Vec<String>),
+    Watch(Vec<TaskId>),
     Theme(String),
-    Task(String),
+    Task(TaskId),
     Settings,
     Stop,
 }
@@ -91,7 +92,7 @@ fn watch(rows_dir: &Path, hints: Sender<Hint>) -> Option<RecommendedWatcher> {
         for path in event.into_iter().flat_map(|event| event.paths) {
             let id = path.file_stem().and_then(|stem| stem.to_str());
             let hint = match (path.extension().and_then(|it| it.to_str()), id) {
-                (Some("json"), Some(id)) => Hint::Task(id.to_owned()),
+                (Some("json"), Some(id)) => Hint::Task(id.into()),
                 (Some("toml"), _) => Hint::Settings,
                 _ => continue,
             };
@@ -114,9 +115,9 @@ fn changed_at(path: &Path) -> Option<SystemTime> {
 struct Reader {
     deck: Deck,
     sender: MessageSender,
-    known: HashMap<String, Row>,
-    watched: Vec<String>,
-    activity: HashMap<String, Activity>,
+    known: HashMap<TaskId, Row>,
+    watched: Vec<TaskId>,
+    activity: HashMap<TaskId, Activity>,
     trial_theme: Option<String>,
     theme_name: String,
     rows_dir: PathBuf,
@@ -186,7 +187,7 @@ impl Reader {
     }
 
     /// The active tasks, and any whose row was written, added or removed since the last poll.
-    fn worth_polling(&mut self) -> Vec<String> {
+    fn worth_polling(&mut self) -> Vec<TaskId> {
         let active = self.known.values().filter(|row| row.is_active());
         let mut ids: Vec<_> = active.map(|row| row.id.clone()).collect();
         let folder = &self.rows_dir;
@@ -200,7 +201,7 @@ impl Reader {
                 if let Some(id) = name.to_str().and_then(|name| name.strip_suffix(".json"))
                     && (!gone.remove(id) || changed_at(&entry.path()) >= since)
                 {
-                    ids.push(id.to_owned());
+                    ids.push(id.into());
                 }
             }
             ids.extend(gone);
@@ -208,7 +209,7 @@ impl Reader {
         ids
     }
 
-    fn refresh(&mut self, ids: BTreeSet<String>) {
+    fn refresh(&mut self, ids: BTreeSet<TaskId>) {
         let state = |row: &Row| (row.updated_at, row.status, row.summary.clone());
         let landing = |row: &Row| (row.head.clone(), row.status.has_ended());
         let (mut changes, mut moved, mut died) = (Vec::new(), false, false);

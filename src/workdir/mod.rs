@@ -23,6 +23,7 @@ pub use setup::copy_in;
 pub use shared::SharedState;
 
 use crate::git::{Repo, Worktree};
+use crate::ids::{CommitId, TaskId};
 use crate::process::{Cancel, Owner};
 use crate::store::Store;
 use crate::task::Policy;
@@ -31,7 +32,7 @@ use crate::task::Policy;
 pub struct TaskContext {
     pub repo: Repo,
     pub store: Store,
-    pub task: String,
+    pub task: TaskId,
     pub policy: Policy,
     /// The user's checkout. A bare repository has none.
     pub checkout: Option<PathBuf>,
@@ -53,7 +54,7 @@ impl TaskContext {
     }
 
     /// Holds the files of `commit` and the caches, and is not set up yet.
-    pub fn borrow_clean(&self, commit: &str) -> Result<Clean<'_>> {
+    pub fn borrow_clean(&self, commit: &CommitId) -> Result<Clean<'_>> {
         let pool = self.pool();
         let path = pool.claim(Kind::Gate, &self.task, &self.policy)?;
         let worktree = pool.check_out(&path, None, commit, &self.policy);

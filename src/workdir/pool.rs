@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cargo;
 use crate::git::{Caches, Repo, Spare, Worktree, remove};
+use crate::ids::{CommitId, TaskId};
 use crate::store::{Lock, Store, names_in, write_durably};
 use crate::task::Policy;
 use crate::text::os_path;
@@ -42,7 +43,7 @@ struct Marker {
     #[serde(with = "os_path")]
     path: PathBuf,
     /// The task that has it, or had it last.
-    owner: String,
+    owner: TaskId,
 }
 
 #[derive(Clone)]
@@ -60,7 +61,7 @@ impl Pool {
     }
 
     /// Makes a workdir the task's: a warm one if there is one. Its folder does not exist yet.
-    pub fn claim(&self, kind: Kind, owner: &str, policy: &Policy) -> Result<PathBuf> {
+    pub fn claim(&self, kind: Kind, owner: &TaskId, policy: &Policy) -> Result<PathBuf> {
         let (_alone, root) = (self.lock()?, &policy.worktree.root);
         let fits =
             |path: &PathBuf| kind.fits(path) && path.parent() == Some(root) && !path.exists();
@@ -90,7 +91,7 @@ impl Pool {
         &self,
         path: &Path,
         branch: Option<&str>,
-        commit: &str,
+        commit: &CommitId,
         policy: &Policy,
     ) -> Result<Worktree> {
         let (spare, caches) = (self.spare(path), Caches::new(&policy.worktree.cache)?);
@@ -195,18 +196,18 @@ impl Pool {
     }
 
     /// The task that has the workdir at `path`.
-    pub fn owner(&self, path: &Path) -> Option<String> {
+    pub fn owner(&self, path: &Path) -> Option<TaskId> {
         let marker = read(&self.record(path, ""))?;
         let is_same = marker.path == path || marker.path.canonicalize().is_ok_and(|it| it == path);
         is_same.then_some(marker.owner)
     }
 
-    pub fn held_by(&self, task: &str, kind: Kind) -> Result<Vec<PathBuf>> {
+    pub fn held_by(&self, task: &TaskId, kind: Kind) -> Result<Vec<PathBuf>> {
         let folder = self.store.workdirs_dir();
         let names = names_in(&folder)?.into_iter();
         let lent = names.filter(|name| name.starts_with(kind.prefix()) && !name.contains('.'));
         let markers = lent.filter_map(|name| read(&folder.join(name)));
-        Ok((markers.filter(|it| it.owner == task).map(|it| it.path)).collect())
+        Ok((markers.filter(|it| it.owner == *task).map(|it| it.path)).collect())
     }
 
     /// The paths that idle workdirs are lent at, the last used first.

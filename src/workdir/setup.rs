@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{FailedCommand, TaskContext, cargo, python};
 use crate::checks::{is_setup_input, with_scripts};
 use crate::git::{Caches, Worktree, files_to_copy, remove};
+use crate::ids::CommitId;
 use crate::process::Log;
 use crate::store::write_atomically;
 use crate::task::{LeftOut, Policy};
@@ -30,7 +31,7 @@ pub struct SetUp {
 struct Record {
     commands: Vec<String>,
     copy: Vec<String>,
-    commit: String,
+    commit: CommitId,
     /// What was untracked when it began.
     #[serde(with = "os_path::list")]
     before: Vec<PathBuf>,
@@ -57,7 +58,7 @@ pub fn copy_in(
 impl TaskContext {
     /// Sets up a worktree that holds `commit`, after removing what an earlier setup made there.
     /// Setup may have changed tracked files, which is the caller's to undo.
-    pub fn set_up(&self, worktree: &Worktree, commit: &str, log: &mut Log) -> Result<SetUp> {
+    pub fn set_up(&self, worktree: &Worktree, commit: &CommitId, log: &mut Log) -> Result<SetUp> {
         let (policy, checkout) = (&self.policy.worktree, self.checkout.as_deref());
         self.undo_setup(worktree)?;
         let mut never_commit = copy_in(worktree, checkout, &self.policy)?;
@@ -102,7 +103,7 @@ impl TaskContext {
     pub fn set_up_exactly(
         &self,
         worktree: &Worktree,
-        commit: &str,
+        commit: &CommitId,
         log: &mut Log,
     ) -> Result<SetUp> {
         let set_up = self.set_up(worktree, commit, log)?;
@@ -151,7 +152,7 @@ impl TaskContext {
     }
 
     /// Whether the worktree was set up for other settings or other dependencies than `commit`'s.
-    pub fn is_setup_stale(&self, worktree: &Worktree, commit: &str) -> Result<bool> {
+    pub fn is_setup_stale(&self, worktree: &Worktree, commit: &CommitId) -> Result<bool> {
         let (Some(record), policy) = (self.record(worktree), &self.policy.worktree) else {
             return Ok(false);
         };

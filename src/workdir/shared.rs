@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::snapshot::{File, Hooks};
 use super::{TaskContext, python};
 use crate::git::{self, remove};
+use crate::ids::CommitId;
 use crate::process::Log;
 use crate::store::{Lock, stable_hash, write_atomically};
 use crate::task::{ref_for, short};
@@ -25,7 +26,7 @@ struct BeforeSetup {
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct SharedState {
     hooks: Hooks,
-    stash: Vec<String>,
+    stash: Vec<CommitId>,
 }
 
 impl TaskContext {
@@ -93,7 +94,7 @@ impl TaskContext {
     }
 
     /// The commit hooks as the user has them, whatever setups are running.
-    pub fn users_hooks(&self, base: &str) -> Result<git::Hooks> {
+    pub fn users_hooks(&self, base: &CommitId) -> Result<git::Hooks> {
         self.recover_shared()?;
         let _alone = self.settle_hooks()?;
         self.repo.commit_hooks(base)

@@ -13,13 +13,14 @@ use std::time::{Duration, Instant};
 use super::Deck;
 use crate::git::Repo;
 use crate::git::read::{ChangedFile, Content, Reader};
+use crate::ids::{CommitId, TaskId};
 use crate::task::{Commit, Row};
 use hunks::Hunk;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Forecast {
     /// For each task with a conflict ahead: its base if that is with the base, then other tasks.
-    pub conflicts: BTreeMap<String, Vec<String>>,
+    pub conflicts: BTreeMap<TaskId, Vec<String>>,
     /// Something was not compared, for lack of time or because git failed.
     pub is_partial: bool,
     /// Another call goes on from where this one stopped.
@@ -43,7 +44,7 @@ type Files = BTreeMap<PathBuf, ChangedFile>;
 impl Deck {
     /// Asks git nothing new once `patience` has passed.
     pub fn forecast(&self, rows: &[Row], patience: Duration) -> Forecast {
-        let mut by_base: BTreeMap<&str, Vec<(&str, &Commit)>> = BTreeMap::new();
+        let mut by_base: BTreeMap<&str, Vec<(&TaskId, &Commit)>> = BTreeMap::new();
         for row in rows.iter().filter(|row| !row.status.has_ended()) {
             if let Some(head) = row.head.as_ref().filter(|head| head.id != head.merge_base) {
                 by_base.entry(&row.base).or_default().push((&row.id, head));
@@ -79,7 +80,7 @@ struct Forecaster<'a> {
 }
 
 impl Forecaster<'_> {
-    fn compare(&mut self, base: &str, tip: &str, tasks: &[(&str, &Commit)]) {
+    fn compare(&mut self, base: &str, tip: &CommitId, tasks: &[(&TaskId, &Commit)]) {
         // What each task changed, and what the base has changed since that task left it.
         let sides: Vec<[Arc<Files>; 2]> = (tasks.iter())
             .map(|(_, head)| [&head.id, tip].map(|to| self.files(&head.merge_base, to)))
@@ -136,9 +137,13 @@ impl Forecaster<'_> {
         for (task, other) in found {
             let (id, conflicts) = (tasks[task].0, &mut self.forecast.conflicts);
             let other = other.map(|other| tasks[other].0);
-            (conflicts.entry(id.into()).or_default()).push(other.unwrap_or(base).into());
+            (conflicts.entry(id.clone()).or_default())
+                .push(other.map_or(base, TaskId::as_str).into());
             if let Some(other) = other {
-                conflicts.entry(other.into()).or_default().push(id.into());
+                conflicts
+                    .entry(other.clone())
+                    .or_default()
+                    .push(id.to_string());
             }
         }
     }
@@ -186,8 +191,8 @@ impl Forecaster<'_> {
         self.cache.hunks.get(&key)?.clone()
     }
 
-    fn merge_conflicts(&mut self, onto: &str, commit: &str) -> bool {
-        let key = [onto, commit].map(String::from);
+    fn merge_conflicts(&mut self, onto: &CommitId, commit: &CommitId) -> bool {
+        let key = [onto, commit].map(|it| it.to_string());
         if !self.cache.merges.contains_key(&key) && self.has_time() {
             let merge_base = self.repo.merge_base(onto, commit).ok().flatten();
             let merged = merge_base.and_then(|base| self.repo.merge(&base, onto, commit).ok());

@@ -1,5 +1,6 @@
 //! A real repository for tests of the reader and the viewer.
 
+use crate::ids::CommitId;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -45,10 +46,10 @@ impl Sample {
         self.git(&["update-index", "--add", "--cacheinfo", &entry]);
     }
 
-    pub fn commit(&self) -> String {
+    pub fn commit(&self) -> CommitId {
         self.git(&["add", "-A"]);
         self.git(&["commit", "-q", "--allow-empty", "-m", "Change"]);
-        self.git(&["rev-parse", "HEAD"])
+        self.git(&["rev-parse", "HEAD"]).into()
     }
 
     pub fn git(&self, args: &[&str]) -> String {

@@ -5,13 +5,14 @@ use proptest::test_runner::RngSeed;
 
 use super::sample::Sample;
 use super::*;
+use crate::ids::CommitId;
 
 fn numbered(lines: std::ops::Range<u32>) -> String {
     lines.map(|n| format!("line number {n}\n")).collect()
 }
 
 /// One file for each kind of change.
-fn every_kind(sample: &Sample) -> (String, String) {
+fn every_kind(sample: &Sample) -> (CommitId, CommitId) {
     sample.write("same/kept.txt", "kept\n");
     sample.write("src/edited.txt", "a\nb\nc\n");
     sample.write("src/[old].txt", numbered(0..20));
@@ -47,7 +48,7 @@ const EVERY_KIND: [&str; 10] = [
     "none -> Submodule vendor: 0..0 to 0..1",
 ];
 
-fn describe(reader: &mut Reader, (from, to): &(String, String)) -> Vec<String> {
+fn describe(reader: &mut Reader, (from, to): &(CommitId, CommitId)) -> Vec<String> {
     let side = |entry: Option<&Entry>| {
         entry.map_or("none".into(), |e| {
             format!("{:?} {}", e.mode, e.path.display())

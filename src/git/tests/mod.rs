@@ -14,6 +14,7 @@ use std::process::{Command, Output};
 use tempfile::TempDir;
 
 use super::{Author, Repo, Worktree};
+use crate::ids::CommitId;
 
 /// Keeps the developer's own config out of the tests.
 pub(super) const ISOLATION: [(&str, &str); 2] = [
@@ -48,10 +49,11 @@ impl Place {
 
     /// Runs `script` and commits all that it changed.
     #[track_caller]
-    fn commit(&self, script: &str) -> String {
+    fn commit(&self, script: &str) -> CommitId {
         self.sh(&format!(
             "{script}\ngit add -A; git commit -qm change --allow-empty; git rev-parse HEAD"
         ))
+        .into()
     }
 
     fn script(&self, path: &str, body: &str) {
@@ -76,7 +78,7 @@ struct Project {
     outside: Place,
     user: Place,
     repo: Repo,
-    first: String,
+    first: CommitId,
 }
 
 impl Project {
@@ -111,7 +113,7 @@ impl Project {
         self.repo = Repo::discover(&self.user.0).unwrap();
     }
 
-    fn tip(&self) -> String {
+    fn tip(&self) -> CommitId {
         self.repo.branch_tip("main").unwrap().unwrap()
     }
 
@@ -126,7 +128,7 @@ impl Project {
     }
 
     /// Commits the worktree's files on `parent`, as the runner does after a step.
-    fn save(&self, worktree: &Worktree, parent: &str) -> String {
+    fn save(&self, worktree: &Worktree, parent: &CommitId) -> CommitId {
         let scan = worktree.scan(&[]).unwrap();
         let commit = (self.repo).commit_tree(&scan.tree, &[parent], "round", Author::Loopdeck);
         let commit = commit.unwrap();
@@ -137,13 +139,13 @@ impl Project {
     }
 
     /// A commit on top of `main`, made without touching the user's checkout.
-    fn work(&self, script: &str) -> String {
+    fn work(&self, script: &str) -> CommitId {
         let (worktree, agent) = self.task();
         agent.sh(script);
         self.save(&worktree, &self.tip())
     }
 
-    fn advance(&self, to: &str) -> super::Advance {
+    fn advance(&self, to: &CommitId) -> super::Advance {
         let hold = tempfile::tempfile().unwrap();
         self.repo.advance("main", &self.tip(), to, &hold).unwrap()
     }

@@ -122,7 +122,7 @@ fn merges_from_the_given_fork_and_finds_markers() {
 
     let only_the_top = p.repo.merge(&clashing, &onto, &clashing).unwrap();
     assert_eq!(only_the_top.tree, p.repo.tree_of(&onto).unwrap());
-    assert!(p.repo.merge(&p.first, &onto, "nothing").is_err());
+    assert!(p.repo.merge(&p.first, &onto, &"nothing".into()).is_err());
 }
 
 #[test]
@@ -130,7 +130,7 @@ fn only_the_users_commit_needs_their_identity_and_key() {
     let p = Project::new();
     let tree = p.repo.tree_of(&p.first).unwrap();
     let commit = |author| p.repo.commit_tree(&tree, &[&p.first], "-x\0 $(y)", author);
-    let describe = |id: String| p.user.sh(&format!("git log -1 --format='%an %s' {id}"));
+    let describe = |id: CommitId| p.user.sh(&format!("git log -1 --format='%an %s' {id}"));
     assert_eq!(describe(commit(Author::User).unwrap()), "Test -x $(y)");
 
     p.user

@@ -51,8 +51,8 @@ fn names_are_never_options_patterns_or_revisions() {
     }
     assert!(p.repo.is_ancestor(&p.first, &second).unwrap());
     assert!(!p.repo.is_ancestor(&second, &p.first).unwrap());
-    assert!(p.repo.is_ancestor("nothing", &second).is_err());
-    let merge_base = p.repo.merge_base(&second, "topic/one").unwrap();
+    assert!(p.repo.is_ancestor(&"nothing".into(), &second).is_err());
+    let merge_base = p.repo.merge_base(&second, &"topic/one".into()).unwrap();
     assert_eq!(merge_base, Some(p.first.clone()));
     let log = p.repo.log(&p.first, &second).unwrap();
     assert_eq!(log, format!("{} change", &second[..10]));
@@ -76,7 +76,7 @@ fn a_push_replaces_only_our_own() {
     let [one, two, theirs] = ["1", "2", "3"].map(|n| p.work(&format!("echo {n} > new")));
     let remote = || p.user.sh("git -C ../r rev-parse pr");
     assert!(!p.repo.is_pushed(&one).unwrap());
-    let push = |commit: &str, branch: &str| {
+    let push = |commit: &CommitId, branch: &str| {
         p.repo.push("origin", commit, branch, |argv| {
             crate::git::command::Git::at(p.repo.checkout().unwrap())
                 .args(&argv[1..])
@@ -87,12 +87,12 @@ fn a_push_replaces_only_our_own() {
     push(&one, "pr").unwrap();
     assert!(p.repo.is_pushed(&one).unwrap());
     push(&two, "pr").unwrap();
-    assert_eq!(remote(), two);
+    assert_eq!(remote(), two.as_str());
 
     p.user.sh(&format!(
         "git push -qf origin {theirs}:pr {theirs}:refs/heads/other"
     ));
     assert_fails(push(&one, "pr"), "could not push");
     assert_fails(push(&one, "other"), "could not push");
-    assert_eq!(remote(), theirs);
+    assert_eq!(remote(), theirs.as_str());
 }

@@ -40,7 +40,7 @@ fn a_scan_follows_changes_of_kind() {
         head = p.save(&worktree, &head);
         assert_eq!(agent.sh("git status -s"), "", "{change}");
         let plain = agent.sh("export GIT_INDEX_FILE=../i; rm -f ../i; git add -A; git write-tree");
-        assert_eq!(p.repo.tree_of(&head).unwrap(), plain, "{change}");
+        assert_eq!(p.repo.tree_of(&head).unwrap(), plain.as_str(), "{change}");
     }
     assert!(
         !agent

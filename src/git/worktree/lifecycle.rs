@@ -11,6 +11,7 @@ use crate::git::Repo;
 use crate::git::checkouts::git_dir_of;
 use crate::git::command::{Git, path_line};
 use crate::git::repo::break_stale_lock;
+use crate::ids::CommitId;
 
 impl Repo {
     /// The whole worktrees that loopdeck made in folders of this name.
@@ -26,7 +27,7 @@ impl Repo {
         &self,
         path: &Path,
         branch: Option<&str>,
-        commit: &str,
+        commit: &CommitId,
     ) -> Result<Worktree> {
         self.add_worktree_from(None, path, branch, commit)
     }
@@ -37,7 +38,7 @@ impl Repo {
         spare: Option<(&Spare, &Caches)>,
         path: &Path,
         branch: Option<&str>,
-        commit: &str,
+        commit: &CommitId,
     ) -> Result<Worktree> {
         let failed = || format!("could not make the worktree {}", path.display());
         self.make_room(path).wrap_err_with(failed)?;
@@ -120,7 +121,7 @@ impl Repo {
         spare: Option<(&Spare, &Caches)>,
         path: &Path,
         branch: Option<&str>,
-        commit: &str,
+        commit: &CommitId,
     ) -> Result<Worktree> {
         // Run from the user's checkout, git gives the worktree the same sparse patterns.
         let git = self.git();
@@ -153,7 +154,7 @@ impl Repo {
         Git::at(path)
             .with_hooks()
             .args(["hook", "run", "--ignore-missing", "post-checkout", "--"])
-            .args([&nothing, commit, "1"])
+            .args([nothing.as_str(), commit, "1"])
             .guarded()
             .wrap_err("the repository's post-checkout hook failed")?;
         worktree.install(&worktree.git_dir.join("index"))?;

@@ -21,6 +21,7 @@ use tempfile::TempPath;
 
 use super::Repo;
 use super::command::Git;
+use crate::ids::CommitId;
 pub use copy::files_to_copy;
 pub use reuse::{Caches, Spare};
 pub use scan::Scan;
@@ -40,12 +41,15 @@ impl Worktree {
         &self.path
     }
 
-    pub fn head(&self) -> Result<String> {
-        self.git().args(["rev-parse", "--verify", "HEAD"]).line()
+    pub fn head(&self) -> Result<CommitId> {
+        self.git()
+            .args(["rev-parse", "--verify", "HEAD"])
+            .line()
+            .map(CommitId::from)
     }
 
     /// The commits that someone made with git in this worktree, as far as its reflog tells.
-    pub fn commits_made(&self) -> Result<HashSet<String>> {
+    pub fn commits_made(&self) -> Result<HashSet<CommitId>> {
         let git = self
             .git()
             .args(["log", "--walk-reflogs", "--no-show-signature"]);
@@ -60,7 +64,7 @@ impl Worktree {
                 || action.ends_with("(pick)")
                 || result.starts_with("Merge made")
         });
-        Ok(made.map(|(id, _)| id.to_owned()).collect())
+        Ok(made.map(|(id, _)| id.into()).collect())
     }
 
     /// Names its folders, so that git cannot wander off to a repository further up.

@@ -12,6 +12,7 @@ use globset::{GlobBuilder, GlobSet};
 
 use super::{BASELINE, Worktree, remove};
 use crate::git::command::{path, records};
+use crate::ids::CommitId;
 
 /// The files of a worktree that has ended. Git no longer knows of them.
 #[derive(Clone, Debug)]
@@ -68,7 +69,12 @@ impl Worktree {
     }
 
     /// Fills a new, empty worktree from `spare`.
-    pub(super) fn take_over(&self, spare: &Spare, caches: &Caches, commit: &str) -> Result<()> {
+    pub(super) fn take_over(
+        &self,
+        spare: &Spare,
+        caches: &Caches,
+        commit: &CommitId,
+    ) -> Result<()> {
         let index = self.git_dir.join("index");
         remove(&spare.files.join(".git"))?;
         fs::rename(self.path.join(".git"), spare.files.join(".git"))?;

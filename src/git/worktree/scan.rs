@@ -9,12 +9,13 @@ use tempfile::TempPath;
 use super::submodules::{others, without_slash};
 use super::{NeverCommit, Worktree};
 use crate::git::command::{path, records, text};
+use crate::ids::{CommitId, TreeId};
 
 #[derive(Debug)]
 pub struct Scan {
-    pub tree: String,
+    pub tree: TreeId,
     /// None on a branch without commits.
-    pub head: Option<String>,
+    pub head: Option<CommitId>,
     /// None when HEAD is detached.
     pub branch: Option<String>,
     /// Holds `tree`, which spares `adopt` a second look at every file.
@@ -24,7 +25,7 @@ pub struct Scan {
 /// How the files differ from the baseline.
 #[derive(Default)]
 struct Status {
-    head: Option<String>,
+    head: Option<CommitId>,
     branch: Option<String>,
     differs_from_head: bool,
     written: Vec<PathBuf>,
@@ -55,7 +56,7 @@ impl Worktree {
         self.update_index(&index, &["--add", "--remove", "--replace"], &status.written)?;
         let tree = match &status.head {
             Some(head) if !status.differs_from_head => self.repo.tree_of(head)?,
-            _ => self.git_on(&index).arg("write-tree").line()?,
+            _ => self.git_on(&index).arg("write-tree").line()?.into(),
         };
         Ok(Scan {
             tree,
@@ -66,7 +67,7 @@ impl Worktree {
     }
 
     /// The files of `commit` that are changed or missing here.
-    pub fn altered(&self, commit: &str, never_commit: &[PathBuf]) -> Result<Vec<String>> {
+    pub fn altered(&self, commit: &CommitId, never_commit: &[PathBuf]) -> Result<Vec<String>> {
         let tree = self.scan(never_commit)?.tree;
         let changes = self.repo.tree_changes(&self.repo.tree_of(commit)?, &tree)?;
         let altered = changes.iter().filter(|change| change.old.is_some());
@@ -115,7 +116,7 @@ impl Status {
         let mut status = Self::default();
         for record in records(said) {
             if let Some(head) = record.strip_prefix(b"# branch.oid ") {
-                status.head = (head != b"(initial)").then(|| text(head));
+                status.head = (head != b"(initial)").then(|| text(head).into());
             } else if let Some(branch) = record.strip_prefix(b"# branch.head ") {
                 status.branch = (branch != b"(detached)").then(|| text(branch));
             } else if let Some(name) = record.strip_prefix(b"? ") {

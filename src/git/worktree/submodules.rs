@@ -76,7 +76,7 @@ impl Worktree {
         let head = Git::at(&root).args(["rev-parse", "HEAD"]).line()?;
         let git = self.git_on(&self.git_dir.join(BASELINE));
         Ok(gitlink(git, submodule)?.as_ref() == Some(&head)
-            || is_on_a_remote(Git::at(&root), &head)?)
+            || is_on_a_remote(Git::at(&root), &head.into())?)
     }
 }
 

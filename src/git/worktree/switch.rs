@@ -11,10 +11,11 @@ use super::{NeverCommit, Scan, Worktree, remove};
 use crate::git::checkouts::OPERATIONS;
 use crate::git::command::SETTINGS;
 use crate::git::repo::break_stale_lock;
+use crate::ids::{CommitId, TreeId};
 
 impl Worktree {
     /// Pins `commit`, which holds the tree of `scan`, and points the branch, HEAD and index at it.
-    pub fn adopt(&self, scan: &Scan, branch: &str, commit: &str, pin: &str) -> Result<()> {
+    pub fn adopt(&self, scan: &Scan, branch: &str, commit: &CommitId, pin: &str) -> Result<()> {
         if !self.is_plainly_on(branch) {
             self.repo.pin(pin, commit)?;
             let index = self.private_index()?;
@@ -37,7 +38,7 @@ impl Worktree {
     pub fn restore(
         &self,
         branch: Option<&str>,
-        commit: &str,
+        commit: &CommitId,
         never_commit: &[PathBuf],
     ) -> Result<()> {
         self.switch(branch, commit, commit, never_commit)
@@ -65,9 +66,9 @@ impl Worktree {
     pub fn stage_landing(
         &self,
         branch: &str,
-        onto: &str,
-        tree: &str,
-        second_parent: Option<&str>,
+        onto: &CommitId,
+        tree: &TreeId,
+        second_parent: Option<&CommitId>,
         never_commit: &[PathBuf],
     ) -> Result<()> {
         self.switch(Some(branch), onto, tree, never_commit)?;
@@ -82,7 +83,7 @@ impl Worktree {
     fn switch(
         &self,
         branch: Option<&str>,
-        commit: &str,
+        commit: &CommitId,
         tree: &str,
         never_commit: &[PathBuf],
     ) -> Result<()> {
@@ -106,14 +107,14 @@ impl Worktree {
     }
 
     /// Moves the branch that HEAD is on, and forgets a cherry-pick or revert wherever refs are kept.
-    fn reset(&self, index: &Path, mode: &str, commit: &str) -> Result<()> {
+    fn reset(&self, index: &Path, mode: &str, commit: &CommitId) -> Result<()> {
         let git = self.git_on(index).env("GIT_REFLOG_ACTION", "loopdeck");
         let git = git.args(["reset", "--quiet", mode, commit, "--"]);
         git.run().map(drop)
     }
 
     /// Comes first, so that a branch that an agent switched to is never moved.
-    fn point_head(&self, branch: Option<&str>, commit: &str) -> Result<()> {
+    fn point_head(&self, branch: Option<&str>, commit: &CommitId) -> Result<()> {
         let locks = ["index.lock", "HEAD.lock", "ORIG_HEAD.lock"];
         for leftover in OPERATIONS.iter().map(|op| op.0).chain(locks) {
             remove(&self.git_dir.join(leftover))?;

@@ -5,6 +5,7 @@ use color_eyre::eyre::Result;
 use super::{StepContext, failed};
 use crate::checks::ignored_sources;
 use crate::gate::{self, BaseVerdict, EditedChecks, Gate, Verdict};
+use crate::ids::{CommitId, TreeId};
 use crate::landing::edited_hooks;
 use crate::process::Log;
 use crate::task::{GateKind, GateRun, LeftOut, Outcome, Reason, Round, Work};
@@ -62,7 +63,8 @@ fn gate_head(
                 None => missing_setup(&task.spec.base, &left_out),
             });
         }
-        run.cautions.extend(verdict.cautions);
+        run.cautions.extend(verdict.altered);
+        run.cautions.extend(verdict.doubts);
         let hooks = edited_hooks(context, &head.merge_base, &head.tree)?;
         if !hooks.is_empty() {
             run.cautions
@@ -106,7 +108,7 @@ fn gate_with_base_checks(
 }
 
 /// The task's trees that failed the gate, in a round or merged for a landing.
-pub fn red_trees(step: &StepContext) -> Result<Vec<String>> {
+pub fn red_trees(step: &StepContext) -> Result<Vec<TreeId>> {
     let of_rounds = step
         .task
         .red_commits
@@ -129,7 +131,7 @@ pub fn red_trees(step: &StepContext) -> Result<Vec<String>> {
 fn gate_in_worktree_at(
     step: &mut StepContext,
     gate: &Gate,
-    commit: &str,
+    commit: &CommitId,
     log: &mut Log,
 ) -> Result<Option<Verdict>> {
     step.save_and_reset("edits made between steps were set aside")?;

@@ -3,6 +3,7 @@
 use color_eyre::eyre::{OptionExt, Result};
 
 use super::{StepContext, gate, pull_request};
+use crate::ids::CommitId;
 use crate::landing::{self, Approval, Candidate, LandError};
 use crate::process::Log;
 use crate::runner::handle::Progress;
@@ -124,7 +125,7 @@ fn checked_candidate(
     step: &StepContext,
     context: &TaskContext,
     round: &Round,
-    onto: &str,
+    onto: &CommitId,
     log: &mut Log,
 ) -> Result<Candidate, LandError> {
     let task = &step.task;

@@ -6,6 +6,7 @@ use super::agent_call::ask;
 use super::prompt_context::{basics, files_in_full, findings_of, hand_over_diff, output_of};
 use super::{StepContext, failed};
 use crate::git::Scan;
+use crate::ids::{CommitId, TreeId};
 use crate::process::{Access, Log};
 use crate::review::{self, FixNote};
 use crate::runner::admission::TrialMerge;
@@ -35,7 +36,7 @@ pub fn run(
     let answer = ask(step, &given, Access::Write, None, log)?;
     let scan = step.scan();
     step.note_shared_changes()?;
-    step.check_base(base.as_deref())?;
+    step.check_base(base.as_ref())?;
     match answer {
         Ok(said) => take_work(
             step,
@@ -209,7 +210,7 @@ fn take_work(
         step,
         scan,
         &text,
-        trial_merge.map(|trial_merge| trial_merge.base.as_str()),
+        trial_merge.map(|trial_merge| &trial_merge.base),
     )?;
     Ok(Outcome::Made {
         work,
@@ -224,9 +225,9 @@ fn commit_and_diff(
     step: &mut StepContext,
     scan: &Scan,
     message: &str,
-    merged: Option<&str>,
+    merged: Option<&CommitId>,
 ) -> Result<Commit> {
-    let merge_base = merged.map_or(step.head()?.merge_base, str::to_owned);
+    let merge_base = merged.map_or(step.head()?.merge_base, CommitId::clone);
     let (cache, repo) = (step.cache, step.repo());
     std::thread::scope(|scope| {
         // If this fails, whoever needs the diff tries again and reports why.
@@ -242,14 +243,14 @@ fn reject_attempt(step: &mut StepContext, outcome: Outcome) -> Result<Outcome> {
     Ok(outcome)
 }
 
-fn tree_of_base(step: &StepContext, commit: &str) -> Result<String> {
+fn tree_of_base(step: &StepContext, commit: &CommitId) -> Result<TreeId> {
     let starts = step
         .task
         .rounds
         .iter()
         .map(|round| &round.from)
         .chain(&step.task.head);
-    match starts.into_iter().find(|known| known.id == commit) {
+    match starts.into_iter().find(|known| known.id == *commit) {
         Some(known) => Ok(known.tree.clone()),
         None => step.repo().tree_of(commit),
     }

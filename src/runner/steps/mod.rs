@@ -20,16 +20,15 @@ use color_eyre::eyre::{Result, WrapErr};
 use super::admission::Admitted;
 use super::handle::TaskHandle;
 use super::repo_context::SCRATCH;
+use crate::ids::StepId;
 use crate::process::Log;
 use crate::store::make_parent;
 use crate::task::{Allowance, Outcome, Reason, Status, Step, StepPlan, Usage};
 
-pub use review::protected_among;
-
 /// One step's identity, folder and budget, with its view of the task.
 pub struct StepContext<'a> {
     handle: TaskHandle<'a>,
-    id: u32,
+    id: StepId,
     plan: StepPlan,
     allowance: Allowance,
     /// Kept here so that no later error loses it.
@@ -45,7 +44,7 @@ pub struct StepResult {
     pub stop: Option<(Status, Option<String>)>,
 }
 
-pub fn run(handle: TaskHandle, id: u32, admitted: Admitted, mut log: Log) -> StepResult {
+pub fn run(handle: TaskHandle, id: StepId, admitted: Admitted, mut log: Log) -> StepResult {
     let mut context = StepContext {
         handle,
         id,

@@ -6,6 +6,7 @@ use color_eyre::eyre::{Result, WrapErr};
 
 use super::StepContext;
 use super::agent_call::role_and_agent;
+use crate::ids::StepId;
 use crate::review::FixNote;
 use crate::runner::prompt::{PromptContext, PromptCriterion, PromptFile, PromptFinding, fenced};
 use crate::task::{Role, Round};
@@ -124,7 +125,7 @@ pub fn files_in_full(step: &StepContext, paths: &[String]) -> Result<Vec<PromptF
 }
 
 /// The end of what a step printed, as it printed it.
-pub fn output_of(step: &StepContext, earlier: u32) -> String {
+pub fn output_of(step: &StepContext, earlier: StepId) -> String {
     let Some(earlier) = step.task.step(earlier) else {
         return String::new();
     };
@@ -132,7 +133,7 @@ pub fn output_of(step: &StepContext, earlier: u32) -> String {
     match store::tail(&log, MAX_GATE_OUTPUT) {
         Ok((text, 0)) => text,
         Ok((text, skipped)) => {
-            let whole = step.scratch().join(format!("gate-{}.log", earlier.number));
+            let whole = step.scratch().join(format!("gate-{}.log", earlier.id));
             let place = fs::hard_link(&log, &whole)
                 .or_else(|_| fs::copy(&log, &whole).map(drop))
                 .map_or(log, |()| whole);

@@ -4,13 +4,14 @@ use color_eyre::eyre::{Result, ensure};
 
 use super::StepContext;
 use crate::forge::{self, PullRequest};
+use crate::ids::CommitId;
 use crate::process::{Access, Log};
 use crate::runner::handle::Progress;
 use crate::runner::message;
 use crate::task::Round;
 use crate::text::one_line;
 
-pub fn open(step: &mut StepContext, round: &Round, commit: &str, log: &mut Log) -> Result<()> {
+pub fn open(step: &mut StepContext, round: &Round, commit: &CommitId, log: &mut Log) -> Result<()> {
     let task = &step.task;
     let request = PullRequest {
         fork_owner: forge::fork_owner(&step.repo().remotes()?, &task.policy.merge.remote),

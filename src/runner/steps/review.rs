@@ -1,7 +1,5 @@
 //! The review step.
 
-use std::path::Path;
-
 use color_eyre::eyre::{OptionExt, Result};
 
 use super::agent_call::ask;
@@ -10,12 +8,12 @@ use super::{StepContext, failed};
 use crate::git::{Diff, FileStat, Repo};
 use crate::process::{Access, Log};
 use crate::review::{self, Changes, Report};
-use crate::runner::handle::{Progress, TaskHandle};
+use crate::runner::handle::Progress;
 use crate::runner::prompt::PromptContext;
+use crate::runner::protected::protected_among;
 use crate::store::write_atomically;
 use crate::task::{
-    GateResult, Outcome, Policy, Reason, Repair, Reviewed, ReviewerMode, Round, Size, Source,
-    StepFailure,
+    GateResult, Outcome, Reason, Repair, Reviewed, ReviewerMode, Round, Size, Source, StepFailure,
 };
 use crate::text::listed;
 
@@ -58,7 +56,7 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
         )
     });
     let answer = answer?;
-    step.check_base(base.as_deref())?;
+    step.check_base(base.as_ref())?;
     let report = answer.and_then(|said| read(step, &said));
     let (repair, tampered) = match report {
         Ok(_) if given.may_repair => (take_repair(step, &mut diff)?, false),
@@ -255,58 +253,6 @@ fn take_repair(step: &mut StepContext, diff: &mut Diff) -> Result<Option<Repair>
         commit,
         large,
     }))
-}
-
-pub fn protected_among(
-    step: &TaskHandle,
-    policy: &Policy,
-    files: &[FileStat],
-) -> Result<Vec<String>> {
-    let globs = crate::task::protected_paths(&policy.rules.protected)?;
-    let paths = files
-        .iter()
-        .flat_map(|file| file.old_path.iter().chain([&file.path]));
-    // Once landed, these would set the gate, prompts, rules and agents of every later task.
-    let configures = |path: &String| {
-        path == crate::config::FILE_NAME
-            || policy.config_files.contains(path)
-            || policy
-                .conventions
-                .iter()
-                .any(|name| Path::new(path).ends_with(name))
-    };
-    let (repo, head) = (step.repo(), step.head()?);
-    let before = repo.files_at(&head.merge_base, &policy.conventions)?;
-    let conventions = String::from_utf8_lossy(
-        &before
-            .iter()
-            .map(|it| &it.1[..])
-            .collect::<Vec<_>>()
-            .join(&b'\n'),
-    )
-    .into_owned();
-    // An agent reads the file that a line such as `@docs/rules.md` names as a part of them.
-    let is_imported = |path: &String| {
-        let mut imports = conventions
-            .lines()
-            .filter_map(|it| it.trim().strip_prefix('@'));
-        imports.any(|import| import.trim_start_matches("./") == path)
-    };
-    let mut protected: Vec<String> = paths
-        .filter(|path| globs.is_match(path) || configures(path) || is_imported(path))
-        .cloned()
-        .collect();
-    // A conventions file may be a link to the one that changed.
-    if protected.is_empty() && !before.is_empty() {
-        let now = repo.files_at(&head.id, &policy.conventions)?;
-        protected.extend(
-            before
-                .into_iter()
-                .filter(|it| !now.contains(it))
-                .map(|it| it.0),
-        );
-    }
-    Ok(protected)
 }
 
 fn size_of(files: &[FileStat]) -> Size {

@@ -6,6 +6,7 @@ use color_eyre::eyre::{Result, eyre};
 
 use super::{StepContext, failed};
 use crate::git::Worktree;
+use crate::ids::CommitId;
 use crate::process::Log;
 use crate::runner::handle::Progress;
 use crate::task::{Commit, Outcome, Reason, Source};
@@ -57,7 +58,7 @@ fn make_ready(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
 
 /// For a `commit` that needs other dependencies than the worktree has. A failure is left for the
 /// gate to find, since the task's own change may be the cause.
-fn run_again(step: &mut StepContext, commit: &str, log: &mut Log) -> Result<Outcome> {
+fn run_again(step: &mut StepContext, commit: &CommitId, log: &mut Log) -> Result<Outcome> {
     log.line("setting up again, because what setup depends on has changed");
     step.save_and_reset("edits made between steps were set aside")?;
     let worktree = step.worktree()?;

@@ -101,7 +101,7 @@ impl App {
         let (form, lessons) = offer_lessons(form, task);
         let how = Approve {
             subject: None,
-            commit: Some(round.commit.id.clone()),
+            commit: Some(round.commit.id.to_string()),
             round: chosen,
             force,
             lessons: if at_once { Vec::new() } else { lessons },
@@ -154,7 +154,7 @@ impl App {
             .warn(warnings);
         let approvals = clean.iter().filter_map(|row| {
             let how = Approve {
-                commit: Some(row.head.as_ref()?.id.clone()),
+                commit: Some(row.head.as_ref()?.id.to_string()),
                 ..Approve::default()
             };
             Some((row.id.clone(), how))

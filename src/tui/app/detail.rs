@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::ids::StepId;
 use crate::review::FindingStatus;
 use crate::task::{Round, StepRecord, Task};
 use crate::tui::diff::{Comment, DiffView, FindingMark, Marks, Source, Wake};
@@ -76,7 +77,7 @@ pub struct Detail {
     pub task: Task,
     /// `None` follows the latest round, or step.
     attempt: Option<Attempt>,
-    step: Option<u32>,
+    step: Option<StepId>,
     pub scope: Scope,
     pub prompt: bool,
     pub panes: [Pane; Tab::ALL.len()],
@@ -176,10 +177,10 @@ impl Detail {
     pub fn step_step(&mut self, by: isize) -> Result<(), String> {
         let next = self
             .step()
-            .and_then(|step| step.number.checked_add_signed(by as i32));
-        let next = next.and_then(|number| self.task.step(number));
-        let number = next.ok_or_else(|| no_more("step", by))?.number;
-        self.step = Some(number).filter(|&number| number as usize != self.task.steps.len());
+            .and_then(|step| step.id.0.checked_add_signed(by as i32));
+        let next = next.and_then(|number| self.task.step(StepId(number)));
+        let number = next.ok_or_else(|| no_more("step", by))?.id;
+        self.step = Some(number).filter(|&number| number.0 as usize != self.task.steps.len());
         Ok(())
     }
 
@@ -189,7 +190,7 @@ impl Detail {
 
     /// Stops the log from moving on to the next step while it is being read.
     pub fn hold_step(&mut self) {
-        self.step = self.step().map(|step| step.number);
+        self.step = self.step().map(|step| step.id);
     }
 
     pub fn next_scope(&mut self) {
@@ -262,7 +263,7 @@ impl Detail {
         let source = self.diff.as_ref().map(|diff| diff.view.source());
         let (comments, outdated) =
             comments.iter().cloned().partition(|Comment { place, .. }| {
-                source.is_some_and(|source| source.holder(place.removed) == place.commit)
+                source.is_some_and(|source| source.holder(place.removed) == &place.commit)
             });
         Marks {
             findings: findings.collect(),

@@ -4,6 +4,7 @@ use crossterm::event::KeyEvent;
 
 use super::{App, Draft, Effect, KeyResult, Overlay};
 use crate::deck::{Approve, Rerun};
+use crate::ids::TaskId;
 use crate::task::RerunFrom;
 use crate::text::count;
 use crate::tui::commands::{Command, Done, NewTask};
@@ -43,7 +44,7 @@ pub const REPEATS: [(&str, RerunFrom); 3] = [
 pub enum Purpose {
     /// The form's fields complete it.
     Command(Command),
-    Comment(String, Place),
+    Comment(TaskId, Place),
     Quit,
 }
 
@@ -226,7 +227,10 @@ fn completed(mut command: Command, form: &Form) -> Result<Command, String> {
                 criteria: words(label::CRITERIA, &['\n']),
                 preset: chosen(label::PRESET),
                 base: form.text(label::BASE),
-                after: words(label::AFTER, &[',', ' ']),
+                after: words(label::AFTER, &[',', ' '])
+                    .into_iter()
+                    .map(TaskId::from)
+                    .collect(),
                 issue: form.text(label::ISSUE),
                 file: form.text(label::FILE),
                 branch: form.text(label::BRANCH),

@@ -1,6 +1,7 @@
 //! What was typed into forms that were closed unsent.
 
 use super::dialog::Purpose;
+use crate::ids::TaskId;
 use crate::tui::commands::Command;
 use crate::tui::diff::Place;
 use crate::tui::form::Form;
@@ -9,11 +10,11 @@ use crate::tui::form::Form;
 #[derive(Debug, PartialEq)]
 enum Topic {
     NewTask,
-    Comment(String, Place),
-    Rejection(String),
-    Resume(Vec<String>),
-    Rerun(String),
-    Dismissal { id: String, subject: String },
+    Comment(TaskId, Place),
+    Rejection(TaskId),
+    Resume(Vec<TaskId>),
+    Rerun(TaskId),
+    Dismissal { id: TaskId, subject: String },
 }
 
 impl Topic {

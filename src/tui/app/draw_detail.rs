@@ -269,7 +269,7 @@ fn draw_log(detail: &mut Detail, area: Rect, buf: &mut Buffer, look: &Look) {
     facts.extend(step.usage.and_then(|usage| usage.cost_usd).map(dollars));
     let mut parts = vec![Span::styled(name, theme.strong)];
     parts.extend(facts.iter().map(|fact| safe(fact, theme.muted)));
-    let (number, steps) = (step.number, detail.task.steps.len());
+    let (number, steps) = (step.id, detail.task.steps.len());
     let place = format!("{}  step {number}/{steps}", log.position(live));
     let mut above = vec![spread(
         look.joined(parts),

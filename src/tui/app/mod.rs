@@ -29,6 +29,7 @@ use super::log::{Page, Request};
 use super::settings::{Choices, Settings};
 use super::view::{Header, Pane, TICK};
 use crate::deck::{Activity, Forecast};
+use crate::ids::TaskId;
 use crate::store::Store;
 use crate::task::{Row, Stats, Status, Task};
 use detail::{Detail, Tab};
@@ -41,10 +42,10 @@ pub enum Message {
     Input(crossterm::event::Event),
     Rows(Vec<Row>),
     /// `None` is a task that has gone.
-    Changed(Vec<(String, Option<Row>)>),
+    Changed(Vec<(TaskId, Option<Row>)>),
     /// The answer to the [`Effect::Load`] with this number.
     Task(u64, Result<Box<Task>, String>),
-    Activity(Vec<(String, Activity)>),
+    Activity(Vec<(TaskId, Activity)>),
     Forecast(Forecast),
     Header(Header),
     Spent(Option<f64>),
@@ -63,8 +64,8 @@ pub enum Message {
 #[derive(Debug, PartialEq)]
 pub enum Effect {
     /// The running tasks that are on screen.
-    Watch(Vec<String>),
-    Load(u64, String),
+    Watch(Vec<TaskId>),
+    Load(u64, TaskId),
     Read(Request),
     Command(Command),
     Stats,
@@ -83,7 +84,7 @@ pub enum Effect {
 #[derive(Debug, PartialEq)]
 pub enum Draft {
     Field,
-    Plan(String),
+    Plan(TaskId),
 }
 
 enum Overlay {
@@ -135,17 +136,17 @@ pub struct App {
     shows_panel: bool,
     overlay: Option<Overlay>,
     drafts: Drafts,
-    comments: HashMap<String, Vec<Comment>>,
+    comments: HashMap<TaskId, Vec<Comment>>,
     /// `a` came while the rest of a diff was loading.
     approve_when_loaded: bool,
-    last_landed: Option<String>,
+    last_landed: Option<TaskId>,
     notice: Option<Notice>,
     areas: Areas,
     /// The task that `detail` is for, the number of its latest load, and whether that is due.
-    selected: Option<String>,
+    selected: Option<TaskId>,
     load: u64,
     loading: bool,
-    watched: Vec<String>,
+    watched: Vec<TaskId>,
     effects: Vec<Effect>,
 }
 

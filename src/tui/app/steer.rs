@@ -7,6 +7,7 @@ use super::detail::Tab;
 use super::dialog::{AS_CONFIGURED, Purpose, REPEATS, label};
 use super::{App, Draft, Effect, KeyResult};
 use crate::deck::Rerun;
+use crate::ids::TaskId;
 use crate::task::{RerunFrom, Row, Status, WorktreeState};
 use crate::text::count;
 use crate::tui::commands::Command;
@@ -261,14 +262,14 @@ impl App {
     }
 }
 
-fn ids(rows: &[&Row]) -> Vec<String> {
+fn ids(rows: &[&Row]) -> Vec<TaskId> {
     rows.iter().map(|row| row.id.clone()).collect()
 }
 
 /// A few words for a title, and a line that says which tasks are meant.
 fn subject(rows: &[&Row]) -> (String, String) {
     match rows {
-        [row] => (row.id.clone(), row.title.clone()),
+        [row] => (row.id.to_string(), row.title.clone()),
         _ => (count(rows.len(), "task"), names(rows)),
     }
 }

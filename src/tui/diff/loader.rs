@@ -11,6 +11,7 @@ use color_eyre::eyre::Report;
 
 use super::{LoadState, Source, Wake, flags};
 use crate::git::read::{ChangedFile, Content, Entry, Mode, Reader, TextDiff};
+use crate::ids::CommitId;
 use crate::text::one_line;
 
 /// A file's content, with what takes a pass over it to know.
@@ -56,7 +57,7 @@ impl Loaded {
     }
 }
 
-pub type Edits = Vec<(String, String)>;
+pub type Edits = Vec<(CommitId, CommitId)>;
 
 pub enum Update {
     Listed(Vec<ChangedFile>),

@@ -1,6 +1,7 @@
 //! What the dashboard lays over a diff.
 
 use super::Side;
+use crate::ids::CommitId;
 use crate::review::{Finding, FindingId, Severity};
 use crate::task::short;
 use crate::text::{one_line, truncate};
@@ -14,7 +15,7 @@ pub struct Marks {
     /// The globs of `loop.protected`.
     pub protected: Vec<String>,
     /// The commits before and after each edit that a reviewer made. Its lines are marked.
-    pub reviewer_edits: Vec<(String, String)>,
+    pub reviewer_edits: Vec<(CommitId, CommitId)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,7 +44,7 @@ pub struct Place {
     /// Printable, on one line, and cut if it is very long.
     pub text: String,
     /// The commit whose file has that line.
-    pub commit: String,
+    pub commit: CommitId,
 }
 
 impl Place {

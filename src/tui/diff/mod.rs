@@ -19,6 +19,7 @@ mod syntax;
 mod tests;
 mod words;
 
+use crate::ids::CommitId;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -39,13 +40,13 @@ pub type Wake = Arc<dyn Fn() + Send + Sync>;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Source {
     pub common_dir: PathBuf,
-    pub from: String,
-    pub to: String,
+    pub from: CommitId,
+    pub to: CommitId,
 }
 
 impl Source {
     /// The commit that has the removed lines, or else the others.
-    pub fn holder(&self, removed: bool) -> &str {
+    pub fn holder(&self, removed: bool) -> &CommitId {
         if removed { &self.from } else { &self.to }
     }
 }

@@ -45,7 +45,7 @@ struct Viewer {
 
 impl Viewer {
     /// Nothing has been polled yet.
-    fn opening(sample: Sample, from: String, to: String) -> Self {
+    fn opening(sample: Sample, from: CommitId, to: CommitId) -> Self {
         let (wake, woken) = channel();
         let common_dir = sample.common_dir();
         let source = Source {
@@ -441,6 +441,6 @@ fn a_diff_with_an_unreadable_part_has_failed() {
     assert!(matches!(viewer.view.load_state(), LoadState::Failed(why) if why.contains("a.txt")));
     assert!(viewer.shows("✗ incomplete"));
 
-    let mut viewer = Viewer::opening(viewer.sample, from, "1".repeat(40)).loaded();
+    let mut viewer = Viewer::opening(viewer.sample, from, "1".repeat(40).into()).loaded();
     assert!(viewer.shows("The diff did not load"));
 }

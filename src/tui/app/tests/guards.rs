@@ -190,7 +190,7 @@ fn a_task_with_unsent_comments_does_not_land_in_bulk() {
         .keys("dcNot yet\n\x1b*a")
         .shows("for your unsent comments: b");
     let command = dashboard.keys("y").commands.remove(0);
-    assert_eq!(command.tasks(), ["a", "c"]);
+    assert_eq!(command.tasks(), [&"a", &"c"]);
 }
 
 #[test]
@@ -203,7 +203,7 @@ fn a_hidden_mark_is_named_and_asked_about() {
             .shows("hidden by the filter: csv-export");
     }
     assert_eq!(dashboard.commands, []);
-    assert_eq!(dashboard.keys("y").commands[0].tasks(), ["csv-export"]);
+    assert_eq!(dashboard.keys("y").commands[0].tasks(), [&"csv-export"]);
 }
 
 #[test]

@@ -118,7 +118,7 @@ impl AppHarness {
         let merge_base = sample.commit();
         sample.write("src/lib.rs", AFTER);
         sample.write("README.md", "Requests are tried three times.\n");
-        let (id, tree) = (sample.commit(), "real".to_owned());
+        let (id, tree) = (sample.commit(), "real".into());
         let (wake, woken) = channel();
         let wake = Arc::new(move || wake.send(()).unwrap_or(()));
         let mut dashboard = Self {
@@ -267,7 +267,10 @@ impl AppHarness {
     }
 
     pub fn builder(&mut self, id: &str) -> &mut TaskBuilder {
-        self.plays.iter_mut().find(|it| it.task.id() == id).unwrap()
+        self.plays
+            .iter_mut()
+            .find(|it| *it.task.id() == id)
+            .unwrap()
     }
 
     /// Tells the dashboard that a task has changed.
@@ -277,7 +280,7 @@ impl AppHarness {
     }
 
     pub fn select(&mut self, id: &str) -> &mut Self {
-        self.app.board.select(id);
+        self.app.board.select(&id.into());
         self.send(Message::Tick);
         self
     }

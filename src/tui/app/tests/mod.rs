@@ -6,6 +6,7 @@ use crossterm::event::{Event as Input, KeyModifiers, MouseButton, MouseEvent, Mo
 
 use super::{Draft, Effect, Message};
 use crate::deck::{Approve, Rerun};
+use crate::ids::TaskId;
 use crate::task::testing::commit;
 use crate::task::{Commit, Event, RerunFrom};
 use crate::tui::commands::Command;
@@ -14,7 +15,7 @@ use harness::{AppHarness, round};
 fn approval(dashboard: &AppHarness, id: &str, force: bool, lessons: &[&str]) -> Command {
     let how = Approve {
         subject: None,
-        commit: Some(dashboard.change.id.clone()),
+        commit: Some(dashboard.change.id.to_string()),
         round: None,
         force,
         lessons: lessons.iter().map(|id| id.to_string()).collect(),
@@ -89,7 +90,7 @@ fn a_commit_that_is_not_on_screen_is_not_approved() {
     assert_eq!(dashboard.commands, []);
     dashboard.keys("d").shows("later.txt").keys("a");
     assert!(
-        matches!(&dashboard.commands[..], [Command::Approve { how, .. }] if how.commit == Some(later.id))
+        matches!(&dashboard.commands[..], [Command::Approve { how, .. }] if how.commit == Some(later.id.into()))
     );
 }
 
@@ -155,7 +156,7 @@ fn marked_tasks_are_steered_together() {
     let mut dashboard = AppHarness::busy();
     dashboard.keys("*a").shows("Land 1 task?").keys("yxy");
     let killed = ["search", "rate-limit", "dark-mode"]
-        .map(String::from)
+        .map(TaskId::from)
         .into();
     let Command::Approve { id, how } = approval(&dashboard, "add-retry", false, &[]) else {
         unreachable!()
@@ -219,7 +220,7 @@ fn a_plan_is_edited_and_approved() {
     };
     dashboard.send(Message::Edited(draft, "Do less".into()));
     dashboard.keys("ay");
-    let (id, text) = ("saved-carts".to_owned(), "Do less".into());
+    let (id, text) = (TaskId::from("saved-carts"), "Do less".into());
     assert_eq!(
         dashboard.commands,
         [
