@@ -19,6 +19,7 @@ mod scheduler;
 mod store;
 mod task;
 mod text;
+mod threads;
 mod tui;
 mod workdir;
 

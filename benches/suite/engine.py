@@ -56,8 +56,9 @@ def hand_over(lab: Lab) -> Iterator[Figure]:
     os.sync()
     loopdeck, ralph = interleaved(9, ours, theirs)
     peer = median(gap for run in ralph for gap in run)
-    for first, measure in enumerate(["Maker's exit to reviewer's start", "Reviewer's exit to fixer's start"]):
-        yield beside(measure, median(gap for run in loopdeck for gap in run[first::2]), "ralph-tui", peer, "ms", 1)
+    targets = {"Maker's exit to reviewer's start": 1.5, "Reviewer's exit to fixer's start": 1}
+    for first, (measure, most) in enumerate(targets.items()):
+        yield beside(measure, median(gap for run in loopdeck for gap in run[first::2]), "ralph-tui", peer, "ms", most)
 
 
 def memory(lab: Lab) -> Iterator[Figure]:

@@ -191,6 +191,9 @@ impl Repo {
                 .output()
         };
         if author == Author::Loopdeck {
+            if let Some(commit) = self.quick_commit(tree, parents, &message) {
+                return Ok(commit);
+            }
             let git = self.git().config("user.useConfigOnly=true");
             let mut output = commit(git, "--no-gpg-sign")?;
             if !output.status.success() {

@@ -3,12 +3,15 @@
 use std::fs::{self, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 use git2::Oid;
 
 use super::command::{Git, path, path_line, text};
+use super::handles::{Handle, Handles};
+use super::quick_writes::Identities;
 use super::version::check_version;
 use crate::ids::{CommitId, TreeId};
 
@@ -17,6 +20,8 @@ pub struct Repo {
     common_dir: PathBuf,
     checkout: Option<PathBuf>,
     sha256: bool,
+    handles: Handles,
+    pub(super) identities: Arc<OnceLock<Option<Identities>>>,
 }
 
 impl Repo {
@@ -57,6 +62,8 @@ impl Repo {
             common_dir,
             checkout,
             sha256: said.starts_with(b"sha256"),
+            handles: Handles::default(),
+            identities: Arc::default(),
         })
     }
 
@@ -102,11 +109,11 @@ impl Repo {
         &self,
         read: impl FnOnce(&git2::Repository) -> Result<Oid, git2::Error>,
     ) -> Option<String> {
-        read(&self.library()?).ok().map(|id| id.to_string())
+        read(&*self.library()?).ok().map(|id| id.to_string())
     }
 
-    pub(super) fn library(&self) -> Option<git2::Repository> {
-        git2::Repository::open_bare(&self.common_dir).ok()
+    pub(super) fn library(&self) -> Option<Handle<'_>> {
+        self.handles.borrow(&self.common_dir)
     }
 
     pub(super) fn empty_tree(&self) -> &'static str {
@@ -166,8 +173,10 @@ impl Repo {
         if full.contains("//") {
             return Ok(None);
         }
-        if let Some(tip) = self.quickly(|library| library.refname_to_id(&full)) {
-            return Ok(Some(tip.into()));
+        match self.library().map(|library| library.refname_to_id(&full)) {
+            Some(Ok(tip)) => return Ok(Some(tip.to_string().into())),
+            Some(Err(error)) if error.code() == git2::ErrorCode::NotFound => return Ok(None),
+            _ => {}
         }
         let found = self
             .plumbing()
@@ -225,6 +234,9 @@ impl Repo {
     /// Keeps `commit` reachable under a full ref name of ours.
     pub fn pin(&self, refname: &str, commit: &CommitId) -> Result<()> {
         break_stale_lock(&self.common_dir.join(refname));
+        if self.quick_ref(refname, commit).is_some() {
+            return Ok(());
+        }
         let git = self.plumbing().args(["update-ref", "--no-deref"]);
         git.operands([refname, commit]).run().map(drop)
     }

@@ -1,4 +1,4 @@
-//! The guard: `loopdeck __guard LOCK PROGRAM [ARGUMENT]...`, with a socket to its caller as stdin.
+//! The guard: `loopdeck __guard LOCK`, which gets its job over a socket that is its stdin.
 //!
 //! It forks, so that it is two processes: the inner runs the job, and the outer waits for the
 //! inner. On Linux both adopt orphans, so whichever of them is killed, the other ends the tree.
@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
+use serde::{Deserialize, Serialize};
 use signal_hook::consts::SIGCHLD;
 
 use super::cancel::readable;
@@ -21,6 +22,37 @@ use super::owner::{Hold, KILL_WAIT, MARKER, signal_tree};
 use super::{Cancel, Exit, table};
 
 pub const GUARD_COMMAND: &str = "__guard";
+
+/// Follows the job's exit on the socket once none of its processes is left.
+pub(super) const ALL_ENDED: &[u8] = b"\n";
+
+/// What a guard is told first. The job's stdin follows.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Launch {
+    pub argv: Vec<OsString>,
+    pub cwd: OsString,
+    /// Applied in order. `None` removes a variable.
+    pub env: Vec<(OsString, Option<OsString>)>,
+    pub merge_stderr: bool,
+}
+
+impl Launch {
+    fn command(&self) -> Option<Command> {
+        let (program, args) = self.argv.split_first()?;
+        let mut command = Command::new(program);
+        command.args(args).current_dir(&self.cwd);
+        for (name, value) in &self.env {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        if self.merge_stderr {
+            command.stderr(io::stdout());
+        }
+        Some(command)
+    }
+}
 
 /// SIGINT comes first because agents answer it with what they have spent.
 const INTERRUPT_GRACE: Duration = Duration::from_millis(1500);
@@ -41,16 +73,14 @@ pub fn guard_main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
 fn guard(args: &[OsString]) -> io::Result<()> {
     // Out of reach of the terminal, and of signals to the caller's group.
     rustix::process::setsid()?;
-    let mut control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let stdin = read_stdin(&mut control)?;
-    let [lock, program, args @ ..] = args else {
-        return report(&control, &Exit::NotStarted("the command is empty".into()));
-    };
+    let control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let (lock, argv) = args.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let lock = Some(Path::new(lock)).filter(|path| !path.as_os_str().is_empty());
     let hold = match lock.map(Hold::take).transpose() {
         Ok(hold) => hold,
         Err(error) => {
             let why = format!("the task's lock file cannot be written ({error})");
+            receive_job(&control, argv)?;
             return report(&control, &Exit::NotStarted(why));
         }
     };
@@ -62,12 +92,14 @@ fn guard(args: &[OsString]) -> io::Result<()> {
         -1 => Err(io::Error::last_os_error()),
         0 => {
             drop(outer_alive);
-            let mut command = Command::new(program);
-            command.args(args);
-            supervise(command, stdin, &control, &outer_gone)
+            match receive_job(&control, argv) {
+                // A spare that was never needed.
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
+                Err(error) => Err(error),
+                Ok((launch, stdin)) => supervise(&launch, stdin, &control, &outer_gone),
+            }
         }
         inner => {
-            drop(stdin);
             let inner = Pid::from_raw(inner);
             while let Err(Errno::INTR) = rustix::process::waitpid(inner, WaitOptions::empty()) {}
             if Tree::new()?.end()
@@ -80,7 +112,20 @@ fn guard(args: &[OsString]) -> io::Result<()> {
     }
 }
 
-fn read_stdin(control: &mut UnixStream) -> io::Result<Vec<u8>> {
+fn receive_job(control: &UnixStream, argv: &[OsString]) -> io::Result<(Launch, Vec<u8>)> {
+    let launch = match argv {
+        [] => serde_json::from_slice(&receive(control)?)?,
+        // From a runner of the first release, which can outlive an upgrade.
+        argv => Launch {
+            argv: argv.to_vec(),
+            cwd: ".".into(),
+            ..Launch::default()
+        },
+    };
+    Ok((launch, receive(control)?))
+}
+
+fn receive(mut control: &UnixStream) -> io::Result<Vec<u8>> {
     let mut length = [0; 8];
     control.read_exact(&mut length)?;
     let length = u64::from_le_bytes(length);
@@ -98,9 +143,9 @@ fn report(mut control: &UnixStream, exit: &Exit) -> io::Result<()> {
 }
 
 fn supervise(
-    mut command: Command,
+    launch: &Launch,
     stdin: Vec<u8>,
-    control: &UnixStream,
+    mut control: &UnixStream,
     outer_gone: &PipeReader,
 ) -> io::Result<()> {
     table::adopt_orphans()?;
@@ -113,6 +158,9 @@ fn supervise(
     if readable(stops, Duration::ZERO).contains(&true) {
         return Ok(());
     }
+    let Some(mut command) = launch.command() else {
+        return report(control, &Exit::NotStarted("the command is empty".into()));
+    };
     let input = match stdin.is_empty() {
         true => Stdio::null(),
         false => Stdio::piped(),
@@ -150,7 +198,10 @@ fn supervise(
         // An id is not reused while its group has members.
         let _ = kill_process_group(leader, Signal::TERM);
     }
-    tree.end();
+    // Elsewhere only the outer guard finds the orphans.
+    if tree.end() && table::ADOPTS_ORPHANS {
+        let _ = control.write_all(ALL_ENDED);
+    }
     Ok(())
 }
 

@@ -8,6 +8,7 @@ use crate::git::{Author, Scan, Worktree};
 use crate::ids::CommitId;
 use crate::store::{names_in, write_atomically};
 use crate::task::{Commit, Event, WorktreeState, ref_for, short};
+use crate::threads::at_once;
 use crate::workdir::SharedState;
 
 impl TaskHandle<'_> {
@@ -19,6 +20,11 @@ impl TaskHandle<'_> {
 
     pub fn scan(&self) -> Result<Scan> {
         self.worktree()?.scan(&self.task.never_commit)
+    }
+
+    pub fn scan_while<T>(&mut self, meanwhile: impl FnOnce(&mut Self) -> T) -> (Result<Scan>, T) {
+        let (worktree, never_commit) = (self.worktree(), self.task.never_commit.clone());
+        at_once(|| worktree?.scan(&never_commit), || meanwhile(self))
     }
 
     fn is_at_head(&self, scan: &Scan) -> Result<bool> {

@@ -127,20 +127,20 @@ impl Journal {
     }
 
     /// Survives a kill, but a power cut only once a later line has been appended. For events that
-    /// nothing is done on the strength of before then.
+    /// nothing is done on the strength of before then. The cached row waits for that line too.
     pub fn append_unflushed(&mut self, events: impl IntoIterator<Item = Event>) -> Result<()> {
-        self.write(|_| Ok(events.into_iter().collect()), |_| Ok(()))
+        self.write(|_| Ok(events.into_iter().collect()), false)
     }
 
     /// Appends what `decide` makes of the task as it is now. Nobody else writes in between.
     pub fn transact(&mut self, decide: impl FnOnce(&Task) -> Result<Vec<Event>>) -> Result<()> {
-        self.write(decide, File::sync_data)
+        self.write(decide, true)
     }
 
     fn write(
         &mut self,
         decide: impl FnOnce(&Task) -> Result<Vec<Event>>,
-        flush: fn(&File) -> io::Result<()>,
+        flush: bool,
     ) -> Result<()> {
         let id = self.task.id().to_owned();
         let _lock = self.store.lock_journal(&id)?;
@@ -162,7 +162,8 @@ impl Journal {
         }
         let path = self.store.journal_path(&id);
         let file = File::options().append(true).open(&path);
-        file.and_then(|file| flush(&self.write_line(file, &line)?))
+        file.and_then(|file| self.write_line(file, &line))
+            .and_then(|file| if flush { file.sync_data() } else { Ok(()) })
             .wrap_err_with(|| {
                 format!(
                     "cannot append to {}; what it held is unharmed",
@@ -172,7 +173,9 @@ impl Journal {
         self.task = after;
         self.read += line.len() as u64;
         self.stamp = Stamp::of(&path)?;
-        self.store.cache_row(&row, self.stamp);
+        if flush {
+            self.store.cache_row(&row, self.stamp);
+        }
         if !row.is_active() {
             self.store.mark_idle(&id);
         }

@@ -1,6 +1,5 @@
 //! Keeping a worktree's files when it ends, so that the next one need only write what differs.
 
-use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -9,10 +8,12 @@ use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::Result;
 use globset::{GlobBuilder, GlobSet};
+use rustc_hash::FxHashSet;
 
 use super::{BASELINE, Worktree, remove};
 use crate::git::command::{path, records};
 use crate::ids::CommitId;
+use crate::threads::at_once;
 
 /// The files of a worktree that has ended. Git no longer knows of them.
 #[derive(Clone, Debug)]
@@ -79,16 +80,12 @@ impl Worktree {
         remove(&spare.files.join(".git"))?;
         fs::rename(self.path.join(".git"), spare.files.join(".git"))?;
         fs::rename(&spare.files, &self.path)?;
-        let (before, checked_out) = std::thread::scope(|scope| {
-            let before = scope.spawn(|| self.entries(&spare.index));
-            let checked_out = fs::hard_link(&spare.index, &index)
-                .map_err(Into::into)
-                .and_then(|()| self.check_out(None, commit));
-            (before.join(), checked_out)
-        });
-        let before = before.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-        checked_out?;
-        let entries = self.entries(&index)?;
+        fs::hard_link(&spare.index, &index)?;
+        let (listed, checked_out) = at_once(
+            || (self.entries(&spare.index), self.entries_of(commit)),
+            || self.check_out(None, commit),
+        );
+        let (before, entries) = (listed.0?, checked_out.and(listed.1)?);
         self.sweep(&entries, caches)?;
         // Git leaves an unchanged file as it was converted under the old attributes.
         if attributes(&before).ne(attributes(&entries)) {
@@ -102,12 +99,16 @@ impl Worktree {
         self.git_on(index).args(["ls-files", "-z", "--stage"]).run()
     }
 
+    fn entries_of(&self, commit: &CommitId) -> Result<Vec<u8>> {
+        let git = self.git().args(["ls-tree", "-r", "-z"]);
+        git.operands([commit]).run()
+    }
+
     /// Removes all that is neither tracked nor an ignored cache. Unlike `git clean`, that includes
     /// read-only folders, the files of submodules, and a `.git` among tracked files.
     fn sweep(&self, entries: &[u8], caches: &Caches) -> Result<()> {
-        let names = records(entries).filter_map(|it| it.splitn(2, |&byte| byte == b'\t').nth(1));
-        let files: HashSet<&[u8]> = names.collect();
-        let mut folders = HashSet::new();
+        let files: FxHashSet<&[u8]> = ids_and_names(entries).map(|(_, name)| name).collect();
+        let mut folders = FxHashSet::default();
         for mut name in files.iter().copied() {
             while let Some(slash) = name.iter().rposition(|&byte| byte == b'/')
                 && folders.insert(&name[..slash])
@@ -150,6 +151,15 @@ impl Worktree {
     }
 }
 
-fn attributes(entries: &[u8]) -> impl Iterator<Item = &[u8]> {
-    records(entries).filter(|entry| entry.ends_with(b".gitattributes"))
+/// Of a listing by `ls-files --stage` or `ls-tree`. In both, the id is the longest word before the tab.
+fn ids_and_names(entries: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    records(entries).filter_map(|entry| {
+        let (words, name) = entry.split_at(entry.iter().position(|&byte| byte == b'\t')?);
+        let id = (words.split(|&byte| byte == b' ')).max_by_key(|word| word.len())?;
+        Some((id, &name[1..]))
+    })
+}
+
+fn attributes(entries: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    ids_and_names(entries).filter(|(_, name)| name.ends_with(b".gitattributes"))
 }

@@ -56,6 +56,7 @@ impl Worktree {
         self.update_index(&index, &["--add", "--remove", "--replace"], &status.written)?;
         let tree = match &status.head {
             Some(head) if !status.differs_from_head => self.repo.tree_of(head)?,
+            _ if let Some(tree) = self.repo.quick_tree(&index) => tree,
             _ => self.git_on(&index).arg("write-tree").line()?.into(),
         };
         Ok(Scan {

@@ -12,6 +12,7 @@ use crate::git::checkouts::OPERATIONS;
 use crate::git::command::SETTINGS;
 use crate::git::repo::break_stale_lock;
 use crate::ids::{CommitId, TreeId};
+use crate::threads::at_once;
 
 impl Worktree {
     /// Pins `commit`, which holds the tree of `scan`, and points the branch, HEAD and index at it.
@@ -23,15 +24,13 @@ impl Worktree {
             self.reset(&index, "--mixed", commit)?;
             return self.install(&index);
         }
-        break_stale_lock(&self.repo.common_dir().join(pin));
         self.point_head(Some(branch), commit)?;
-        self.git()
-            .args(["update-ref", "-m", "loopdeck", "-z", "--stdin"])
-            .input(format!(
-                "update {pin}\0{commit}\0\0update HEAD\0{commit}\0\0"
-            ))
-            .run()?;
-        self.install(&scan.index)
+        // At once, so that the disk can flush them together.
+        let (pinned, moved) = at_once(
+            || (self.repo.pin(pin, commit)).and_then(|()| self.install(&scan.index)),
+            || self.repo.pin(&format!("refs/heads/{branch}"), commit),
+        );
+        pinned.and(moved)
     }
 
     /// Makes the files, index and HEAD `commit`. Of other files, ignored and `never_commit` ones stay.

@@ -11,6 +11,7 @@ use crate::process::{Access, Log};
 use crate::runner::admission::{Availability, at_its_limit, available_agent, local};
 use crate::runner::prompt::{self, PromptContext};
 use crate::task::{AgentSpec, Outcome, Reason, Role};
+use crate::threads::at_once;
 
 /// For a usage limit that names no time.
 const UNKNOWN_RESET: SignedDuration = SignedDuration::from_mins(30);
@@ -41,8 +42,6 @@ pub fn ask(
         store.prompt_of(task.id(), record),
         store.answer_of(task.id(), record),
     );
-    fs::write(&prompt_file, &prompt)
-        .wrap_err_with(|| format!("cannot write {}", prompt_file.display()))?;
     let (worktree, scratch) = (step.worktree()?, step.scratch());
     let timeout = task.policy.step_timeout;
     let call = Call {
@@ -55,11 +54,16 @@ pub fn ask(
         usd_left: step.allowance.usd,
         tokens_left: step.allowance.tokens,
     };
-    let reply = agent::call(call, log, step.cancel)?;
+    let (kept, reply) = at_once(
+        || fs::write(&prompt_file, &prompt),
+        || agent::call(call, log, step.cancel),
+    );
+    let reply = reply?;
     step.usage = Some(reply.usage);
     if let Some(usd) = reply.usage.cost_usd {
         store.record_spend(step.task.id(), usd)?;
     }
+    kept.wrap_err_with(|| format!("cannot write {}", prompt_file.display()))?;
     match reply.outcome {
         Ok(answer) => {
             fs::write(&answer_file, &answer)

@@ -10,11 +10,12 @@ use crate::ids::{CommitId, TreeId};
 use crate::process::{Access, Log};
 use crate::review::{self, FixNote};
 use crate::runner::admission::TrialMerge;
-use crate::runner::handle::Progress;
+use crate::runner::handle::{Progress, TaskHandle};
 use crate::runner::message;
 use crate::runner::prompt::PromptContext;
 use crate::store::write_atomically;
 use crate::task::{Commit, GateResult, Outcome, Reason, StepFailure, Work};
+use crate::threads::at_once;
 
 pub fn run(
     step: &mut StepContext,
@@ -29,22 +30,27 @@ pub fn run(
     }
     if step.plan.agent.is_none() {
         log.line("the change now merges without a conflict");
-        return take_work(step, work, trial_merge, &step.scan()?, "");
+        return take_work(step, work, trial_merge, &step.scan()?, "", Vec::new());
     }
     let given = maker_prompt(step, work, trial_merge)?;
     step.watch_shared()?;
-    let answer = ask(step, &given, Access::Write, None, log)?;
-    let scan = step.scan();
-    step.note_shared_changes()?;
-    step.check_base(base.as_ref())?;
+    let repo = step.repo();
+    let ((), answer) = at_once(
+        || repo.learn_identities(),
+        || ask(step, &given, Access::Write, None, log),
+    );
+    let answer = answer?.map(|said| String::from_utf8_lossy(&said).into_owned());
+    let (scan, fixes) = step.scan_while(|step| {
+        step.note_shared_changes()?;
+        step.check_base(base.as_ref())?;
+        match (work, &answer) {
+            (Work::Fix, Ok(said)) => log_fixes(step, said),
+            _ => Ok(Vec::new()),
+        }
+    });
+    let fixes = fixes?;
     match answer {
-        Ok(said) => take_work(
-            step,
-            work,
-            trial_merge,
-            &scan?,
-            &String::from_utf8_lossy(&said),
-        ),
+        Ok(said) => take_work(step, work, trial_merge, &scan?, &said, fixes),
         Err(outcome) => step
             .save(&scan?, "unfinished edits were saved")
             .map(|_| outcome),
@@ -137,15 +143,9 @@ fn take_work(
     trial_merge: Option<&TrialMerge>,
     scan: &Scan,
     said: &str,
+    fixes: Vec<FixNote>,
 ) -> Result<Outcome> {
     let head = step.head()?;
-    let fixes = match (work, step.task.rounds.last()) {
-        (Work::Fix, Some(round)) => round.account_of(&review::read_fixes(said)),
-        _ => Vec::new(),
-    };
-    if work == Work::Fix {
-        write_fix_log(step, &fixes)?;
-    }
     if let Some(trial_merge) = trial_merge {
         let marked = step
             .repo()
@@ -229,12 +229,9 @@ fn commit_and_diff(
 ) -> Result<Commit> {
     let merge_base = merged.map_or(step.head()?.merge_base, CommitId::clone);
     let (cache, repo) = (step.cache, step.repo());
-    std::thread::scope(|scope| {
-        // If this fails, whoever needs the diff tries again and reports why.
-        let diff = || drop(cache.diff(repo, &merge_base, &scan.tree));
-        let _ = std::thread::Builder::new().spawn_scoped(scope, diff);
-        step.commit(scan, message, merged)
-    })
+    // If this fails, whoever needs the diff tries again and reports why.
+    let diff = || drop(cache.diff(repo, &merge_base, &scan.tree));
+    at_once(diff, || step.commit(scan, message, merged)).1
 }
 
 fn reject_attempt(step: &mut StepContext, outcome: Outcome) -> Result<Outcome> {
@@ -256,13 +253,12 @@ fn tree_of_base(step: &StepContext, commit: &CommitId) -> Result<TreeId> {
     }
 }
 
-fn write_fix_log(step: &StepContext, fixes: &[FixNote]) -> Result<()> {
-    let path = step
-        .context
-        .store
-        .round_file(step.task.id(), step.round(), "FIX-LOG.md");
-    write_atomically(
-        &path,
-        message::fix_log(&step.task, step.round(), fixes).as_bytes(),
-    )
+/// Reads the fixer's account of each finding, and writes it out for people.
+fn log_fixes(step: &TaskHandle, said: &str) -> Result<Vec<FixNote>> {
+    let (task, number) = (&step.task, step.round());
+    let round = task.rounds.last().ok_or_eyre("there is no round to fix")?;
+    let fixes = round.account_of(&review::read_fixes(said));
+    let path = (step.context.store).round_file(task.id(), number, "FIX-LOG.md");
+    write_atomically(&path, message::fix_log(task, number, &fixes).as_bytes())?;
+    Ok(fixes)
 }

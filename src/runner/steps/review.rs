@@ -5,7 +5,7 @@ use color_eyre::eyre::{OptionExt, Result};
 use super::agent_call::ask;
 use super::prompt_context::{basics, files_in_full, findings_of, hand_over_diff, output_of};
 use super::{StepContext, failed};
-use crate::git::{Diff, FileStat, Repo};
+use crate::git::{Diff, FileStat, Repo, Scan};
 use crate::process::{Access, Log};
 use crate::review::{self, Changes, Report};
 use crate::runner::handle::Progress;
@@ -16,6 +16,7 @@ use crate::task::{
     GateResult, Outcome, Reason, Repair, Reviewed, ReviewerMode, Round, Size, Source, StepFailure,
 };
 use crate::text::listed;
+use crate::threads::at_once;
 
 /// How much of the end of its log is searched for a review that gave no final message.
 const MAX_LOGGED_REVIEW: u64 = 256 * 1024;
@@ -45,24 +46,19 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
             .transpose()
     };
     // Worked out while the agent reads, so that the fixer does not wait for it.
-    let (answer, since_last) = std::thread::scope(|scope| {
-        let changes = scope.spawn(|| changes_to(&head));
-        let answer = ask(step, &given, access, Some(&schema), log);
-        (
-            answer,
-            changes
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-        )
-    });
+    let (since_last, answer) = at_once(
+        || changes_to(&head),
+        || ask(step, &given, access, Some(&schema), log),
+    );
     let answer = answer?;
-    step.check_base(base.as_ref())?;
+    let (scan, checked) = step.scan_while(|step| step.check_base(base.as_ref()));
+    let scan = checked.and(scan)?;
     let report = answer.and_then(|said| read(step, &said));
     let (repair, tampered) = match report {
-        Ok(_) if given.may_repair => (take_repair(step, &mut diff)?, false),
+        Ok(_) if given.may_repair => (take_repair(step, &scan, &mut diff)?, false),
         _ => (
             None,
-            step.save_and_reset("the reviewer changed files, which was set aside")?,
+            step.save_and_reset_from(&scan, "the reviewer changed files, which was set aside")?,
         ),
     };
     let report = match report {
@@ -228,14 +224,14 @@ fn track(step: &StepContext, report: Report, changes: Option<&Changes>) -> revie
 }
 
 /// Commits a `repair` reviewer's edits, and brings `diff` up to date.
-fn take_repair(step: &mut StepContext, diff: &mut Diff) -> Result<Option<Repair>> {
-    let (before, scan) = (step.head()?, step.scan()?);
+fn take_repair(step: &mut StepContext, scan: &Scan, diff: &mut Diff) -> Result<Option<Repair>> {
+    let before = step.head()?;
     if scan.tree == before.tree {
-        step.save_and_reset("the reviewer made commits, which were set aside")?;
+        step.save_and_reset_from(scan, "the reviewer made commits, which were set aside")?;
         return Ok(None);
     }
     let text = format!("Take the reviewer's repairs in round {}", step.round());
-    let commit = step.commit(&scan, &text, None)?;
+    let commit = step.commit(scan, &text, None)?;
     let repo = step.repo();
     let edits = repo.diff(&before.id, &commit.id)?.files;
     let lines = |files: &[FileStat]| {

@@ -1,0 +1,45 @@
+//! libgit2's handles on a repository, kept open: opening one costs more than most uses of it.
+
+use std::fmt;
+use std::ops::Deref;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use git2::Repository;
+
+/// Those not in use. A handle notices new refs, objects and config by itself.
+#[derive(Clone, Default)]
+pub(super) struct Handles(Arc<Mutex<Vec<Repository>>>);
+
+impl Handles {
+    /// `None` if libgit2 cannot read the repository.
+    pub fn borrow(&self, common_dir: &Path) -> Option<Handle<'_>> {
+        let idle = self.0.lock().ok()?.pop();
+        let open = idle.or_else(|| Repository::open_bare(common_dir).ok())?;
+        Some(Handle(Some(open), self))
+    }
+}
+
+impl fmt::Debug for Handles {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Handles")
+    }
+}
+
+pub(super) struct Handle<'a>(Option<Repository>, &'a Handles);
+
+impl Deref for Handle<'_> {
+    type Target = Repository;
+
+    fn deref(&self) -> &Repository {
+        self.0.as_ref().expect("it is taken only when dropped")
+    }
+}
+
+impl Drop for Handle<'_> {
+    fn drop(&mut self) {
+        if let Ok(mut idle) = self.1.0.lock() {
+            idle.extend(self.0.take());
+        }
+    }
+}
