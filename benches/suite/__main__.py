@@ -26,6 +26,7 @@ BENCHMARKS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "memory": engine.memory,
     "hundred-loops": engine.hundred_loops,
     "scheduling": engine.scheduling,
+    "forecast": engine.forecast,
     "matching": engine.matching,
     "warm-gate": workdirs.warm_gate,
     "warm-workdir": workdirs.warm_workdir,

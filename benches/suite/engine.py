@@ -128,6 +128,24 @@ def scheduling(lab: Lab) -> Iterator[Figure]:
     yield Figure("Files of 2000 stored tasks opened while three more run", str(read), "0", read == 0)
 
 
+def forecast(lab: Lab) -> Iterator[Figure]:
+    # Each task rewrites a line of its own, but for the last, which takes the first one's.
+    rewrite = 'sed -i "$((10#${LOOPDECK_TASK#task-} % 199 * 10 + 1))s/.*/$LOOPDECK_TASK/" lines.txt'
+    files = {"lines.txt": "".join(f"line {n}\n" for n in range(2000))}
+    project = Project(lab, "shop", files=files, maker=rewrite, parallel=8)
+    project.finish(numbered(200))
+
+    def listing() -> float:
+        start = perf_counter()
+        said = project.loopdeck("list")
+        took = perf_counter() - start
+        if re.findall(r"will conflict with (task-\d+)", said) != ["task-0199", "task-0000"]:
+            raise RuntimeError("the forecast is not the one conflict, of the first task with the last")
+        return took * 1000
+
+    yield under("list, with the forecast for 200 tasks in one file", median(listing() for _ in range(5)), "ms", 1000)
+
+
 def worktrees(lab: Lab) -> Iterator[Figure]:
     started = lab.root / "started"
     maker = f'echo $EPOCHREALTIME >> "{started}"; {NAP.format(seconds=900)}'

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import count
 from pathlib import Path
 from statistics import median
@@ -132,16 +133,23 @@ def warm_gate(lab: Lab) -> Iterator[Figure]:
     yield beside("The same, while earlier tasks wait unapproved", max(waiting), "cold", peer, "s", 0.3)
 
 
+def setup_seconds(project: Project, id: str) -> float:
+    """From the start of the task's first step, which makes its workdir, to the end of it."""
+    lines = map(json.loads, (project.store / "tasks" / id / "journal.jsonl").read_text().splitlines())
+    steps = [line for line in lines if any("step-started" in it or "step-ended" in it for it in line["events"])]
+    start, end = (datetime.fromisoformat(line["at"]) for line in steps[:2])
+    return (end - start).total_seconds()
+
+
 def warm_workdir(lab: Lab) -> Iterator[Figure]:
     def ours() -> float:
         id = f"task-{next(serial)}"
-        started.unlink(missing_ok=True)
         os.sync()
         start = time()
         project.finish([id])
-        took = float(started.read_text()) - start
+        to_agent.append((float(started.read_text()) - start) * 1000)
         land(project, id)
-        return took * 1000
+        return setup_seconds(project, id) * 1000
 
     def theirs() -> float:
         folder = lab.root / f"plain-{next(serial)}"
@@ -151,10 +159,12 @@ def warm_workdir(lab: Lab) -> Iterator[Figure]:
         return (perf_counter() - start) * 1000
 
     serial = count()
+    to_agent: list[float] = []
     started = lab.root / "started"
     maker = f'echo $EPOCHREALTIME > "{started}"; {EDIT}'
     project = Project(lab, "large", files=large_tree(), maker=maker, gate=["true"], parallel=4)
     for _ in range(2):
         ours()
     loopdeck, git = map(median, interleaved(7, ours, theirs))
-    yield beside("A pooled workdir of 20,000 files, to the agent's start", loopdeck, "git", git, "ms", 0.2)
+    whole = amount(median(to_agent[2:]), "ms")
+    yield beside(f"A pooled workdir of 20,000 files ({whole} from add to the agent)", loopdeck, "git", git, "ms", 0.2)

@@ -257,3 +257,49 @@ fn a_reused_pid_is_never_signalled() {
     id.terminate();
     assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));
 }
+
+#[test]
+fn an_owners_next_job_gets_nothing_from_the_last() {
+    let folder = tempdir().unwrap();
+    let owner = owner_in(folder.path());
+    let said = |env: Vec<_>| {
+        let job = Job::shell(
+            "echo ${ONCE-unset}; echo $LOOPDECK_STEP >&2",
+            folder.path(),
+            LONG,
+        );
+        let job = Job {
+            env,
+            owner: Some(owner.clone()),
+            merge_stderr: false,
+            ..job
+        };
+        capture(job, &Cancel::never()).unwrap()
+    };
+    let (first, second) = (said(vec![("ONCE".into(), "set".into())]), said(Vec::new()));
+    assert_eq!(
+        (&*first.stdout, &*second.stdout),
+        (&b"set\n"[..], &b"unset\n"[..])
+    );
+    assert_ne!(first.stderr, second.stderr);
+    await_idle(&owner);
+}
+
+#[test]
+fn a_guard_takes_its_job_as_arguments_too() {
+    use std::io::{Read, Write};
+    let (mut control, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+    control.write_all(b"\x02\0\0\0\0\0\0\0hi").unwrap();
+    let mut guard = own_command();
+    guard
+        .args([GUARD_COMMAND, "", "cat"])
+        .stdin(std::os::fd::OwnedFd::from(theirs));
+    assert_eq!(guard.output().unwrap().stdout, b"hi");
+    drop(guard);
+    let mut report = Vec::new();
+    control.read_to_end(&mut report).unwrap();
+    assert_eq!(
+        serde_json::from_slice::<Exit>(&report).unwrap(),
+        Exit::Code(0)
+    );
+}

@@ -16,7 +16,7 @@ pub struct Dismissals {
 
 impl Dismissals {
     /// A dismissal never absorbs a more severe finding.
-    fn absorb(&self, tracked: &Tracked) -> bool {
+    fn cover(&self, tracked: &Tracked) -> bool {
         (self.findings.get(&tracked.id)).is_some_and(|then| tracked.finding.severity >= *then)
     }
 }
@@ -82,7 +82,7 @@ pub fn count_rounds(
     for (round, &(review, blocks)) in rounds.iter().enumerate() {
         let statuses: Vec<FindingStatus> = (review.findings.iter())
             .map(|tracked| match last_seen.insert(tracked.id, round) {
-                _ if dismissals.absorb(tracked) => FindingStatus::Dismissed,
+                _ if dismissals.cover(tracked) => FindingStatus::Dismissed,
                 None => FindingStatus::New,
                 Some(seen) if seen + 1 >= round => FindingStatus::Carried,
                 Some(_) => FindingStatus::Returned,
@@ -171,7 +171,7 @@ fn outcome(
             .criteria
             .iter()
             .any(|grade| grade.status != Grade::Met)
-        || (!findings.is_empty() && findings.iter().all(|t| dismissals.absorb(t)));
+        || (!findings.is_empty() && findings.iter().all(|t| dismissals.cover(t)));
     match review.verdict == Verdict::Approve || accounted_for {
         true => Outcome::Clean,
         false => {

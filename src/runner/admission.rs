@@ -19,7 +19,7 @@ pub enum Admission {
     Skip {
         plan: StepPlan,
         why: String,
-        outcome: Outcome,
+        outcome: Box<Outcome>,
     },
     Stop(Status, String),
     /// The round's commit first takes in a later base.
@@ -69,15 +69,16 @@ pub fn admit(handle: &TaskHandle, mut plan: StepPlan, at_once: usize) -> Result<
             }
             if task.policy.gate.commands.is_empty() {
                 let why = "no gate is configured".to_owned();
-                let outcome = Outcome::Gated(GateResult::None);
+                let outcome = Box::new(Outcome::Gated(GateResult::None));
                 return Ok(Admission::Skip { plan, why, outcome });
             }
         }
-        Step::Review => {
-            if handle.change()?.files.is_empty() && !matches!(task.spec.source, Source::Paths(_)) {
-                let why = "the diff from the base is empty".to_owned();
-                return Ok(Admission::Stop(Status::Attention(Reason::NoChange), why));
-            }
+        Step::Review
+            if handle.change()?.files.is_empty()
+                && !matches!(task.spec.source, Source::Paths(_)) =>
+        {
+            let why = "the diff from the base is empty".to_owned();
+            return Ok(Admission::Stop(Status::Attention(Reason::NoChange), why));
         }
         _ => {}
     }
@@ -95,11 +96,11 @@ pub fn admit(handle: &TaskHandle, mut plan: StepPlan, at_once: usize) -> Result<
             Availability::Now(agent) => plan.agent = Some(agent),
             Availability::At(until) => {
                 let why = at_its_limit(&agent, until);
-                let outcome = Outcome::Limited {
+                let outcome = Box::new(Outcome::Limited {
                     until: Some(until),
                     message: why.clone(),
                     overloaded: false,
-                };
+                });
                 return Ok(Admission::Skip { plan, why, outcome });
             }
         }

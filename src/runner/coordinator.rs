@@ -98,7 +98,7 @@ impl Coordinator<'_> {
         for plan in plans {
             match self.with_handle(|handle| admission::admit(handle, plan, at_once))? {
                 Admission::Start(step) => admitted.push(*step),
-                Admission::Skip { plan, why, outcome } => self.skip(&plan, &why, outcome)?,
+                Admission::Skip { plan, why, outcome } => self.skip(&plan, &why, *outcome)?,
                 Admission::Stop(status, detail) => return Ok(Some((status, Some(detail)))),
                 Admission::Rebase(commit) => {
                     self.journal.append([Event::Rebased(commit)])?;
@@ -183,7 +183,7 @@ impl Coordinator<'_> {
         } = result;
         let (outcome, error) = match outcome {
             Ok(outcome) => (outcome, None),
-            Err(error) => (broke_off(format!("{error:#}")), Some(error)),
+            Err(error) => (internal_failure(format!("{error:#}")), Some(error)),
         };
         let ended = Event::StepEnded {
             step: Some(step),
@@ -256,7 +256,7 @@ fn have_recorded(coordinator: &Sender<Message>, event: Event) -> Result<()> {
     answer.recv().map_err(|_| eyre!("the runner has stopped"))?
 }
 
-fn broke_off(message: String) -> Outcome {
+fn internal_failure(message: String) -> Outcome {
     Outcome::Failed {
         reason: Reason::Error,
         message,

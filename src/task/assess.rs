@@ -27,7 +27,7 @@ impl Round {
 }
 
 impl Task {
-    /// The head is a clean round's commit, and nothing more is owed.
+    /// The head is a clean round's commit, and no work is pending.
     pub fn is_clean(&self) -> bool {
         self.state.pending_work.is_none() && self.rounds.last().is_some_and(Round::is_clean)
     }

@@ -135,7 +135,7 @@ impl Task {
         };
         let (number, kind, seat) = (step.id, step.kind, step.seat);
         self.usage.add(usage.unwrap_or_default());
-        let broke_off = matches!(
+        let is_internal_failure = matches!(
             outcome,
             Outcome::Failed {
                 reason: Reason::Error,
@@ -144,7 +144,7 @@ impl Task {
         );
         if !kind.makes_changes()
             && !matches!(kind, StepKind::BaseGate | StepKind::Setup)
-            && !broke_off
+            && !is_internal_failure
             && self.open_step().is_none()
         {
             // The runner tidies the worktree before it records the end of such a step.

@@ -255,7 +255,7 @@ pub struct Setting {
 
 impl Setting {
     pub fn of(places: &Places) -> Result<Self> {
-        let venvs = active_venv().map(|users| (users.clone(), stand_in(places, &users)));
+        let venvs = active_venv().map(|users| (users.clone(), substitute_venv(places, &users)));
         if let Some((users, own)) = venvs.as_ref().filter(|(_, own)| !is_venv(own)) {
             overlay(places, users, own)?;
         }
@@ -289,7 +289,7 @@ impl Setting {
     }
 }
 
-fn stand_in(places: &Places, users: &Path) -> PathBuf {
+fn substitute_venv(places: &Places, users: &Path) -> PathBuf {
     let name = stable_hash(users.as_os_str().as_encoded_bytes());
     // In the git folder, which a sandbox that can run git lets in.
     (places.context.pool().record(places.workdir, "venvs")).join(&name[..8])
@@ -299,7 +299,7 @@ fn stand_in(places: &Places, users: &Path) -> PathBuf {
 pub fn installed(places: &Places) -> Vec<String> {
     let sites = active_venv()
         .into_iter()
-        .flat_map(|users| sites_of(&stand_in(places, &users)));
+        .flat_map(|users| sites_of(&substitute_venv(places, &users)));
     let name = |it: PathBuf| {
         Some(
             it.file_name()?
@@ -328,7 +328,7 @@ pub fn doubts(places: &Places) -> Vec<String> {
     }
     let own_sites = active_venv().map_or_else(Vec::new, |users| {
         sites.extend(sites_of(&users));
-        sites_of(&stand_in(places, &users))
+        sites_of(&substitute_venv(places, &users))
     });
     let unmoved = own_sites.iter().flat_map(|site| roots_in(places, site));
     doubts.extend(unmoved.map(|it| format!("Python finds {} there", it.display())));

@@ -207,3 +207,24 @@ fn init_writes_the_setup_for_each_lock_file() {
         r#"setup = ["uv sync --frozen", "npm ci"]"#,
     );
 }
+
+#[test]
+fn a_reused_workdir_holds_exactly_the_new_commit() {
+    let project = cached("");
+    let odd = r#"mkdir -p 'a/é "b"/c' d/e kept; touch 'a/é "b"/c/é	f' d/e/f g kept/h"#;
+    project.sh(&format!("{odd}; git add -A; git commit -qm odd"));
+    project.run("a", "ready");
+    let path = project.worktree("a");
+    project.ok(&["reject", "a", "--discard"]);
+    let idle = (path.with_file_name(".idle")).join(path.file_name().unwrap());
+    project.sh(&format!(
+        "(cd '{}'; touch d/e/stray.log; cd a/*/c; touch stray.log)
+         git rm -qr d g; touch d; mkdir g; touch g/new; git add -A; git commit -qm kinds",
+        idle.display()
+    ));
+    let look = "git status --porcelain --ignored > $T/saw";
+    project.script("implement", &format!("{look}; {OWN_FILE}"));
+    project.run("b", "ready");
+    assert_eq!(project.worktree("b"), path);
+    assert_eq!(project.get("saw"), "");
+}

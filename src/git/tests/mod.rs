@@ -129,6 +129,7 @@ impl Project {
 
     /// Commits the worktree's files on `parent`, as the runner does after a step.
     fn save(&self, worktree: &Worktree, parent: &CommitId) -> CommitId {
+        self.repo.learn_identities();
         let scan = worktree.scan(&[]).unwrap();
         let commit = (self.repo).commit_tree(&scan.tree, &[parent], "round", Author::Loopdeck);
         let commit = commit.unwrap();

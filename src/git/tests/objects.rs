@@ -144,3 +144,33 @@ fn only_the_users_commit_needs_their_identity_and_key() {
         assert!(describe(commit(Author::Loopdeck).unwrap()).starts_with("loopdeck "));
     }
 }
+
+#[test]
+fn a_rounds_commit_is_the_same_through_libgit2() {
+    let p = Project::new();
+    // libgit2 reads neither this kind of include nor `author.name`.
+    p.user.sh(
+        "printf '[user]\nemail = work@example.com\n[author]\nname = Ann Other' > .git/work
+         git remote add origin https://example.com/work
+         git config 'includeIf.hasconfig:remote.*.url:https://example.com/**.path' work",
+    );
+    let tree = p.repo.tree_of(&p.first).unwrap();
+    let describe = |id: &CommitId| {
+        (p.user).sh(&format!(
+            "git log -1 --format='%T %P %an %ae %cn %ce %B' {id}"
+        ))
+    };
+    let by_git = (p.repo).commit_tree(&tree, &[&p.first], "é\n\n# x", Author::Loopdeck);
+    p.repo.learn_identities();
+    let quick = p.repo.quick_commit(&tree, &[&p.first], "é\n\n# x\n");
+    assert_eq!(describe(&quick.unwrap()), describe(&by_git.unwrap()));
+}
+
+#[test]
+fn a_shared_repository_gets_its_permissions() {
+    let p = Project::init("--shared=0666").unwrap();
+    p.repo.learn_identities();
+    p.work("mkdir new; echo x > new/x");
+    let closed = "find .git/objects/?? .git/refs/loopdeck -type d ! -perm -0777";
+    assert_eq!(p.user.sh(closed), "");
+}

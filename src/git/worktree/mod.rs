@@ -9,6 +9,7 @@ mod lifecycle;
 mod reuse;
 mod scan;
 mod submodules;
+mod sweep;
 mod switch;
 
 use std::collections::HashSet;

@@ -1,17 +1,13 @@
 //! Keeping a worktree's files when it ends, so that the next one need only write what differs.
 
-use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::Result;
 use globset::{GlobBuilder, GlobSet};
-use rustc_hash::FxHashSet;
 
+use super::sweep::{Tracked, attributes};
 use super::{BASELINE, Worktree, remove};
-use crate::git::command::{path, records};
 use crate::ids::CommitId;
 use crate::threads::at_once;
 
@@ -27,7 +23,7 @@ pub struct Spare {
 pub struct Caches {
     whole: GlobSet,
     /// The folders on the way to one.
-    above: GlobSet,
+    pub(super) above: GlobSet,
 }
 
 impl Caches {
@@ -59,7 +55,7 @@ impl Worktree {
     /// Ends the worktree. Of its files only the tracked ones and the caches are left, in `spare`.
     pub fn retire(&self, spare: &Spare, caches: &Caches) -> Result<()> {
         let index = self.private_index()?;
-        self.sweep(&self.entries(&index)?, caches)?;
+        self.sweep(&Tracked::of(&self.entries(&index)?, &self.path), caches)?;
         remove(&spare.files)?;
         fs::create_dir_all(spare.files.parent().unwrap_or(&spare.files))?;
         fs::rename(&self.path, &spare.files)?;
@@ -81,14 +77,15 @@ impl Worktree {
         fs::rename(self.path.join(".git"), spare.files.join(".git"))?;
         fs::rename(&spare.files, &self.path)?;
         fs::hard_link(&spare.index, &index)?;
-        let (listed, checked_out) = at_once(
-            || (self.entries(&spare.index), self.entries_of(commit)),
-            || self.check_out(None, commit),
-        );
-        let (before, entries) = (listed.0?, checked_out.and(listed.1)?);
-        self.sweep(&entries, caches)?;
+        let look = || -> Result<_> {
+            let now = Tracked::of(&self.entries_of(commit)?, &self.path);
+            Ok((now, attributes(&self.entries(&spare.index)?)))
+        };
+        let (looked, checked_out) = at_once(look, || self.check_out(None, commit));
+        let (tracked, old_attributes) = checked_out.and(looked)?;
+        self.sweep(&tracked, caches)?;
         // Git leaves an unchanged file as it was converted under the old attributes.
-        if attributes(&before).ne(attributes(&entries)) {
+        if tracked.attributes != old_attributes {
             remove(&index)?;
             self.check_out(None, commit)?;
         }
@@ -104,62 +101,9 @@ impl Worktree {
         git.operands([commit]).run()
     }
 
-    /// Removes all that is neither tracked nor an ignored cache. Unlike `git clean`, that includes
-    /// read-only folders, the files of submodules, and a `.git` among tracked files.
-    fn sweep(&self, entries: &[u8], caches: &Caches) -> Result<()> {
-        let files: FxHashSet<&[u8]> = ids_and_names(entries).map(|(_, name)| name).collect();
-        let mut folders = FxHashSet::default();
-        for mut name in files.iter().copied() {
-            while let Some(slash) = name.iter().rposition(|&byte| byte == b'/')
-                && folders.insert(&name[..slash])
-            {
-                name = &name[..slash];
-            }
-        }
-        let mut pending = vec![Vec::new()];
-        while let Some(folder) = pending.pop() {
-            let whole = self.path.join(OsStr::from_bytes(&folder));
-            let mode = whole.metadata()?.permissions().mode();
-            if mode & 0o700 != 0o700 {
-                fs::set_permissions(&whole, fs::Permissions::from_mode(mode | 0o700))?;
-            }
-            for entry in fs::read_dir(whole)? {
-                let entry = entry?;
-                let name = [&folder, entry.file_name().as_bytes()].concat();
-                let is_folder = entry.file_type()?.is_dir();
-                if name == b".git" || !is_folder && files.contains(&*name) {
-                    continue;
-                }
-                let relative = path(&name);
-                if is_folder && caches.holds(&relative) && self.ignores_all_in(&relative)? {
-                    continue;
-                }
-                let is_known = folders.contains(&*name) || files.contains(&*name);
-                match is_folder && (is_known || caches.above.is_match(&relative)) {
-                    true => pending.push([&name[..], b"/"].concat()),
-                    false => remove(&entry.path())?,
-                }
-            }
-        }
-        Ok(())
-    }
-
     pub fn ignores_all_in(&self, folder: &Path) -> Result<bool> {
         let git = self.git().args(["check-ignore", "--no-index", "--"]);
         let any_file = Path::new(".").join(folder).join("any-file");
         Ok(git.arg(any_file).answer()?.is_some())
     }
-}
-
-/// Of a listing by `ls-files --stage` or `ls-tree`. In both, the id is the longest word before the tab.
-fn ids_and_names(entries: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    records(entries).filter_map(|entry| {
-        let (words, name) = entry.split_at(entry.iter().position(|&byte| byte == b'\t')?);
-        let id = (words.split(|&byte| byte == b' ')).max_by_key(|word| word.len())?;
-        Some((id, &name[1..]))
-    })
-}
-
-fn attributes(entries: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    ids_and_names(entries).filter(|(_, name)| name.ends_with(b".gitattributes"))
 }

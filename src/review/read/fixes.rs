@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{embedded, tidy, words};
+use super::{embedded, normalize, words};
 use crate::review::report::{FindingId, FixNote, FixOutcome};
 use crate::text::one_line;
 
@@ -25,7 +25,7 @@ pub fn read_lessons(message: &str) -> Vec<String> {
 }
 
 fn last_list(message: &str, key: &str) -> Vec<Value> {
-    let text = tidy(message);
+    let text = normalize(message);
     embedded::objects(&text)
         .filter(|object| object.parsed.as_ref().is_ok_and(|keys| keys.has(key)))
         .last()

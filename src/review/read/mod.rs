@@ -126,7 +126,7 @@ fn read_any(
     if bytes.len() > MAX_REVIEW_BYTES {
         return Err(Unreadable::TooLarge);
     }
-    let text = tidy(&decode(bytes).map_err(Unreadable::NotText)?);
+    let text = normalize(&decode(bytes).map_err(Unreadable::NotText)?);
     if text.trim().is_empty() {
         return Err(Unreadable::Empty);
     }
@@ -153,7 +153,7 @@ fn read_any(
 }
 
 /// Undoes what terminals and word processors do to text.
-fn tidy(text: &str) -> String {
+fn normalize(text: &str) -> String {
     let text = without_controls(text)
         .replace(['\u{a0}', '\u{202f}'], " ")
         .replace(['\u{200b}', '\u{feff}'], "");

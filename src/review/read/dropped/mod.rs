@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::words::{self, among};
-use super::{Stated, json, markdown, place, quoted, sarif, tidy};
+use super::{Stated, json, markdown, normalize, place, quoted, sarif};
 use crate::review::changes::same_file;
 use crate::review::identity::recognise;
 use crate::review::report::{CriterionGrade, Finding, FindingId, Grade, Report, Severity, Verdict};
@@ -109,7 +109,7 @@ fn begins(part: &Finding, whole: &Finding) -> bool {
 fn salvage(bytes: &[u8], blocks: &dyn Fn(&Finding) -> bool) -> Stated {
     // A cut may fall inside a character.
     let decoded = (0..4).find_map(|cut| decode(&bytes[..bytes.len().saturating_sub(cut)]).ok());
-    let text = tidy(&decoded.unwrap_or_else(|| String::from_utf8_lossy(bytes).into_owned()));
+    let text = normalize(&decoded.unwrap_or_else(|| String::from_utf8_lossy(bytes).into_owned()));
     let mut found = Found::default();
     for value in scraps::values(&text) {
         found.take(&value, "", 0);

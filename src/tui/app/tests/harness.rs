@@ -103,7 +103,7 @@ pub struct AppHarness {
     pub sample: Sample,
     /// The real change that the last round of each task makes.
     pub change: Commit,
-    pub plays: Vec<TaskBuilder>,
+    pub builders: Vec<TaskBuilder>,
     pub app: App,
     pub commands: Vec<Command>,
     pub effects: Vec<Effect>,
@@ -129,7 +129,7 @@ impl AppHarness {
                 tree,
                 merge_base,
             },
-            plays: Vec::new(),
+            builders: Vec::new(),
             commands: Vec::new(),
             effects: Vec::new(),
             size: (80, 24),
@@ -177,8 +177,8 @@ impl AppHarness {
             };
             round(&mut builder, made, found);
         }
-        self.plays.push(builder);
-        self.plays.last_mut().unwrap()
+        self.builders.push(builder);
+        self.builders.last_mut().unwrap()
     }
 
     pub fn busy() -> Self {
@@ -259,7 +259,7 @@ impl AppHarness {
 
     pub fn load(&mut self) {
         self.send(Message::Rows(
-            self.plays
+            self.builders
                 .iter()
                 .map(|builder| builder.task.row())
                 .collect(),
@@ -267,7 +267,7 @@ impl AppHarness {
     }
 
     pub fn builder(&mut self, id: &str) -> &mut TaskBuilder {
-        self.plays
+        self.builders
             .iter_mut()
             .find(|it| *it.task.id() == id)
             .unwrap()

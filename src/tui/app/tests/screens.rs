@@ -77,7 +77,7 @@ fn statistics() {
     let mut dashboard = AppHarness::busy();
     let mut stats = Stats::default();
     dashboard
-        .plays
+        .builders
         .iter()
         .for_each(|builder| stats.add(&builder.task));
     dashboard.send(Message::Stats(Ok(Box::new(stats))));
