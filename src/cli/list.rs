@@ -21,22 +21,32 @@ pub fn run(deck: &Deck, as_json: bool, out: &mut impl Write) -> Result<()> {
         output::warn(&format!("{error:#}"));
     }
     let rows = deck.rows()?;
+    let forecast = deck.forecast(&rows, FORECAST_TIME);
+    if forecast.is_partial {
+        output::warn(
+            "the conflict forecast is incomplete, so there may be more conflicts than are listed",
+        );
+    }
     if as_json {
-        let one = |row: &Row| match deck.task(&row.id) {
-            Ok(task) => json::task(deck, &task.row(), Some(&task), false),
-            Err(_) => json::task(deck, row, None, false),
+        let one = |row: &Row| {
+            let mut one = match deck.task(&row.id) {
+                Ok(task) => json::task(deck, &task.row(), Some(&task), false),
+                Err(_) => json::task(deck, row, None, false),
+            };
+            one["conflicts"] = forecast
+                .conflicts
+                .get(&row.id)
+                .cloned()
+                .unwrap_or_default()
+                .into();
+            one["conflicts_are_partial"] = forecast.is_partial.into();
+            one
         };
         return output::json(out, &rows.iter().map(one).collect::<Vec<_>>());
     }
     if rows.is_empty() {
         output::say("No tasks yet. `loopdeck add \"what to do\"` starts one.");
         return Ok(());
-    }
-    let forecast = deck.forecast(&rows, FORECAST_TIME);
-    if forecast.is_partial {
-        output::warn(
-            "the conflict forecast is incomplete, so there may be more conflicts than are listed",
-        );
     }
     let cells = |row: &Row| {
         let ahead = (forecast.conflicts.get(&row.id))

@@ -2,11 +2,13 @@
 
 use std::io::Write;
 use std::ops::Range;
+use std::path::Path;
 
 use color_eyre::eyre::Result;
 
 use super::Repo;
 use super::command::{Git, records, text};
+use crate::ids::CommitId;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Diff {
@@ -40,6 +42,32 @@ impl Repo {
 
     pub fn write_diff(&self, from: &str, to: &str, out: &mut impl Write) -> Result<()> {
         self.diff_tree().operands([from, to, "--"]).stream(out)
+    }
+
+    /// One patch of `paths` for all these pairs of an old commit and a new. Where lines repeat, a
+    /// change can be told in several ways, and this is the way that a merge takes.
+    pub fn diffs_as_merged<'a>(
+        &self,
+        commits: impl IntoIterator<Item = [&'a CommitId; 2]>,
+        paths: impl IntoIterator<Item = &'a Path>,
+    ) -> Result<Vec<u8>> {
+        let pairs = commits
+            .into_iter()
+            .map(|[old, new]| format!("{new} {old}\n"));
+        (self.plumbing().env("GIT_LITERAL_PATHSPECS", "1"))
+            .config("diff.suppressBlankEmpty=false")
+            .args([
+                "diff-tree",
+                "--stdin",
+                "--no-commit-id",
+                "-r",
+                "--full-index",
+            ])
+            // With no context at all, git cuts a common tail off first, which can move a hunk.
+            .args(["--unified=1", "--histogram", "--no-indent-heuristic", "--"])
+            .args(paths)
+            .input(pairs.collect::<String>())
+            .run()
     }
 
     /// Every changed or deleted file, with the lines that `to` adds or rewrites in it.

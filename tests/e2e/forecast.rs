@@ -94,3 +94,55 @@ fn the_dashboard_sees_a_base_with_a_slash_move() {
     project.sh("sed 's/^line 1$/base/' f > g; mv g f; git commit -qam Move");
     terminal.sees("a    ready       1/5   0        ▁   clean       ▲ conflict");
 }
+
+#[test]
+fn files_that_clash_by_kind_folder_or_mode_are_seen_between_tasks() {
+    let project = project();
+    project.commit("old/a", "a\n");
+    with_tasks(
+        &project,
+        &[
+            ("move", "mv old new"),
+            ("add", "echo b > old/b"),
+            ("file", "echo u > util"),
+            ("folder", "mkdir util; echo m > util/m"),
+            ("plain", "echo s > s.sh"),
+            ("program", "echo s > s.sh; chmod +x s.sh"),
+        ],
+    );
+    assert_eq!(
+        forecast(&project).join(" "),
+        "move>add add>move file>folder folder>file plain>program program>plain"
+    );
+}
+
+#[test]
+fn among_repeated_lines_the_forecast_is_what_a_merge_finds() {
+    let project = Project::new();
+    let text = |order: &str| -> String {
+        let test = |name| {
+            format!("#[test]\nfn {name}() {{\n    let p = setup();\n    p.run({name});\n}}\n\n")
+        };
+        order.chars().map(test).collect()
+    };
+    project.commit("f", &text("abcd"));
+    let orders = [
+        "bacd", "acdb", "dabc", "abdc", "bcd", "abd", "abc", "xabcd", "abycd", "abcdz",
+    ];
+    for order in orders {
+        project.put("next", &text(order));
+        with_tasks(&project, &[(order, "cp $T/next f")]);
+    }
+    let listed: serde_json::Value = serde_json::from_str(&project.ok(&["list", "--json"])).unwrap();
+    for (task, id) in listed.as_array().unwrap().iter().zip(orders) {
+        let by_git = project.sh(&format!(
+            "for other in {}; do git merge-tree --write-tree loopdeck/{id} loopdeck/$other >/dev/null || echo $other; done",
+            orders.join(" ")
+        ));
+        assert_eq!(
+            task["conflicts"],
+            serde_json::json!(Vec::from_iter(by_git.lines())),
+            "{id}"
+        );
+    }
+}

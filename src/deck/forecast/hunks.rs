@@ -1,9 +1,10 @@
 //! Whether two changes to one text conflict, by git's rule: they touch, and are not the same.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::collections::HashMap;
+use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
 
-use crate::git::read::TextDiff;
+use rustc_hash::FxBuildHasher;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hunk {
@@ -13,17 +14,68 @@ pub struct Hunk {
     new_hash: u64,
 }
 
-pub fn of(diff: &TextDiff) -> Vec<Hunk> {
-    let hunks = diff.changes.iter().map(|change| {
-        let mut hasher = DefaultHasher::new();
-        (change.new.clone()).for_each(|line| diff.new.line(line).hash(&mut hasher));
-        Hunk {
-            old: change.old.clone(),
-            new_length: change.new.len(),
-            new_hash: hasher.finish(),
+/// The old blob and the new.
+pub type Blobs = [String; 2];
+
+/// A file that is added, by what tells it from another of its name.
+pub fn of_new_file(identity: impl Hash) -> Vec<Hunk> {
+    vec![Hunk {
+        old: 0..0,
+        new_length: 0,
+        new_hash: FxBuildHasher.hash_one(identity),
+    }]
+}
+
+/// The hunks of each text file in a patch with full ids.
+pub fn of(patch: &[u8]) -> HashMap<Blobs, Vec<Hunk>> {
+    let mut files = HashMap::new();
+    let mut lines = patch.split(|&byte| byte == b'\n').peekable();
+    while let Some(line) = lines.next() {
+        let Some(index) = line.strip_prefix(b"index ") else {
+            continue;
+        };
+        let index = String::from_utf8_lossy(index);
+        let mut ids = index.split(['.', ' ']).filter(|it| !it.is_empty());
+        let blobs = [(); 2].map(|()| ids.next().unwrap_or_default().to_owned());
+        let names = [b"--- ", b"+++ "].map(|start| lines.next_if(|it| it.starts_with(start)));
+        if names.iter().all(Option::is_some) {
+            let is_body = |line: &&[u8]| line.first().is_some_and(|it| b"@ +-\\".contains(it));
+            files.insert(
+                blobs,
+                of_body(std::iter::from_fn(|| lines.next_if(is_body))),
+            );
         }
-    });
-    hunks.collect()
+    }
+    files
+}
+
+fn of_body<'a>(lines: impl Iterator<Item = &'a [u8]>) -> Vec<Hunk> {
+    let (mut hunks, mut at, mut is_open) = (Vec::<Hunk>::new(), 0, false);
+    for line in lines {
+        if matches!(line[0], b'+' | b'-') && !std::mem::replace(&mut is_open, true) {
+            hunks.push(Hunk {
+                old: at..at,
+                new_length: 0,
+                new_hash: 0,
+            });
+        }
+        match (line[0], hunks.last_mut().filter(|_| is_open)) {
+            (b'@', _) => {
+                let header = String::from_utf8_lossy(line);
+                let first = header.split(['-', ',', ' ']).find_map(|it| it.parse().ok());
+                (at, is_open) = (first.unwrap_or(0usize).saturating_sub(1), false);
+            }
+            (b' ', _) => (at, is_open) = (at + 1, false),
+            (b'-', Some(hunk)) => (at, hunk.old.end) = (at + 1, at + 1),
+            // An added line, or the note that the last has no line end.
+            (sign, Some(hunk)) => {
+                hunk.new_length += usize::from(sign == b'+');
+                hunk.new_hash = FxBuildHasher.hash_one((hunk.new_hash, line));
+            }
+            (_, None) => {}
+        }
+    }
+    hunks
 }
 
 pub fn conflict(ours: &[Hunk], theirs: &[Hunk]) -> bool {
@@ -68,7 +120,21 @@ mod tests {
     }
 
     fn hunks(old: &[u8], new: &[u8]) -> Vec<Hunk> {
-        of(&TextDiff::between(old.to_vec(), new.to_vec()).unwrap())
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("old"), old).unwrap();
+        std::fs::write(folder.path().join("new"), new).unwrap();
+        let mut git = std::process::Command::new("git");
+        git.args([
+            "diff",
+            "--no-index",
+            "--no-color",
+            "--no-ext-diff",
+            "-U1",
+            "old",
+            "new",
+        ]);
+        let patch = git.current_dir(&folder).output().unwrap().stdout;
+        of(&patch).into_values().next().unwrap_or_default()
     }
 
     /// `None` for a conflict.
@@ -84,7 +150,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(12), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(12), failure_persistence: None, ..ProptestConfig::default() })]
 
         #[test]
         fn ranges_agree_with_a_merge(

@@ -12,10 +12,13 @@ use std::time::{Duration, Instant};
 
 use super::Deck;
 use crate::git::Repo;
-use crate::git::read::{ChangedFile, Content, Reader};
+use crate::git::read::{ChangedFile, Reader};
 use crate::ids::{CommitId, TaskId};
 use crate::task::{Commit, Row};
-use hunks::Hunk;
+use hunks::{Blobs, Hunk};
+
+/// How many pairs of commits one git compares before the clock is looked at.
+const BATCH: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Forecast {
@@ -31,11 +34,11 @@ pub struct Forecast {
 #[derive(Default)]
 pub(super) struct Cache {
     /// By the two commits.
-    files: HashMap<[String; 2], Option<Arc<Files>>>,
-    /// By the two blobs. `None` if they are no text.
-    hunks: HashMap<[Option<String>; 2], Option<Vec<Hunk>>>,
+    files: HashMap<[CommitId; 2], Option<Arc<Files>>>,
+    /// A file that is no text has none.
+    hunks: HashMap<Blobs, Option<Vec<Hunk>>>,
     /// By the two commits.
-    merges: HashMap<[String; 2], Option<bool>>,
+    merges: HashMap<[CommitId; 2], Option<bool>>,
 }
 
 /// A renamed file is under both its paths.
@@ -93,11 +96,30 @@ impl Forecaster<'_> {
             if may_clash_by_folder(ours, since) {
                 to_try.insert((task, None));
             }
+            for (other, [theirs, _]) in sides[..task].iter().enumerate() {
+                if may_clash_by_folder(ours, theirs) {
+                    to_try.insert((task, Some(other)));
+                }
+            }
         }
         by_file.retain(|path, all| all.len() > 1 || sides[all[0]][1].contains_key(*path));
         let drivers = self.repo.merge_drivers(tip, by_file.keys().copied());
         self.forecast.is_partial |= drivers.is_err();
         let drivers = drivers.unwrap_or_default();
+
+        let mut unread = BTreeSet::new();
+        for (path, task) in
+            (by_file.iter()).flat_map(|(path, all)| all.iter().map(|it| (*path, *it)))
+        {
+            let head = tasks[task].1;
+            for (files, to) in sides[task].iter().zip([&head.id, tip]) {
+                let blobs = files.get(path).and_then(edited_blobs);
+                if let Some(blobs) = blobs.filter(|it| !self.cache.hunks.contains_key(it)) {
+                    unread.insert(([&head.merge_base, to], path, blobs));
+                }
+            }
+        }
+        self.read_hunks(Vec::from_iter(unread));
 
         for (path, touching) in by_file {
             let driver = drivers.get(path).map(String::as_str);
@@ -154,8 +176,8 @@ impl Forecaster<'_> {
         !self.forecast.ran_out_of_time
     }
 
-    fn files(&mut self, from: &str, to: &str) -> Arc<Files> {
-        let key = [from, to].map(String::from);
+    fn files(&mut self, from: &CommitId, to: &CommitId) -> Arc<Files> {
+        let key = [from, to].map(Clone::clone);
         if !self.cache.files.contains_key(&key) && self.has_time() {
             let by_path = |file: ChangedFile| {
                 let old = file
@@ -172,27 +194,36 @@ impl Forecaster<'_> {
         files.unwrap_or_default()
     }
 
-    /// `None` unless only lines of a text file change.
-    fn hunks(&mut self, file: &ChangedFile) -> Option<Vec<Hunk>> {
-        let (old, new) = (file.before(), file.after()?);
-        if !new.mode.is_file()
-            || old.is_some_and(|old| (&old.path, old.mode) != (&new.path, new.mode))
-        {
-            return None;
+    fn read_hunks(&mut self, unread: Vec<([&CommitId; 2], &Path, Blobs)>) {
+        for batch in unread.chunks(BATCH) {
+            if !self.has_time() {
+                return;
+            }
+            let commits = BTreeSet::from_iter(batch.iter().map(|it| it.0));
+            let paths = BTreeSet::from_iter(batch.iter().map(|it| it.1));
+            // What git cannot compare is left to a trial merge.
+            let patch = self
+                .repo
+                .diffs_as_merged(commits, paths)
+                .unwrap_or_default();
+            let read = hunks::of(&patch);
+            let asked = batch
+                .iter()
+                .map(|it| (it.2.clone(), read.get(&it.2).cloned()));
+            self.cache.hunks.extend(asked);
         }
-        let key = [old.map(|old| old.id.clone()), Some(new.id.clone())];
-        if !self.cache.hunks.contains_key(&key) && self.has_time() {
-            let hunks = match self.reader.load(file) {
-                Ok(Content::Text(diff)) => Some(hunks::of(&diff)),
-                _ => None,
-            };
-            self.cache.hunks.insert(key.clone(), hunks);
+    }
+
+    /// `None` unless it is added, or only lines of a text change.
+    fn hunks(&self, file: &ChangedFile) -> Option<Vec<Hunk>> {
+        match (file.before(), file.after()?) {
+            (None, new) => Some(hunks::of_new_file((&new.id, new.mode))),
+            _ => self.cache.hunks.get(&edited_blobs(file)?)?.clone(),
         }
-        self.cache.hunks.get(&key)?.clone()
     }
 
     fn merge_conflicts(&mut self, onto: &CommitId, commit: &CommitId) -> bool {
-        let key = [onto, commit].map(|it| it.to_string());
+        let key = [onto, commit].map(Clone::clone);
         if !self.cache.merges.contains_key(&key) && self.has_time() {
             let merge_base = self.repo.merge_base(onto, commit).ok().flatten();
             let merged = merge_base.and_then(|base| self.repo.merge(&base, onto, commit).ok());
@@ -203,6 +234,13 @@ impl Forecaster<'_> {
         self.forecast.is_partial |= conflicts.is_none();
         conflicts == Some(true)
     }
+}
+
+/// Those of a file of which only the content changes.
+fn edited_blobs(file: &ChangedFile) -> Option<Blobs> {
+    let (old, new) = (file.before()?, file.after()?);
+    (new.mode.is_file() && (&old.path, old.mode) == (&new.path, new.mode))
+        .then(|| [old.id.clone(), new.id.clone()])
 }
 
 /// One side adds a file in a folder that the other has moved files out of, or has made a file.

@@ -26,7 +26,7 @@ const MAX_BYTES: u64 = 64 << 20;
 /// git's own rule: a file is binary if a NUL comes this early.
 const BINARY_PROBE: usize = 8000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Mode {
     File,
     Executable,
