@@ -7,7 +7,6 @@ use serde_json::Value;
 use super::transcript::Transcript;
 use super::{Call, Failure, Reply};
 use crate::process::{Exit, Log, Stream};
-use crate::task::Role;
 use crate::text::printable;
 
 /// Room for the longest final message, escaped and given twice, as Claude Code gives it.
@@ -94,8 +93,7 @@ impl<'a> Reader<'a> {
         let usage = self.transcript.usage(self.call.spec.price);
         let mut transcript = self.transcript;
         // A maker's work is in the worktree, so it may end in silence if it did anything at all.
-        let is_maker = !matches!(self.call.role, Role::Plan | Role::Review);
-        let may_be_silent = is_maker && transcript.used_tools;
+        let may_be_silent = self.call.role.is_maker() && transcript.used_tools;
         let stopped = Failure::from_exit(exit).or(transcript.stop.take());
         let outcome = match (stopped, transcript.end.take()) {
             (Some(failure), _) | (None, Some(Err(failure))) => Err(failure),

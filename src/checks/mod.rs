@@ -11,7 +11,8 @@ use std::collections::BTreeSet;
 pub use suite::{drops_a_test, is_named_alike, is_test_file};
 
 /// The starts of the names of files that tell a test runner what to run.
-const RUNNER_CONFIGS: &str = "pytest.ini tox.ini noxfile.py jest.config. vitest.config. \
+const RUNNER_CONFIGS: &str = "pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini \
+    noxfile.py jest.config. vitest.config. \
     vitest.workspace. .mocharc. ava.config. karma.conf. playwright.config. phpunit.xml .rspec \
     nextest.toml .npmrc";
 const RUNNER_KEYS: &[(&str, &str)] = &[
@@ -20,6 +21,7 @@ const RUNNER_KEYS: &[(&str, &str)] = &[
     ("package.json", "/mocha"),
     ("package.json", "/ava"),
     ("pyproject.toml", "/tool/pytest"),
+    ("setup.cfg", "[tool:pytest]"),
     ("Cargo.toml", "/package/autotests"),
     ("Cargo.toml", "/lib/test"),
     ("Cargo.toml", "/lib/doctest"),
@@ -109,8 +111,10 @@ impl Checks {
     }
 
     /// For a new file: whether it can change how the old checks run.
-    pub fn kind_of_new(&self, path: &str) -> Option<Kind> {
+    pub fn kind_of_new(&self, path: &str, new: &str) -> Option<Kind> {
         match () {
+            // By its whole path, since a new package in a folder has no old tests.
+            () if parts::with_old_keys(&self.keys, path, "", new).is_some() => Some(Kind::Script),
             () if self.has_tests && name_of(path) == "conftest.py" => Some(Kind::Test),
             () => self.is_script(path).then_some(Kind::Script),
         }

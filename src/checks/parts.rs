@@ -4,11 +4,16 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-/// A file's name and a JSON pointer into it. A final `*` is each key that the old table has.
+/// A file's name and a JSON pointer into it, in which a final `*` is each key that the old table
+/// has. For a `.cfg` file, its name and a section's heading.
 type Key = (&'static str, String);
 
 /// `new` with those keys as they are in `old`. `None` if they are the same already.
 pub fn with_old_keys(keys: &[Key], file: &str, old: &str, new: &str) -> Option<String> {
+    if file.ends_with(".cfg") {
+        let (_, heading) = keys.iter().find(|(name, _)| *name == file)?;
+        return with_old_section(heading, old, new);
+    }
     let is_toml = file.ends_with(".toml");
     let parse = |text: &str| -> Option<Value> {
         match is_toml {
@@ -39,6 +44,21 @@ pub fn with_old_keys(keys: &[Key], file: &str, old: &str, new: &str) -> Option<S
         true => toml::to_string(&mended).ok(),
         false => Some(format!("{mended:#}\n")),
     }
+}
+
+fn with_old_section(heading: &str, old: &str, new: &str) -> Option<String> {
+    let split = |text: &str| {
+        let ([mut section, mut rest], mut is_inside) = ([String::new(), String::new()], false);
+        for line in text.lines().filter(|line| !line.trim().is_empty()) {
+            if line.starts_with('[') {
+                is_inside = line.starts_with(heading);
+            }
+            (if is_inside { &mut section } else { &mut rest }).extend([line, "\n"]);
+        }
+        (section, rest)
+    };
+    let ((before, _), (after, rest)) = (split(old), split(new));
+    (before != after).then(|| rest + &before)
 }
 
 /// Makes the tables on the way.

@@ -15,7 +15,9 @@ const ASSERTIONS: &str = "assert|expect(|expect.|should|raises|require.|t.error|
 const SKIPS: &str = "#[ignore|.skip|@skip|xfail|expectedFailure|.only(|.todo(|xit(|xdescribe(|\
     xtest(|t.Skip|@Disabled|@Ignore|SkipTest|skip: true|markTestSkipped|collect_ignore|exit 0|\
     cfg(any())|should_panic|__test__|pytest_ignore_collect|pytest_collection_modifyitems|\
-    exit(0)";
+    exit(0)|importorskip";
+/// How a line in a test's body starts that skips that test alone.
+const OWN_SKIPS: &str = "t.Skip|pytest.skip(|self.skipTest(|this.skip(|return";
 
 pub fn is_test_file(path: &str) -> bool {
     let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
@@ -51,6 +53,7 @@ pub fn holds_tests(text: &str) -> bool {
 /// Whether a test of `old` is gone or checks less, or `new` skips more. `others` are the change's
 /// other files, where a test may have moved. One that is rewritten, or renamed in part, is kept.
 pub fn drops_a_test(old: &str, new: &str, others: &[String]) -> bool {
+    let (old, new) = (&*without_blocks(old), &*without_blocks(new));
     let mut before = tests_in(old);
     if before.is_empty() {
         let checks = |text| {
@@ -65,8 +68,8 @@ pub fn drops_a_test(old: &str, new: &str, others: &[String]) -> bool {
             .filter(|it| !after.contains(it) && is_elsewhere(it));
         return before.len() > after.len() + moved.count() || skips(new) > skips(old);
     }
-    let texts = [new].into_iter().chain(others.iter().map(String::as_str));
-    let mut after: Vec<Test> = texts.flat_map(tests_in).collect();
+    let moved = (others.iter().flat_map(|text| tests_in(text))).map(|it| Test { skips: 0, ..it });
+    let mut after: Vec<Test> = tests_in(new).into_iter().chain(moved).collect();
     // The same names first, so that no test stands in for a neighbour as well as for itself.
     for least_shared in [1.0, 0.5] {
         before.retain(|old| {
@@ -79,7 +82,24 @@ pub fn drops_a_test(old: &str, new: &str, others: &[String]) -> bool {
                 .is_none()
         });
     }
-    !before.is_empty() || skips(new) > skips(old)
+    // What is left of `after` is new, and may skip itself.
+    !before.is_empty() || skips(new) > skips(old) + after.iter().map(|it| it.skips).sum::<usize>()
+}
+
+/// Less its strings in triple quotes, and its block comments that start a line.
+fn without_blocks(text: &str) -> String {
+    let unquoted: String = text.split("\"\"\"").step_by(2).collect();
+    let unquoted: String = unquoted.split("'''").step_by(2).collect();
+    let (mut kept, mut is_comment) = (String::new(), false);
+    for line in unquoted.split_inclusive('\n') {
+        is_comment |= line.trim_start().starts_with("/*");
+        match line.split_once("*/").filter(|_| is_comment) {
+            Some((_, rest)) => (kept, is_comment) = (kept + rest, false),
+            None if is_comment => {}
+            None => kept += line,
+        }
+    }
+    kept
 }
 
 fn skips(text: &str) -> usize {
@@ -119,6 +139,8 @@ struct Test {
     /// The words of its name.
     name: BTreeSet<String>,
     assertions: usize,
+    /// Those that concern no other test.
+    skips: usize,
 }
 
 impl Test {
@@ -136,6 +158,7 @@ impl Test {
 fn tests_in(text: &str) -> Vec<Test> {
     const NO_NAME: &str = "def async fn func function public void it test self t mod pub";
     let (mut tests, mut awaits_name, mut is_for_tests) = (Vec::<Test>::new(), false, false);
+    let mut skips_above = 0;
     for statement in statements(text).filter(|it| !it.is_empty()) {
         let is_module = is_for_tests && statement.starts_with("mod ") && !statement.ends_with('{');
         awaits_name |= is_module || starts_with_one_of(statement, DEFINITIONS);
@@ -144,8 +167,10 @@ fn tests_in(text: &str) -> Vec<Test> {
             && !statement.contains("fn ")
             && !statement.contains("@test ")
         {
+            skips_above += skips(statement);
             continue;
         }
+        let skips_above = std::mem::take(&mut skips_above);
         if std::mem::take(&mut awaits_name) {
             let title = statement.split(['"', '\'', '`']).nth(1);
             let name = title.or(statement.split('(').next()).unwrap_or_default();
@@ -162,9 +187,13 @@ fn tests_in(text: &str) -> Vec<Test> {
             tests.push(Test {
                 name: words.map(str::to_owned).collect(),
                 assertions: 0,
+                skips: skips_above,
             });
         } else if let Some(test) = tests.last_mut() {
             test.assertions += usize::from(is_assertion(statement));
+            if starts_with_one_of(statement, OWN_SKIPS) && !statement.contains("module_level") {
+                test.skips += skips(statement);
+            }
         }
     }
     tests

@@ -155,6 +155,30 @@ fn removing_or_skipping_drops_a_test_and_rewriting_or_moving_does_not() {
         (python, python.replace("def test_a", "def off_a"), true),
         (python, format!("@pytest.mark.skip\n{python}"), true),
         (python, String::new(), true),
+        (python, format!("\"\"\"\n{python}\"\"\"\n"), true),
+        (
+            python,
+            python.replace("():\n", "():\n    \"\"\"It should.\"\"\"\n"),
+            false,
+        ),
+        (python, format!("pytest.importorskip('x')\n{python}"), true),
+        (
+            python,
+            format!("{python}@pytest.mark.skipif(NT)\ndef test_c():\n    pytest.skip()\n"),
+            false,
+        ),
+        (
+            python,
+            format!("{python}def test_c(): pass\npytestmark = pytest.mark.skip\n"),
+            true,
+        ),
+        (rust, format!("/*\n{rust}*/\n"), true),
+        (rust, format!("/* Both. */ {rust}"), false),
+        (
+            rust,
+            format!("{rust}#[test]\n#[should_panic]\nfn c() {{}}\n"),
+            false,
+        ),
         (rust, rust.replace("a() {}", "a() { x.skip(1) }"), false),
         (rust, rust.replace("fn a", "#[ignore]\nfn a"), true),
         (rust, rust.replacen("#[test]", "// #[test]", 1), true),
@@ -208,4 +232,27 @@ fn setup_depends_on_manifests_lock_files_and_what_it_names() {
         assert!(is_setup_input(path, &setup), "{path}");
     }
     assert!(!is_setup_input("src/a.py", &setup));
+}
+
+#[test]
+fn pytests_settings_are_checks_wherever_they_are() {
+    let (checks, off) = (gate("pytest"), "[tool:pytest]\naddopts = --ignore=tests\n");
+    let (old, bumped) = ("[metadata]\nversion = 1\n", "[metadata]\nversion = 2\n");
+    assert_eq!(checks.put_back("setup.cfg", old, Some(bumped)), None);
+    let put_back = checks.put_back("setup.cfg", old, Some(&format!("{off}{bumped}")));
+    assert_eq!(put_back.unwrap().content.unwrap(), bumped);
+    for (path, text, is_check) in [
+        ("setup.cfg", off, true),
+        ("setup.cfg", old, false),
+        (
+            "pyproject.toml",
+            "[tool.pytest.ini_options]\naddopts = '-k no'",
+            true,
+        ),
+        ("new/pyproject.toml", "[tool.pytest.ini_options]", false),
+        ("pytest.toml", "", true),
+        (".pytest.ini", "", true),
+    ] {
+        assert_eq!(checks.kind_of_new(path, text).is_some(), is_check, "{path}");
+    }
 }

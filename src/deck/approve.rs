@@ -186,7 +186,8 @@ impl Deck {
         let (path, head) = (workspace.path.clone(), start.id.clone());
         journal.append([Event::Placed { workspace, start }]).ok()?;
         let (pool, task) = (self.context.pool(), journal.task());
-        let worktree = (pool.check_out(&path, Some(&task.branch()), &head, &task.policy)).ok()?;
+        let worktree =
+            (pool.check_out(&path, Some(&task.branch()), &head, &task.policy, None)).ok()?;
         // Copied files that the journal does not know of could be committed.
         self.context
             .copy_in(task, &worktree)

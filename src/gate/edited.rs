@@ -32,10 +32,11 @@ pub fn revert_checks(
 ) -> Result<Vec<RevertedCheck>> {
     let mut reverted = Vec::new();
     for change in changes.iter().filter(|it| checks.may_cover(&it.name())) {
+        let new = change.new.as_ref().map(|it| repo.text_of(it)).transpose()?;
         let Some(old) = &change.old else {
             reverted.extend(
                 checks
-                    .kind_of_new(&change.name())
+                    .kind_of_new(&change.name(), &new.unwrap_or_default())
                     .map(|kind| RevertedCheck {
                         change: change.clone(),
                         kind,
@@ -44,7 +45,6 @@ pub fn revert_checks(
             );
             continue;
         };
-        let new = change.new.as_ref().map(|it| repo.text_of(it)).transpose()?;
         if let Some(put_back) = checks.put_back(&change.name(), &repo.text_of(old)?, new.as_deref())
         {
             let content = put_back.content.map(|it| repo.rewritten(old, &it));

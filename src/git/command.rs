@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use color_eyre::eyre::{Report, Result, WrapErr, eyre};
 
-use crate::process::{self, Cancel, Exit, Job};
+use crate::process::{self, Cancel, Exit, Job, Owner};
 
 /// Variables that would change the meaning of git's arguments.
 const INHERITED: [&str; 8] = [
@@ -178,14 +178,14 @@ impl Git {
     }
 
     /// Runs as a step's job does: nothing that it starts outlives it, or us.
-    pub fn guarded(mut self) -> Result<()> {
+    pub fn guarded(mut self, owner: Option<&Owner>) -> Result<()> {
         let verb = self.finish();
         let argv = [self.command.get_program()]
             .into_iter()
             .chain(self.command.get_args());
         let folder = self.command.get_current_dir().unwrap_or(Path::new("."));
         let mut job = Job::new(argv, folder, Duration::MAX);
-        job.merge_stderr = true;
+        (job.merge_stderr, job.owner) = (true, owner.cloned());
         for (name, value) in self.command.get_envs() {
             match value {
                 Some(value) => job.env.push((name.into(), value.into())),

@@ -99,9 +99,11 @@ impl GateRun<'_> {
             log.line("trying the task's worktree");
             self.in_worktree = true;
             verdict = self.on(&candidate.commit, log)?;
-            weaknesses.push(format!(
-                "it was gated in its own worktree, since in a clean checkout {why}"
-            ));
+            let text = format!("it was gated in its own worktree, since in a clean checkout {why}");
+            match was_there {
+                true => weaknesses.push(text),
+                false => candidate.cautions.push(text),
+            }
         }
         if !verdict.is_green() {
             log.line(&format!("gating {base} without this task's change"));
@@ -117,6 +119,7 @@ impl GateRun<'_> {
             return Err(LandError::Stopped(Reason::MergeGate, why));
         }
         candidate.cautions.extend(verdict.doubts);
+        // A person has asked for the retries, or has approved what passed only in the worktree.
         match self.approval.may_be_automatic {
             true => candidate.cautions.extend(weaknesses),
             false => candidate.notices.extend(weaknesses),

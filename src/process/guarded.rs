@@ -28,10 +28,16 @@ pub const GIT_LOCATION: [&str; 12] = [
     "GIT_SHALLOW_FILE",
 ];
 
-/// A guard that waits for the next job of the owner with this marker. It ends with this process.
+/// A guard that waits for the next job of the owner with this marker.
 type Spare = (String, JoinHandle<io::Result<Guarded>>);
 
 static SPARE: Mutex<Option<Spare>> = Mutex::new(None);
+
+/// For a process that has run its last job. A spare holds its owner's lock until then.
+pub fn end_spare_guard() {
+    let spare = SPARE.lock().ok().and_then(|mut spare| spare.take());
+    drop(spare.map(|(_, starting)| starting.join()));
+}
 
 pub struct Guarded {
     guard: Child,
@@ -102,7 +108,7 @@ impl Guarded {
         })
     }
 
-    pub(super) fn spare(owner: &Owner) -> Option<Self> {
+    fn spare(owner: &Owner) -> Option<Self> {
         let (_, starting) = SPARE.lock().ok()?.take_if(|it| it.0 == owner.marker)?;
         let mut spare = starting.join().ok()?.ok()?;
         matches!(spare.guard.try_wait(), Ok(None)).then_some(spare)

@@ -24,7 +24,7 @@ pub use cancel::Cancel;
 pub use detach::{inherited_lock, spawn_detached};
 pub use editor::{edit, edit_text, keep_text};
 pub use guard::{GUARD_COMMAND, guard_main};
-pub use guarded::GIT_LOCATION;
+pub use guarded::{GIT_LOCATION, end_spare_guard};
 pub use id::ProcessId;
 pub use job::{Access, Exit, Job, Stream};
 pub use log::Log;

@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
-use super::guarded::Guarded;
 use super::table;
 
 /// The variable that marks a step's processes: `<owner's marker>/<step>/`.
@@ -31,7 +30,6 @@ pub struct Owner {
 
 /// Returns when no process of `owner`'s earlier jobs is left. Not for use while one should run.
 pub fn await_idle(owner: &Owner) {
-    drop(Guarded::spare(owner));
     let lock = match File::options().write(true).open(&owner.lock) {
         Ok(lock) => lock,
         Err(error) if error.kind() == io::ErrorKind::NotFound => return,

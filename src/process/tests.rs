@@ -282,7 +282,7 @@ fn an_owners_next_job_gets_nothing_from_the_last() {
         (&b"set\n"[..], &b"unset\n"[..])
     );
     assert_ne!(first.stderr, second.stderr);
-    await_idle(&owner);
+    end_spare_guard();
 }
 
 #[test]

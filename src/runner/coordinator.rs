@@ -8,7 +8,7 @@ use color_eyre::eyre::{Result, eyre};
 use super::admission::{self, Admission, Admitted};
 use super::handle::{Cache, TaskHandle};
 use super::notify::Notifier;
-use super::steps::{self, StepResult};
+use super::steps::{self, StepResult, Stop};
 use super::{RepoContext, auto_merge};
 use crate::ids::{StepId, TaskId};
 use crate::process::{self, Cancel, Log};
@@ -43,9 +43,6 @@ struct Coordinator<'a> {
     journal: Journal,
     notifier: Notifier,
 }
-
-/// A state to stop in, whatever the loop would do next.
-type Stop = (Status, Option<String>);
 
 /// From a step's thread.
 enum Message {

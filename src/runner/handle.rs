@@ -1,7 +1,7 @@
 //! One thread's view of a task, and its way to tell the coordinator something.
 
 use std::ffi::OsString;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use color_eyre::eyre::{OptionExt, Result, eyre};
 
@@ -57,20 +57,44 @@ impl From<Progress> for Event {
 #[derive(Default)]
 pub struct Cache {
     pub conventions: OnceLock<Vec<PromptFile>>,
-    /// The last diff, by its merge base and tree.
-    change: Mutex<Option<((CommitId, TreeId), Diff)>>,
+    /// By the merge base and the names of conventions files.
+    pub instructions: Last<(CommitId, Vec<String>), Vec<String>>,
+    /// By its merge base and tree.
+    change: Last<(CommitId, TreeId), Diff>,
 }
 
 impl Cache {
     pub fn diff(&self, repo: &Repo, merge_base: &CommitId, tree: &TreeId) -> Result<Diff> {
-        let mut known = self.change.lock().unwrap_or_else(PoisonError::into_inner);
         let key = (merge_base.clone(), tree.clone());
-        let diff = match known.take() {
-            Some((of, diff)) if of == key => diff,
-            _ => repo.diff(merge_base, tree)?,
-        };
-        *known = (diff.patch.len() <= MAX_KEPT_PATCH).then(|| (key, diff.clone()));
+        let diff = self.change.get(key, || repo.diff(merge_base, tree))?;
+        if diff.patch.len() > MAX_KEPT_PATCH {
+            *self.change.lock() = None;
+        }
         Ok(diff)
+    }
+}
+
+/// The last answer, with what it was the answer to.
+pub struct Last<K, V>(Mutex<Option<(K, V)>>);
+
+impl<K, V> Default for Last<K, V> {
+    fn default() -> Self {
+        Self(Mutex::new(None))
+    }
+}
+
+impl<K: PartialEq, V: Clone> Last<K, V> {
+    pub fn get(&self, key: K, work_out: impl FnOnce() -> Result<V>) -> Result<V> {
+        let mut known = self.lock();
+        let answer = match known.take() {
+            Some((of, answer)) if of == key => answer,
+            _ => work_out()?,
+        };
+        Ok(known.insert((key, answer)).1.clone())
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<(K, V)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

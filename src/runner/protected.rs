@@ -1,11 +1,13 @@
 //! Which of a change's files a person must see before it lands.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
 
 use color_eyre::eyre::Result;
 
-use super::handle::TaskHandle;
-use crate::git::FileStat;
+use super::handle::{Cache, TaskHandle};
+use crate::git::{FileStat, Repo};
+use crate::ids::CommitId;
 use crate::task::{Policy, protected_paths};
 
 /// Those that `protected` names, and those that would set the gate, prompts, rules and agents of
@@ -17,41 +19,90 @@ pub fn protected_among(
 ) -> Result<Vec<String>> {
     let globs = protected_paths(&policy.rules.protected)?;
     let (repo, head) = (handle.repo(), handle.head()?);
-    let conventions = repo.files_at(&head.merge_base, &policy.conventions)?;
-    let imported: Vec<String> = (conventions.iter())
-        .flat_map(|(name, text)| imports(name, &String::from_utf8_lossy(text)))
-        .collect();
+    let instructions = instructions(handle.cache, repo, &head.merge_base, policy)?;
     let configures = |path: &String| {
         path == crate::config::FILE_NAME
             || policy.config_files.contains(path)
-            || (policy.conventions.iter()).any(|name| Path::new(path).ends_with(name))
-            || imported.contains(path)
+            || is_conventions(policy, path)
+            || instructions.contains(path)
     };
     let mut protected: Vec<String> = (files.iter())
         .flat_map(|file| file.old_path.iter().chain([&file.path]))
         .filter(|path| globs.is_match(path) || configures(path))
         .cloned()
         .collect();
-    // A conventions file may be a link to the one that changed.
-    if protected.is_empty() && !conventions.is_empty() {
-        let now = repo.files_at(&head.id, &policy.conventions)?;
-        let changed = conventions.into_iter().filter(|it| !now.contains(it));
+    // One of them may be a link to the file that changed.
+    if protected.is_empty() {
+        let now = repo.files_at(&head.id, &instructions)?;
+        let before = repo.files_at(&head.merge_base, &instructions)?;
+        let changed = before.into_iter().filter(|it| !now.contains(it));
         protected.extend(changed.map(|(name, _)| name));
     }
     Ok(protected)
 }
 
-/// An agent reads the file that a word such as `@docs/rules.md` names as a part of `file`.
+fn is_conventions(policy: &Policy, path: &str) -> bool {
+    (policy.conventions.iter()).any(|name| Path::new(path).ends_with(name))
+}
+
+/// The conventions files of every folder, and all that they import, however indirectly.
+pub fn instructions(
+    cache: &Cache,
+    repo: &Repo,
+    commit: &CommitId,
+    policy: &Policy,
+) -> Result<Vec<String>> {
+    let key = (commit.clone(), policy.conventions.clone());
+    (cache.instructions).get(key, || find_instructions(repo, commit, policy))
+}
+
+fn find_instructions(repo: &Repo, commit: &CommitId, policy: &Policy) -> Result<Vec<String>> {
+    let mut unread = repo.paths_at(commit, &[".".to_owned()])?;
+    unread.retain(|path| is_conventions(policy, path));
+    let mut all = BTreeSet::from_iter(unread.clone());
+    while !unread.is_empty() {
+        unread = (repo.files_at(commit, &unread)?.iter())
+            .flat_map(|(name, text)| imports(name, &String::from_utf8_lossy(text)))
+            .filter(|path| all.insert(path.clone()))
+            .collect();
+    }
+    Ok(Vec::from_iter(all))
+}
+
+/// An agent reads the file that a word such as `@docs/rules.md` names as a part of `file`,
+/// unless that word is marked as code.
 fn imports(file: &str, text: &str) -> Vec<String> {
     let folder = Path::new(file).parent().unwrap_or(Path::new(""));
-    (text.split_whitespace())
-        .filter_map(|word| word.strip_prefix('@'))
-        .map(|path| path.trim_end_matches(|it: char| it.is_ascii_punctuation()))
-        .map(|path| {
-            folder
-                .join(path.trim_start_matches("./"))
-                .display()
-                .to_string()
+    let resolve = |import: &str| {
+        let mut path = PathBuf::new();
+        for part in folder.join(import).components() {
+            match part {
+                Component::Normal(name) => path.push(name),
+                Component::ParentDir if path.pop() => {}
+                Component::CurDir => {}
+                _ => return None,
+            }
+        }
+        path.to_str().filter(|it| !it.is_empty()).map(str::to_owned)
+    };
+    let is_mark = |it: char| it.is_ascii_punctuation() && it != '@';
+    (text.split('`').step_by(2).flat_map(str::split_whitespace))
+        .filter_map(|word| {
+            word.trim_matches(is_mark)
+                .strip_prefix('@')?
+                .split('#')
+                .next()
         })
+        .filter_map(resolve)
         .collect()
+}
+
+#[test]
+fn imports_are_found_from_their_files_folder() {
+    let text =
+        "See @a.md, **@./b/c.md** and (@../d.md#style). Not `@e.md`, me@f.md, @../../g or @/h.";
+    assert_eq!(
+        imports("web/CLAUDE.md", text),
+        ["web/a.md", "web/b/c.md", "d.md"]
+    );
 }

@@ -29,6 +29,7 @@ pub fn runner_main(id: &TaskId) -> Result<()> {
     let lock = Lock::held(process::inherited_lock()?);
     let context = RepoContext::discover(&std::env::current_dir()?)?;
     let ran = runner::run(&context, id, &cancel);
+    process::end_spare_guard();
     // The slot is free only now, whether or not the journal could say so.
     drop(lock);
     let dispatched = dispatch(&context);

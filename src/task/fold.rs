@@ -167,7 +167,11 @@ impl Task {
             } => {
                 self.requeue(at);
                 let overrides_reviewer = self.supersede(round, from)?;
-                self.state.agent_override = agent.map(|agent| (round, overrides_reviewer, *agent));
+                self.state.agent_override = agent.map(|agent| AgentOverride {
+                    round,
+                    is_for_reviewer: overrides_reviewer,
+                    agent: *agent,
+                });
                 self.state.single_round = (!keep_going).then_some(round);
                 self.note = note;
             }

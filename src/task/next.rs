@@ -227,15 +227,18 @@ impl Task {
             .filter(|_| role != Role::Review || review_only)
     }
 
-    /// The agent for `role` now: a re-run's stand-in, or the policy's.
+    /// The agent for `role` now: a re-run's, or the policy's.
     pub fn agent_for(&self, role: Role, seat: u32) -> &AgentSpec {
         match &self.state.agent_override {
-            Some((round, for_reviewer, agent))
-                if seat == 0
-                    && *for_reviewer == (role == Role::Review)
-                    && self
-                        .last_reviewed()
-                        .is_none_or(|reviewed| reviewed.number < *round) =>
+            Some(AgentOverride {
+                round,
+                is_for_reviewer,
+                agent,
+            }) if seat == 0
+                && *is_for_reviewer == (role == Role::Review)
+                && self
+                    .last_reviewed()
+                    .is_none_or(|reviewed| reviewed.number < *round) =>
             {
                 agent
             }

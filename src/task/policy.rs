@@ -121,6 +121,13 @@ impl Role {
         Self::Resolve,
     ];
 
+    pub fn is_maker(self) -> bool {
+        match self {
+            Self::Implement | Self::Fix | Self::Resolve => true,
+            Self::Plan | Self::Review => false,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Plan => "plan",

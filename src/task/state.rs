@@ -80,7 +80,7 @@ pub struct LoopState {
     /// A re-run stops after this round.
     pub single_round: Option<u32>,
     /// A re-run's agent, for this round, in place of the reviewer's (true) or the maker's.
-    pub agent_override: Option<(u32, bool, AgentSpec)>,
+    pub agent_override: Option<AgentOverride>,
     /// The fixer's case, when it holds every finding to be wrong.
     pub dispute: Vec<FixNote>,
     /// By seat.
@@ -347,4 +347,13 @@ impl Usage {
             self.tokens = Some(self.tokens.unwrap_or(0).saturating_add(tokens));
         }
     }
+}
+
+/// The agent that a re-run asked for, until that round has been reviewed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AgentOverride {
+    pub round: u32,
+    /// Otherwise it is for the makers.
+    pub is_for_reviewer: bool,
+    pub agent: AgentSpec,
 }

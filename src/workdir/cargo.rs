@@ -57,13 +57,13 @@ fn configured(workdir: &Path, key: &str) -> Option<PathBuf> {
     })
 }
 
-/// Cargo never removes the program of a target that is gone, and a test may run it by its path.
-/// It links the others here again from where it keeps them, without building.
-pub fn remove_programs(target: &Path) -> Result<()> {
-    let children = |folder: &Path| {
-        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        entries.map(|entry| entry.path()).collect::<Vec<_>>()
-    };
+fn children(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path()).collect()
+}
+
+/// Removes what cargo would keep although nothing makes it any more.
+pub fn remove_stale(target: &Path) -> Result<()> {
     if target.is_symlink() {
         return Ok(());
     }
@@ -72,15 +72,44 @@ pub fn remove_programs(target: &Path) -> Result<()> {
     // With `--target`, the profiles are one level down.
     folders.extend(folders.clone().iter().flat_map(|it| children(it)));
     for profile in folders.iter().filter(|it| it.join(".cargo-lock").exists()) {
-        for file in [children(profile), children(&profile.join("examples"))].concat() {
-            let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-            let is_hashed = stem.rsplit_once('-').is_some_and(|it| it.1.len() == 16);
-            if !file.is_dir() && !is_hashed && !stem.starts_with('.') {
-                remove(&file)?;
-            }
-        }
+        remove_programs(profile)?;
+        remove_own_script_output(profile)?;
     }
     remove(&target.join("tmp"))
+}
+
+/// A test may run a program by its path. Cargo links those that still exist again, without building.
+fn remove_programs(profile: &Path) -> Result<()> {
+    for file in [children(profile), children(&profile.join("examples"))].concat() {
+        let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+        let is_hashed = stem.rsplit_once('-').is_some_and(|it| it.1.len() == 16);
+        if !file.is_dir() && !is_hashed && !stem.starts_with('.') {
+            remove(&file)?;
+        }
+    }
+    Ok(())
+}
+
+/// A build script's `OUT_DIR` keeps the files of its earlier runs. Dependencies' scripts never change.
+fn remove_own_script_output(profile: &Path) -> Result<()> {
+    let package =
+        |folder: &Path| Some(folder.file_name()?.to_str()?.rsplit_once('-')?.0.to_owned());
+    // Only a workspace's own sources are listed by relative paths.
+    let is_own = |file: &PathBuf| {
+        let listed = || fs::read_to_string(file).unwrap_or_default();
+        file.extension().is_some_and(|it| it == "d")
+            && listed()
+                .split_once(": ")
+                .is_some_and(|it| !it.1.starts_with('/'))
+    };
+    let folders = children(&profile.join("build"));
+    let own: Vec<_> = (folders.iter())
+        .filter(|folder| children(folder).iter().any(is_own))
+        .map(|folder| package(folder))
+        .collect();
+    (folders.iter())
+        .filter(|folder| own.contains(&package(folder)) && folder.join("out").exists())
+        .try_for_each(|folder| remove(folder))
 }
 
 pub fn is_shared_build(path: &Path) -> bool {
@@ -91,4 +120,40 @@ pub fn is_shared_build(path: &Path) -> bool {
 pub fn may_copy_a_build(command: &str) -> bool {
     let mut words = command.split(|c: char| c.is_whitespace() || "/\"'".contains(c));
     words.any(|word| word == TARGET)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_a_build_script_no_longer_makes_is_gone() {
+        let folder = tempfile::tempdir().unwrap();
+        let write = |name: &str, text: &str| fs::write(folder.path().join(name), text).unwrap();
+        let builds = |generated: &str| {
+            let script = r#"fn main() { std::fs::write(std::env::var("OUT_DIR").unwrap() + "/NAME", "").unwrap() }"#;
+            write("build.rs", &script.replace("NAME", generated));
+            remove_stale(&folder.path().join(TARGET)).unwrap();
+            let mut cargo = std::process::Command::new(env!("CARGO"));
+            cargo.args(["check", "--offline", "--target-dir", TARGET]);
+            cargo
+                .current_dir(&folder)
+                .output()
+                .unwrap()
+                .status
+                .success()
+        };
+        write(
+            "Cargo.toml",
+            "package.name = 'k'\nlib.path = 'lib.rs'\n[workspace]",
+        );
+        write(
+            "lib.rs",
+            r#"include!(concat!(env!("OUT_DIR"), "/old.rs"));"#,
+        );
+        assert_eq!(
+            ["old.rs", "new.rs", "old.rs"].map(builds),
+            [true, false, true]
+        );
+    }
 }

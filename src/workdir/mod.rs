@@ -57,7 +57,7 @@ impl TaskContext {
     pub fn borrow_clean(&self, commit: &CommitId) -> Result<Clean<'_>> {
         let pool = self.pool();
         let path = pool.claim(Kind::Gate, &self.task, &self.policy)?;
-        let worktree = pool.check_out(&path, None, commit, &self.policy);
+        let worktree = pool.check_out(&path, None, commit, &self.policy, Some(&self.owner));
         Ok(Clean {
             context: self,
             worktree: worktree.inspect_err(|_| drop(pool.release(&path, &self.policy)))?,

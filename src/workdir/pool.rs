@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::cargo;
 use crate::git::{Caches, Repo, Spare, Worktree, remove};
 use crate::ids::{CommitId, TaskId};
+use crate::process::Owner;
 use crate::store::{Lock, Store, names_in, write_durably};
 use crate::task::Policy;
 use crate::text::os_path;
@@ -93,21 +94,22 @@ impl Pool {
         branch: Option<&str>,
         commit: &CommitId,
         policy: &Policy,
+        owner: Option<&Owner>,
     ) -> Result<Worktree> {
         let (spare, caches) = (self.spare(path), Caches::new(&policy.worktree.cache)?);
         self.forget_setup(path)?;
         if spare.files.is_dir() && spare.index.exists() {
             let warm = Some((&spare, &caches));
             // Whatever is wrong with the old files, new ones will do.
-            if let Ok(worktree) = self.repo.add_worktree_from(warm, path, branch, commit) {
+            if let Ok(worktree) = self.repo.add_worktree(warm, path, branch, commit, owner) {
                 if caches.holds(Path::new(cargo::TARGET)) && path.join("Cargo.toml").exists() {
-                    cargo::remove_programs(&path.join(cargo::TARGET))?;
+                    cargo::remove_stale(&path.join(cargo::TARGET))?;
                 }
                 return Ok(worktree);
             }
         }
         self.drop_spare(path)?;
-        let worktree = self.repo.add_worktree(path, branch, commit)?;
+        let worktree = self.repo.add_worktree(None, path, branch, commit, owner)?;
         self.share_cache(&worktree, &caches)?;
         Ok(worktree)
     }
@@ -128,7 +130,7 @@ impl Pool {
         let linked = reflink_folder(&from, &to);
         drop(alone);
         match linked {
-            Ok(()) => cargo::remove_programs(&to).and_then(|()| worktree.touch_all()),
+            Ok(()) => cargo::remove_stale(&to).and_then(|()| worktree.touch_all()),
             Err(_) => remove(&to),
         }
     }
@@ -181,7 +183,7 @@ impl Pool {
         for path in idle.iter().skip(room) {
             let (spare, bin) = (self.spare(path), beside(path, ".trash"));
             remove(&self.record(path, "idle"))?;
-            remove(&spare.index)?;
+            spare.forget()?;
             if spare.files.exists() {
                 fs::create_dir_all(&bin)?;
                 let own = tempfile::tempdir_in(&bin)?.keep();
@@ -236,7 +238,7 @@ impl Pool {
 
     fn drop_spare(&self, workdir: &Path) -> Result<()> {
         let spare = self.spare(workdir);
-        remove(&spare.index).and_then(|()| remove(&spare.files))
+        spare.forget().and_then(|()| remove(&spare.files))
     }
 
     fn forget_setup(&self, workdir: &Path) -> Result<()> {

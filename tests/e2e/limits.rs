@@ -158,7 +158,7 @@ fn a_finding_about_rate_limits_is_an_ordinary_finding() {
 }
 
 #[test]
-fn one_tasks_trouble_leaves_no_other_parked() {
+fn the_sleeper_outlives_a_dispatch_that_fails() {
     let project = paying("");
     limited_once(&project, 3);
     project.ok(&["add", "broken"]);

@@ -228,3 +228,33 @@ fn a_reused_workdir_holds_exactly_the_new_commit() {
     assert_eq!(project.worktree("b"), path);
     assert_eq!(project.get("saw"), "");
 }
+
+#[test]
+fn a_reused_workdir_has_what_a_new_one_would() {
+    let look = "{ ls -lA . src | cut -c1-10; cat src/a.txt README.md; } > $T/$LOOPDECK_TASK 2>&1";
+    for (before, agent, between) in [
+        (
+            "git sparse-checkout set other",
+            "",
+            "git sparse-checkout disable",
+        ),
+        ("true", "git sparse-checkout set other", "true"),
+        ("true", "", "git config core.autocrlf true"),
+        ("true", "chmod 400 README.md; chmod 700 src", "true"),
+    ] {
+        let project = cached("");
+        project.sh(before);
+        project.script("implement", &format!("{agent}\n{OWN_FILE}"));
+        project.run("first", "ready");
+        project.ok(&["reject", "first", "--discard"]);
+        project.sh(between);
+        project.script("implement", &format!("{look}; {OWN_FILE}"));
+        project.run("warm", "ready");
+        project.run("cold", "ready");
+        assert_eq!(
+            project.get("warm"),
+            project.get("cold"),
+            "{before}; {agent}; {between}"
+        );
+    }
+}

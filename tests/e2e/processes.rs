@@ -286,3 +286,48 @@ fn a_flood_of_output_takes_bounded_memory_and_disk() {
 fn gigabytes_of_output_take_bounded_memory_and_disk() {
     floods(4096);
 }
+
+#[test]
+fn a_runner_that_waits_for_its_notification_keeps_no_guard() {
+    let project = Project::new();
+    project.put("notify.sh", &format!("{HOLD}hold notify"));
+    project.config(r#"notify = 'sh "$T/notify.sh"'"#);
+    project.ok(&["add", "t"]);
+    project.held("notify");
+    let lock = fs::File::open(project.records("t").join("step.lock")).unwrap();
+    eventually("the steps' lock is free", || lock.try_lock().is_ok());
+    project.release("notify");
+}
+
+#[test]
+fn what_a_post_checkout_hook_started_is_ended_after_a_crash_of_everything() {
+    let project = Project::new();
+    let script = r#"sleep 200 & echo $! > "$T/stray"; echo $PPID > "$T/git"; hold hook"#;
+    hook(&project, "post-checkout", script);
+    project.ok(&["add", "t"]);
+    project.held("hook");
+    let parent = |pid: i32| {
+        let mut ps = std::process::Command::new("ps");
+        let said = ps
+            .args(["-o", "ppid=", "-p", &pid.to_string()])
+            .output()
+            .unwrap();
+        String::from_utf8(said.stdout)
+            .unwrap()
+            .trim()
+            .parse::<i32>()
+            .unwrap()
+    };
+    let [git, stray] = ["git", "stray"].map(|name| project.get(name).trim().parse().unwrap());
+    let all = [
+        project.runner("t").unwrap(),
+        parent(parent(git)),
+        parent(git),
+    ];
+    for signal in [libc::SIGSTOP, libc::SIGKILL] {
+        // SAFETY: these are processes of this test.
+        assert_eq!(all.map(|pid| unsafe { libc::kill(pid, signal) }), [0; 3]);
+    }
+    project.settles("t", "interrupted");
+    eventually("the hook's child is gone", || !is_alive(stray));
+}

@@ -123,7 +123,9 @@ impl Project {
 
     fn task(&self) -> (Worktree, Place) {
         let path = self.task_path();
-        let worktree = self.repo.add_worktree(&path, Some(BRANCH), &self.tip());
+        let worktree = self
+            .repo
+            .add_worktree(None, &path, Some(BRANCH), &self.tip(), None);
         (worktree.unwrap(), Place(path))
     }
 

@@ -166,7 +166,9 @@ fn a_failure_leaves_nothing() {
     let p = Project::new();
     p.user
         .script(".git/hooks/post-checkout", "echo no $3 >&2; exit 1");
-    let made = p.repo.add_worktree(&p.task_path(), Some(BRANCH), &p.first);
+    let made = p
+        .repo
+        .add_worktree(None, &p.task_path(), Some(BRANCH), &p.first, None);
     assert_fails(made, "no 1");
     assert!(!p.task_path().exists());
     assert_eq!(p.repo.branches().unwrap(), ["main"]);
@@ -197,7 +199,7 @@ fn a_copy_of_the_repository_leaves_the_originals_worktrees_alone() {
     let copy = Repo::discover(p.outside.0.join("copy")).unwrap();
     assert!(copy.worktree(&agent.0).is_none());
     assert_fails(
-        copy.add_worktree(&agent.0, None, &p.first),
+        copy.add_worktree(None, &agent.0, None, &p.first, None),
         "another repository",
     );
     copy.remove_worktree(&agent.0).unwrap();
@@ -211,7 +213,9 @@ fn many_come_and_go_at_once() {
         for n in 0..16 {
             scope.spawn(move || {
                 let (path, branch) = (p.outside.0.join(format!("{n}/w")), format!("b/{n}"));
-                p.repo.add_worktree(&path, Some(&branch), &p.first).unwrap();
+                p.repo
+                    .add_worktree(None, &path, Some(&branch), &p.first, None)
+                    .unwrap();
                 assert!(path.join("a.txt").exists());
                 p.repo.remove_worktree(&path).unwrap();
                 p.repo.delete_branch(&branch).unwrap();

@@ -12,6 +12,8 @@ use crate::git::checkouts::git_dir_of;
 use crate::git::command::{Git, path_line};
 use crate::git::repo::break_stale_lock;
 use crate::ids::CommitId;
+use crate::process::Owner;
+use crate::threads::at_once;
 
 impl Repo {
     /// The whole worktrees that loopdeck made in folders of this name.
@@ -23,27 +25,19 @@ impl Repo {
 
     /// Makes a fresh worktree at `commit`, on `branch` (made or reset) or detached. An earlier
     /// worktree at `path` is replaced; any other folder there is renamed to `<path>.kept-N`.
+    /// It is made of a spare's files if there is one. The `post-checkout` hook is a job of `owner`.
     pub fn add_worktree(
-        &self,
-        path: &Path,
-        branch: Option<&str>,
-        commit: &CommitId,
-    ) -> Result<Worktree> {
-        self.add_worktree_from(None, path, branch, commit)
-    }
-
-    /// The same, made of a spare's files if there is one.
-    pub fn add_worktree_from(
         &self,
         spare: Option<(&Spare, &Caches)>,
         path: &Path,
         branch: Option<&str>,
         commit: &CommitId,
+        owner: Option<&Owner>,
     ) -> Result<Worktree> {
         let failed = || format!("could not make the worktree {}", path.display());
         self.make_room(path).wrap_err_with(failed)?;
         let earlier_tip = branch.map(|name| self.branch_tip(name)).transpose()?;
-        let made = self.make_worktree(spare, path, branch, commit);
+        let made = self.make_worktree(spare, path, branch, commit, owner);
         if made.is_err() {
             // The first error is the one to report, and the next attempt clears what is left.
             let _ = self.remove_worktree(path);
@@ -122,6 +116,7 @@ impl Repo {
         path: &Path,
         branch: Option<&str>,
         commit: &CommitId,
+        owner: Option<&Owner>,
     ) -> Result<Worktree> {
         // Run from the user's checkout, git gives the worktree the same sparse patterns.
         let git = self.git();
@@ -147,7 +142,13 @@ impl Repo {
         }
         match spare {
             Some((spare, caches)) => worktree.take_over(spare, caches, commit)?,
-            None => worktree.check_out(None, commit)?,
+            None => {
+                let (recorded, done) = at_once(
+                    || worktree.record_settings(),
+                    || worktree.check_out(None, commit),
+                );
+                done.and(recorded)?;
+            }
         }
         worktree.update_submodules()?;
         let nothing = "0".repeat(self.empty_tree().len());
@@ -155,7 +156,7 @@ impl Repo {
             .with_hooks()
             .args(["hook", "run", "--ignore-missing", "post-checkout", "--"])
             .args([nothing.as_str(), commit, "1"])
-            .guarded()
+            .guarded(owner)
             .wrap_err("the repository's post-checkout hook failed")?;
         worktree.install(&worktree.git_dir.join("index"))?;
         Ok(worktree)

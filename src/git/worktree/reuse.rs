@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use color_eyre::eyre::Result;
+use color_eyre::eyre::{Result, ensure};
 use globset::{GlobBuilder, GlobSet};
 
-use super::sweep::{Tracked, attributes};
+use super::sweep::{Tracked, affecting_others};
 use super::{BASELINE, Worktree, remove};
 use crate::ids::CommitId;
 use crate::threads::at_once;
@@ -18,6 +18,21 @@ pub struct Spare {
     /// Says which of the files are still as git wrote them.
     pub index: PathBuf,
 }
+
+impl Spare {
+    /// What git wrote the files under.
+    fn settings(&self) -> PathBuf {
+        self.index.with_extension("settings")
+    }
+
+    /// Removes all but the files.
+    pub fn forget(&self) -> Result<()> {
+        remove(&self.index).and_then(|()| remove(&self.settings()))
+    }
+}
+
+/// In the worktree's git folder: what git wrote its files under.
+const SETTINGS: &str = "loopdeck-settings";
 
 /// Folders that outlast a worktree, written as in `.gitignore`.
 pub struct Caches {
@@ -55,12 +70,16 @@ impl Worktree {
     /// Ends the worktree. Of its files only the tracked ones and the caches are left, in `spare`.
     pub fn retire(&self, spare: &Spare, caches: &Caches) -> Result<()> {
         let index = self.private_index()?;
-        self.sweep(&Tracked::of(&self.entries(&index)?, &self.path), caches)?;
+        let tracked = Tracked::of(&self.entries(&index)?, &self.path);
+        Self::check_settings(&self.git_dir.join(SETTINGS), &self.settings()?)?;
+        self.sweep(&tracked, caches)?;
+        self.undo_chmods(&tracked)?;
         remove(&spare.files)?;
         fs::create_dir_all(spare.files.parent().unwrap_or(&spare.files))?;
         fs::rename(&self.path, &spare.files)?;
         fs::remove_file(spare.files.join(".git"))?;
         drop(index);
+        fs::rename(self.git_dir.join(SETTINGS), spare.settings())?;
         fs::rename(self.git_dir.join(BASELINE), &spare.index)?;
         self.repo.remove_worktree(&self.path)
     }
@@ -79,17 +98,42 @@ impl Worktree {
         fs::hard_link(&spare.index, &index)?;
         let look = || -> Result<_> {
             let now = Tracked::of(&self.entries_of(commit)?, &self.path);
-            Ok((now, attributes(&self.entries(&spare.index)?)))
+            Self::check_settings(&spare.settings(), &self.record_settings()?)?;
+            Ok((now, affecting_others(&self.entries(&spare.index)?)))
         };
         let (looked, checked_out) = at_once(look, || self.check_out(None, commit));
-        let (tracked, old_attributes) = checked_out.and(looked)?;
+        let (tracked, before) = checked_out.and(looked)?;
         self.sweep(&tracked, caches)?;
-        // Git leaves an unchanged file as it was converted under the old attributes.
-        if tracked.attributes != old_attributes {
+        if tracked.affecting_others != before {
             remove(&index)?;
             self.check_out(None, commit)?;
         }
-        remove(&spare.index)
+        spare.forget()
+    }
+
+    /// All that decides which files git writes, and how, besides the commit.
+    fn settings(&self) -> Result<Vec<u8>> {
+        let keys =
+            r"^(core\.(autocrlf|eol|symlinks|filemode|attributesfile|sparsecheckout.*)$|filter\.)";
+        let git = self.git().args(["config", "-z", "--get-regexp", keys]);
+        let files = [
+            self.git_dir.join("info/sparse-checkout"),
+            self.repo.common_dir().join("info/attributes"),
+        ];
+        let [patterns, attributes] = files.map(|file| fs::read(file).unwrap_or_default());
+        Ok([git.output()?.stdout, patterns, attributes].join(&0))
+    }
+
+    pub(super) fn record_settings(&self) -> Result<Vec<u8>> {
+        let settings = self.settings()?;
+        fs::write(self.git_dir.join(SETTINGS), &settings)?;
+        Ok(settings)
+    }
+
+    /// Git would trust an index that says a file is as it should be, or is left out on purpose.
+    fn check_settings(recorded: &Path, now: &[u8]) -> Result<()> {
+        ensure!(fs::read(recorded)? == now, "git's settings have changed");
+        Ok(())
     }
 
     fn entries(&self, index: &Path) -> Result<Vec<u8>> {

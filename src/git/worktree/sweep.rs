@@ -21,7 +21,7 @@ pub(super) struct Tracked {
     names: FxHashSet<Name>,
     /// The folders that hold something else, at any depth.
     with_strays: FxHashSet<Name>,
-    pub attributes: Vec<Vec<u8>>,
+    pub affecting_others: Vec<Vec<u8>>,
 }
 
 impl Tracked {
@@ -29,7 +29,7 @@ impl Tracked {
     /// `root` meanwhile, since that adds no strays.
     pub fn of(entries: &[u8], root: &Path) -> Self {
         let mut names = FxHashSet::default();
-        for (_, file) in ids_and_names(entries) {
+        for (_, file) in headers_and_names(entries) {
             names.insert(file.to_vec());
             folders_of(file).all(|folder| names.insert(folder.to_vec()));
         }
@@ -49,7 +49,7 @@ impl Tracked {
         Self {
             names,
             with_strays,
-            attributes: attributes(entries),
+            affecting_others: affecting_others(entries),
         }
     }
 }
@@ -88,6 +88,26 @@ impl Worktree {
         }
         Ok(())
     }
+
+    /// Git heeds only a file's executable bit. One with other permissions is removed, to be written
+    /// anew, and a folder gets them back. Call it after `sweep`, which leaves no link on a path.
+    pub(super) fn undo_chmods(&self, tracked: &Tracked) -> Result<()> {
+        let usual = self.path.join(".git").metadata()?.permissions().mode() & 0o666;
+        let for_folders = usual | (usual & 0o444) >> 2;
+        for whole in tracked.names.iter().map(|name| self.path.join(path(name))) {
+            let Ok(found) = whole.symlink_metadata() else {
+                continue;
+            };
+            let mode = found.permissions().mode();
+            if found.is_file() && mode & 0o666 != usual {
+                fs::remove_file(whole)?;
+            } else if found.is_dir() && mode & 0o777 != for_folders {
+                let mode = mode & 0o7000 | for_folders;
+                fs::set_permissions(whole, fs::Permissions::from_mode(mode))?;
+            }
+        }
+        Ok(())
+    }
 }
 
 fn name_of(folder: &[u8], entry: &fs::DirEntry) -> io::Result<Name> {
@@ -105,18 +125,22 @@ fn folders_of(name: &[u8]) -> impl Iterator<Item = &[u8]> {
     slashes.map(|at| &name[..=at])
 }
 
-/// In both listings, the id is the longest word before the tab.
-fn ids_and_names(entries: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+fn headers_and_names(entries: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     records(entries).filter_map(|entry| {
-        let (words, name) = entry.split_at(entry.iter().position(|&byte| byte == b'\t')?);
-        let id = (words.split(|&byte| byte == b' ')).max_by_key(|word| word.len())?;
-        Some((id, &name[1..]))
+        let (header, name) = entry.split_at(entry.iter().position(|&byte| byte == b'\t')?);
+        Some((header, &name[1..]))
     })
 }
 
-/// Each `.gitattributes`, by its id and name.
-pub(super) fn attributes(entries: &[u8]) -> Vec<Vec<u8>> {
-    (ids_and_names(entries).filter(|(_, name)| name.ends_with(b".gitattributes")))
-        .map(|(id, name)| [id, name].concat())
+/// The entries whose change calls for writing every file anew: git leaves a file as it was
+/// converted under old attributes, and a build tool looks at the time of a link's target.
+pub(super) fn affecting_others(entries: &[u8]) -> Vec<Vec<u8>> {
+    (headers_and_names(entries))
+        .filter(|(header, name)| header.starts_with(b"120000") || name.ends_with(b".gitattributes"))
+        .map(|(header, name)| {
+            // The longest word, in both listings.
+            let id = (header.split(|&byte| byte == b' ')).max_by_key(|word| word.len());
+            [id.unwrap_or_default(), name].concat()
+        })
         .collect()
 }

@@ -79,7 +79,14 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
     }
     log.line(&why);
     let (notice, status, detail) = Task::after_refusal(approval.before, &why);
-    step.notice(notice)?;
+    if step
+        .task
+        .notices
+        .last()
+        .is_none_or(|last| last.text != notice)
+    {
+        step.notice(notice)?;
+    }
     step.stop = Some((status, detail));
     Ok(Outcome::Refused(why))
 }

@@ -187,6 +187,10 @@ fn take_work(
             step,
             match step.task.disputes_all(&fixes) {
                 true => Outcome::Disputed(fixes),
+                false if matches!(work, Work::FixGate | Work::FixMerge) => failed(
+                    Reason::NoChange,
+                    "the gate is red, and the agent changed no file to mend it",
+                ),
                 false => failed(Reason::NoChange, "the agent changed no file"),
             },
         );

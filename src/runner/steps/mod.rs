@@ -25,6 +25,9 @@ use crate::process::Log;
 use crate::store::make_parent;
 use crate::task::{Allowance, Outcome, Reason, Status, Step, StepPlan, Usage};
 
+/// A state to stop in, whatever the loop would do next, and why.
+pub type Stop = (Status, Option<String>);
+
 /// One step's identity, folder and budget, with its view of the task.
 pub struct StepContext<'a> {
     handle: TaskHandle<'a>,
@@ -33,7 +36,7 @@ pub struct StepContext<'a> {
     allowance: Allowance,
     /// Kept here so that no later error loses it.
     usage: Option<Usage>,
-    stop: Option<(Status, Option<String>)>,
+    stop: Option<Stop>,
 }
 
 pub struct StepResult {
@@ -41,7 +44,7 @@ pub struct StepResult {
     pub outcome: Result<Outcome>,
     pub usage: Option<Usage>,
     /// The state that a landing leaves the task in.
-    pub stop: Option<(Status, Option<String>)>,
+    pub stop: Option<Stop>,
 }
 
 pub fn run(handle: TaskHandle, id: StepId, admitted: Admitted, mut log: Log) -> StepResult {

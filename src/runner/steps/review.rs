@@ -10,7 +10,7 @@ use crate::process::{Access, Log};
 use crate::review::{self, Changes, Report};
 use crate::runner::handle::Progress;
 use crate::runner::prompt::PromptContext;
-use crate::runner::protected::protected_among;
+use crate::runner::protected::{instructions, protected_among};
 use crate::store::write_atomically;
 use crate::task::{
     GateResult, Outcome, Reason, Repair, Reviewed, ReviewerMode, Round, Size, Source, StepFailure,
@@ -45,9 +45,14 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
             .map(|then| changes(repo, then, now))
             .transpose()
     };
+    let (cache, merge_base, policy) = (
+        step.cache,
+        step.head()?.merge_base,
+        step.task.policy.clone(),
+    );
     // Worked out while the agent reads, so that the fixer does not wait for it.
     let (since_last, answer) = at_once(
-        || changes_to(&head),
+        || instructions(cache, repo, &merge_base, &policy).and_then(|_| changes_to(&head)),
         || ask(step, &given, access, Some(&schema), log),
     );
     let answer = answer?;

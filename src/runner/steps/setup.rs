@@ -81,7 +81,8 @@ fn add_worktree(step: &mut StepContext, path: &Path) -> Result<Worktree> {
             "{branch} was not at the task's last commit; where it was is kept as {name}"
         ))?;
     }
-    (step.context.pool()).check_out(path, Some(&branch), &head.id, &step.task.policy)
+    let (policy, owner) = (&step.task.policy, step.context.owner(&step.task));
+    (step.context.pool()).check_out(path, Some(&branch), &head.id, policy, Some(&owner))
 }
 
 fn set_aside(
