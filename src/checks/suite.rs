@@ -16,6 +16,8 @@ const SKIPS: &str = "#[ignore|.skip|@skip|xfail|expectedFailure|.only(|.todo(|xi
     xtest(|t.Skip|@Disabled|@Ignore|SkipTest|skip: true|markTestSkipped|collect_ignore|exit 0|\
     cfg(any())|should_panic|__test__|pytest_ignore_collect|pytest_collection_modifyitems|\
     exit(0)|importorskip";
+/// How a line starts that a decorator or an attribute applies to.
+const ITEMS: &str = "class |def |async |fn |mod |use |impl |pub |public ";
 /// How a line in a test's body starts that skips that test alone.
 const OWN_SKIPS: &str = "t.Skip|pytest.skip(|self.skipTest(|this.skip(|return";
 
@@ -53,7 +55,11 @@ pub fn holds_tests(text: &str) -> bool {
 /// Whether a test of `old` is gone or checks less, or `new` skips more. `others` are the change's
 /// other files, where a test may have moved. One that is rewritten, or renamed in part, is kept.
 pub fn drops_a_test(old: &str, new: &str, others: &[String]) -> bool {
-    let (old, new) = (&*without_blocks(old), &*without_blocks(new));
+    // Both ways, since a mark inside a string is taken for the start of a block.
+    has_fewer(old, new, others) || has_fewer(&without_blocks(old), &without_blocks(new), others)
+}
+
+fn has_fewer(old: &str, new: &str, others: &[String]) -> bool {
     let mut before = tests_in(old);
     if before.is_empty() {
         let checks = |text| {
@@ -170,7 +176,13 @@ fn tests_in(text: &str) -> Vec<Test> {
             skips_above += skips(statement);
             continue;
         }
-        let skips_above = std::mem::take(&mut skips_above);
+        // Any other statement may be the rest of a decorator.
+        let is_item = awaits_name || starts_with_one_of(statement, ITEMS);
+        let skips_above = if is_item {
+            std::mem::take(&mut skips_above)
+        } else {
+            0
+        };
         if std::mem::take(&mut awaits_name) {
             let title = statement.split(['"', '\'', '`']).nth(1);
             let name = title.or(statement.split('(').next()).unwrap_or_default();
@@ -191,7 +203,10 @@ fn tests_in(text: &str) -> Vec<Test> {
             });
         } else if let Some(test) = tests.last_mut() {
             test.assertions += usize::from(is_assertion(statement));
-            if starts_with_one_of(statement, OWN_SKIPS) && !statement.contains("module_level") {
+            let is_indented = || text.contains(&format!("  {statement}"));
+            if starts_with_one_of(statement, OWN_SKIPS) && !statement.contains("module_level")
+                || statement.contains("importorskip") && is_indented()
+            {
                 test.skips += skips(statement);
             }
         }

@@ -172,8 +172,25 @@ fn removing_or_skipping_drops_a_test_and_rewriting_or_moving_does_not() {
             format!("{python}def test_c(): pass\npytestmark = pytest.mark.skip\n"),
             true,
         ),
+        (
+            python,
+            format!(
+                "{python}@pytest.mark.skipif(\n    NT,\n)\ndef test_c():\n    j = pytest.importorskip('j')\n"
+            ),
+            false,
+        ),
+        (
+            python,
+            format!("{python}def test_c(): pass\nj = pytest.importorskip('j')\n"),
+            true,
+        ),
+        (
+            "q = '\"\"\"'\ndef test_a(): pass\n",
+            "q = '\"\"\"'\n".to_owned(),
+            true,
+        ),
         (rust, format!("/*\n{rust}*/\n"), true),
-        (rust, format!("/* Both. */ {rust}"), false),
+        (rust, format!("/* Both. */\n{rust}"), false),
         (
             rust,
             format!("{rust}#[test]\n#[should_panic]\nfn c() {{}}\n"),

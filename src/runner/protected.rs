@@ -85,8 +85,8 @@ fn imports(file: &str, text: &str) -> Vec<String> {
         }
         path.to_str().filter(|it| !it.is_empty()).map(str::to_owned)
     };
-    let is_mark = |it: char| it.is_ascii_punctuation() && it != '@';
-    (text.split('`').step_by(2).flat_map(str::split_whitespace))
+    let is_mark = |it: char| it.is_ascii_punctuation() && !"@`".contains(it);
+    (text.split_whitespace())
         .filter_map(|word| {
             word.trim_matches(is_mark)
                 .strip_prefix('@')?
@@ -99,8 +99,7 @@ fn imports(file: &str, text: &str) -> Vec<String> {
 
 #[test]
 fn imports_are_found_from_their_files_folder() {
-    let text =
-        "See @a.md, **@./b/c.md** and (@../d.md#style). Not `@e.md`, me@f.md, @../../g or @/h.";
+    let text = "Press `. See @a.md, **@./b/c.md** and (@../d.md#style). Not `@e.md`, me@f.md, @../../g or @/h.";
     assert_eq!(
         imports("web/CLAUDE.md", text),
         ["web/a.md", "web/b/c.md", "d.md"]

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::Result;
 
+use super::build_scripts::remove_outdated_output;
 use super::places::Variables;
 use crate::git::remove;
 
@@ -57,7 +58,7 @@ fn configured(workdir: &Path, key: &str) -> Option<PathBuf> {
     })
 }
 
-fn children(folder: &Path) -> Vec<PathBuf> {
+pub(super) fn children(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.map(|entry| entry.path()).collect()
 }
@@ -73,7 +74,7 @@ pub fn remove_stale(target: &Path) -> Result<()> {
     folders.extend(folders.clone().iter().flat_map(|it| children(it)));
     for profile in folders.iter().filter(|it| it.join(".cargo-lock").exists()) {
         remove_programs(profile)?;
-        remove_own_script_output(profile)?;
+        remove_outdated_output(target.parent().unwrap_or(target), profile)?;
     }
     remove(&target.join("tmp"))
 }
@@ -90,28 +91,6 @@ fn remove_programs(profile: &Path) -> Result<()> {
     Ok(())
 }
 
-/// A build script's `OUT_DIR` keeps the files of its earlier runs. Dependencies' scripts never change.
-fn remove_own_script_output(profile: &Path) -> Result<()> {
-    let package =
-        |folder: &Path| Some(folder.file_name()?.to_str()?.rsplit_once('-')?.0.to_owned());
-    // Only a workspace's own sources are listed by relative paths.
-    let is_own = |file: &PathBuf| {
-        let listed = || fs::read_to_string(file).unwrap_or_default();
-        file.extension().is_some_and(|it| it == "d")
-            && listed()
-                .split_once(": ")
-                .is_some_and(|it| !it.1.starts_with('/'))
-    };
-    let folders = children(&profile.join("build"));
-    let own: Vec<_> = (folders.iter())
-        .filter(|folder| children(folder).iter().any(is_own))
-        .map(|folder| package(folder))
-        .collect();
-    (folders.iter())
-        .filter(|folder| own.contains(&package(folder)) && folder.join("out").exists())
-        .try_for_each(|folder| remove(folder))
-}
-
 pub fn is_shared_build(path: &Path) -> bool {
     path.ends_with(TARGET) && path.is_symlink() && path.with_file_name("Cargo.toml").exists()
 }
@@ -120,40 +99,4 @@ pub fn is_shared_build(path: &Path) -> bool {
 pub fn may_copy_a_build(command: &str) -> bool {
     let mut words = command.split(|c: char| c.is_whitespace() || "/\"'".contains(c));
     words.any(|word| word == TARGET)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_file_that_a_build_script_no_longer_makes_is_gone() {
-        let folder = tempfile::tempdir().unwrap();
-        let write = |name: &str, text: &str| fs::write(folder.path().join(name), text).unwrap();
-        let builds = |generated: &str| {
-            let script = r#"fn main() { std::fs::write(std::env::var("OUT_DIR").unwrap() + "/NAME", "").unwrap() }"#;
-            write("build.rs", &script.replace("NAME", generated));
-            remove_stale(&folder.path().join(TARGET)).unwrap();
-            let mut cargo = std::process::Command::new(env!("CARGO"));
-            cargo.args(["check", "--offline", "--target-dir", TARGET]);
-            cargo
-                .current_dir(&folder)
-                .output()
-                .unwrap()
-                .status
-                .success()
-        };
-        write(
-            "Cargo.toml",
-            "package.name = 'k'\nlib.path = 'lib.rs'\n[workspace]",
-        );
-        write(
-            "lib.rs",
-            r#"include!(concat!(env!("OUT_DIR"), "/old.rs"));"#,
-        );
-        assert_eq!(
-            ["old.rs", "new.rs", "old.rs"].map(builds),
-            [true, false, true]
-        );
-    }
 }

@@ -1,5 +1,6 @@
 //! Workdirs: checkouts that a task borrows from a pool, makes ready, and runs commands in.
 
+mod build_scripts;
 mod cargo;
 mod commands;
 mod isolation;

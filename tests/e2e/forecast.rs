@@ -98,14 +98,14 @@ fn the_dashboard_sees_a_base_with_a_slash_move() {
 #[test]
 fn files_that_clash_by_kind_folder_or_mode_are_seen_between_tasks() {
     let project = project();
-    project.commit("old/a", "a\n");
+    project.commit("old/sub/a", "a\n");
     with_tasks(
         &project,
         &[
             ("move", "mv old new"),
             ("add", "echo b > old/b"),
             ("file", "echo u > util"),
-            ("folder", "mkdir util; echo m > util/m"),
+            ("folder", "mkdir util; mv f util/f"),
             ("plain", "echo s > s.sh"),
             ("program", "echo s > s.sh; chmod +x s.sh"),
         ],

@@ -247,9 +247,11 @@ fn edited_blobs(file: &ChangedFile) -> Option<Blobs> {
 fn may_clash_by_folder(ours: &Files, theirs: &Files) -> bool {
     let one_way = |adding: &Files, other: &Files| {
         let left: BTreeSet<&Path> = (other.values())
-            .filter_map(|file| file.renamed_from()?.parent())
+            .filter_map(ChangedFile::renamed_from)
+            .flat_map(|old| old.ancestors().skip(1))
             .collect();
-        let added = adding.values().filter(|file| file.before().is_none());
+        let added = (adding.values())
+            .filter(|file| file.before().is_none_or(|old| old.path != file.path()));
         let mut folders = added.flat_map(|file| file.path().ancestors().skip(1));
         folders.any(|it| it.parent().is_some() && (left.contains(it) || other.contains_key(it)))
     };

@@ -93,16 +93,17 @@ impl Worktree {
     /// anew, and a folder gets them back. Call it after `sweep`, which leaves no link on a path.
     pub(super) fn undo_chmods(&self, tracked: &Tracked) -> Result<()> {
         let usual = self.path.join(".git").metadata()?.permissions().mode() & 0o666;
-        let for_folders = usual | (usual & 0o444) >> 2;
-        for whole in tracked.names.iter().map(|name| self.path.join(path(name))) {
+        let executable = usual | (usual & 0o444) >> 2;
+        let inside = tracked.names.iter().map(|name| self.path.join(path(name)));
+        for whole in inside.chain([self.path.clone()]) {
             let Ok(found) = whole.symlink_metadata() else {
                 continue;
             };
             let mode = found.permissions().mode();
-            if found.is_file() && mode & 0o666 != usual {
+            if found.is_file() && ![usual, executable].contains(&(mode & 0o777)) {
                 fs::remove_file(whole)?;
-            } else if found.is_dir() && mode & 0o777 != for_folders {
-                let mode = mode & 0o7000 | for_folders;
+            } else if found.is_dir() && mode & 0o777 != executable {
+                let mode = mode & 0o7000 | executable;
                 fs::set_permissions(whole, fs::Permissions::from_mode(mode))?;
             }
         }
