@@ -3,9 +3,17 @@
 use std::fmt;
 use std::ops::Deref;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use git2::Repository;
+
+/// Has libgit2 flush each object and ref that it writes. A handle that is older than this would
+/// never flush a ref.
+static FLUSHES: LazyLock<bool> = LazyLock::new(|| {
+    let option = libgit2_sys::GIT_OPT_ENABLE_FSYNC_GITDIR as libc::c_int;
+    // SAFETY: the option takes one int, and only sets a flag.
+    unsafe { libgit2_sys::git_libgit2_opts(option, 1 as libc::c_int) == 0 }
+});
 
 /// Those not in use. A handle notices new refs, objects and config by itself.
 #[derive(Clone, Default)]
@@ -15,7 +23,7 @@ impl Handles {
     /// `None` if libgit2 cannot read the repository.
     pub fn borrow(&self, common_dir: &Path) -> Option<Handle<'_>> {
         let idle = self.0.lock().ok()?.pop();
-        let open = idle.or_else(|| Repository::open_bare(common_dir).ok())?;
+        let open = idle.or_else(|| FLUSHES.then(|| Repository::open_bare(common_dir).ok())?)?;
         Some(Handle(Some(open), self))
     }
 }

@@ -3,7 +3,6 @@
 //! On `None`, ask git.
 
 use std::path::Path;
-use std::sync::LazyLock;
 
 use git2::{Index, Oid, Signature};
 
@@ -16,13 +15,6 @@ const MAX_INDEX_BYTES: u64 = 256 * 1024;
 
 /// The name and address of the author, then of the committer.
 pub(super) type Identities = [(String, String); 2];
-
-/// Has libgit2 flush each object and ref that it writes.
-static FLUSHES: LazyLock<bool> = LazyLock::new(|| {
-    let option = libgit2_sys::GIT_OPT_ENABLE_FSYNC_GITDIR as libc::c_int;
-    // SAFETY: the option takes one int, and sets a flag that only writes read.
-    unsafe { libgit2_sys::git_libgit2_opts(option, 1 as libc::c_int) == 0 }
-});
 
 impl Repo {
     /// Asks git who the user is, since libgit2 does not read all of git's config. Best called
@@ -78,6 +70,6 @@ impl Repo {
         let library = self.library()?;
         // libgit2 would not give new files the permissions that a shared repository asks for.
         let is_shared = (library.config().ok()?.get_entry("core.sharedRepository")).is_ok();
-        (*FLUSHES && !is_shared).then_some(library)
+        (!is_shared).then_some(library)
     }
 }

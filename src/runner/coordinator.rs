@@ -138,7 +138,8 @@ impl Coordinator<'_> {
             started.push((step, self.open_log(&one.plan, step)?, one));
             step = step.next();
         }
-        (self.journal).append(started.iter().map(|(.., one)| one.plan.started()))?;
+        (self.journal).append_unflushed(started.iter().map(|(.., one)| one.plan.started()))?;
+        self.journal.flush()?;
         let (context, cancel, cache) = (self.context, self.cancel, self.cache);
         let (sender, messages) = mpsc::channel();
         thread::scope(|scope| {
@@ -157,6 +158,7 @@ impl Coordinator<'_> {
                 })?;
             }
             drop(sender);
+            self.journal.cache_row();
             // An error leaves the other steps to end, and to be recorded.
             let mut outcome = Ok(None);
             for message in messages {

@@ -105,7 +105,7 @@ pub struct TaskHandle<'a> {
     /// As it was when the handle was made, with what has been reported through it.
     pub task: Task,
     /// Returns once the coordinator has recorded the event.
-    pub record: &'a mut dyn FnMut(Event) -> Result<()>,
+    pub record: &'a mut (dyn FnMut(Event) -> Result<()> + Send),
 }
 
 impl<'a> TaskHandle<'a> {

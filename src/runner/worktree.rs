@@ -22,9 +22,13 @@ impl TaskHandle<'_> {
         self.worktree()?.scan(&self.task.never_commit)
     }
 
-    pub fn scan_while<T>(&mut self, meanwhile: impl FnOnce(&mut Self) -> T) -> (Result<Scan>, T) {
+    pub fn scan_while<T: Send>(
+        &mut self,
+        meanwhile: impl FnOnce(&mut Self) -> T + Send,
+    ) -> (Result<Scan>, T) {
         let (worktree, never_commit) = (self.worktree(), self.task.never_commit.clone());
-        at_once(|| worktree?.scan(&never_commit), || meanwhile(self))
+        let (done, scan) = at_once(|| meanwhile(self), || worktree?.scan(&never_commit));
+        (scan, done)
     }
 
     fn is_at_head(&self, scan: &Scan) -> Result<bool> {

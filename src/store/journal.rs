@@ -126,10 +126,21 @@ impl Journal {
         self.transact(|_| Ok(events.into_iter().collect()))
     }
 
-    /// Survives a kill, but a power cut only once a later line has been appended. For events that
-    /// nothing is done on the strength of before then. The cached row waits for that line too.
+    /// Survives a kill, but a power cut only after [`Self::flush`] or a later line. For events that
+    /// nothing is done on the strength of before then. The cached row waits too.
     pub fn append_unflushed(&mut self, events: impl IntoIterator<Item = Event>) -> Result<()> {
         self.write(|_| Ok(events.into_iter().collect()), false)
+    }
+
+    /// Leaves the cached row to [`Self::cache_row`], so that what waits for the flush can go first.
+    pub fn flush(&self) -> Result<()> {
+        let path = self.store.journal_path(self.task.id());
+        let flushed = File::open(&path).and_then(|file| file.sync_data());
+        flushed.wrap_err_with(|| format!("cannot flush {}", path.display()))
+    }
+
+    pub fn cache_row(&self) {
+        self.store.cache_row(&self.task.row(), self.stamp);
     }
 
     /// Appends what `decide` makes of the task as it is now. Nobody else writes in between.

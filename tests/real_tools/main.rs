@@ -1,6 +1,7 @@
-//! loopdeck with the real `gh`, `webhook` and `ruff`. `cargo test` ignores these tests, because they
-//! need those programs; `.ci/real-tools` fetches them and runs the tests.
+//! loopdeck with the real `gh`, `webhook`, `ruff` and `strace`. `cargo test` ignores these tests,
+//! because they need those programs; `.ci/real-tools` fetches them and runs the tests.
 
+mod flushes;
 mod forge;
 mod github;
 #[allow(dead_code, reason = "the end-to-end tests use the rest of it")]
