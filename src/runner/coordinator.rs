@@ -104,6 +104,9 @@ impl Coordinator<'_> {
                 }
             }
         }
+        if admitted.is_empty() {
+            return Ok(None);
+        }
         let was_thrashing = self.task().trend().kind.is_thrash();
         let stop = self.run_steps(admitted)?;
         if !was_thrashing && self.task().trend().kind.is_thrash() {

@@ -15,6 +15,7 @@ fn file_name(path: &str) -> &str {
 #[ignore = "needs strace"]
 fn objects_refs_and_the_journal_are_flushed_before_anything_relies_on_them() {
     let project = Project::new();
+    project.config("gate.commands = []");
     project.reviews(&[&[1, 2], &[1], &[]]);
     let mut strace = project.command(tool("strace"));
     strace.args(["-fy", "-s200", "-e", CALLS, "-o", "../trace", LOOPDECK]);
@@ -23,7 +24,7 @@ fn objects_refs_and_the_journal_are_flushed_before_anything_relies_on_them() {
 
     let trace = project.get("trace");
     let (mut flushed, mut placed, mut agents) = (HashSet::new(), Vec::new(), 0);
-    let mut journal_is_flushed = true;
+    let (mut journal_is_flushed, mut journal_flushes) = (true, 0);
     for line in trace.lines() {
         let Some((call, args)) = line.split_once('(') else {
             continue;
@@ -34,10 +35,13 @@ fn objects_refs_and_the_journal_are_flushed_before_anything_relies_on_them() {
             "write" => journal_is_flushed &= open_file != "journal.jsonl",
             "fsync" | "fdatasync" => {
                 journal_is_flushed |= open_file == "journal.jsonl";
+                journal_flushes += u32::from(open_file == "journal.jsonl");
                 flushed.insert(open_file);
             }
             "execve" if args.contains("/agent.sh") => {
                 assert!(journal_is_flushed, "{line}");
+                assert!(agents == 0 || journal_flushes == 1, "{line}");
+                journal_flushes = 0;
                 flushed.clear();
                 agents += 1;
             }
