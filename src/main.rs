@@ -1,6 +1,7 @@
 //! loopdeck: `docs/architecture.md` says how the modules fit together.
 
 mod agent;
+mod calibrate;
 mod checks;
 mod cli;
 mod config;
@@ -16,6 +17,7 @@ mod process;
 mod review;
 mod runner;
 mod scheduler;
+mod seeds;
 mod store;
 mod task;
 mod text;

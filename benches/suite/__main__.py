@@ -16,6 +16,7 @@ from .lab import Lab
 
 BENCHMARKS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "hand-over": engine.hand_over,
+    "panel": engine.panel,
     "rounds": engine.rounds,
     "first-frame": dashboard.first_frame,
     "idle": dashboard.idle,

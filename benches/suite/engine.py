@@ -1,5 +1,6 @@
 """The loops themselves, with no dashboard open."""
 
+import json
 import os
 import re
 import shutil
@@ -59,6 +60,24 @@ def hand_over(lab: Lab) -> Iterator[Figure]:
     targets = {"Maker's exit to reviewer's start": 1.5, "Reviewer's exit to fixer's start": 1}
     for first, (measure, most) in enumerate(targets.items()):
         yield beside(measure, median(gap for run in loopdeck for gap in run[first::2]), "ralph-tui", peer, "ms", most)
+
+
+def panel(lab: Lab) -> Iterator[Figure]:
+    def timed(project: Project) -> float:
+        start = perf_counter()
+        project.loopdeck("run", "Do it", "--id", f"task-{next(serial)}")
+        return perf_counter() - start
+
+    serial = count()
+    reviewer = f"{NAP.format(seconds=2)}; {ANSWER}"
+    one, three = (Project(lab, name, reviewer=reviewer) for name in ("one", "three"))
+    with (three.path / "loopdeck.toml").open("a") as config:
+        config.writelines(f'[[roles.review.panel]]\nname = "{name}"\n' for name in "abc")
+    together, alone = map(median, interleaved(5, lambda: timed(three), lambda: timed(one)))
+    reviews = json.loads(three.loopdeck("show", "task-0", "--json"))["rounds"][0]["reviews"]
+    if len(reviews) != 3:
+        raise RuntimeError(f"three seats should have answered: {reviews}")
+    yield beside("A task with three reviewers of 2 s each", together, "one", alone, "s", 1.2)
 
 
 def memory(lab: Lab) -> Iterator[Figure]:

@@ -49,7 +49,7 @@ impl Call<'_> {
     /// Whether the agent must ignore the worktree's own hooks, settings and instruction files,
     /// which an earlier agent may have written.
     fn is_isolated(&self) -> bool {
-        self.role == Role::Review || self.job.access == Access::ReadOnly
+        matches!(self.role, Role::Review | Role::Verify) || self.job.access == Access::ReadOnly
     }
 }
 

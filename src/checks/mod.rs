@@ -1,6 +1,7 @@
 //! Pure: which of a project's files are its checks, and how to put back what a change did to them.
 
 mod parts;
+mod proof;
 mod scripts;
 mod suite;
 #[cfg(test)]
@@ -8,6 +9,7 @@ mod tests;
 
 use std::collections::BTreeSet;
 
+pub use proof::has_started;
 pub use suite::{drops_a_test, is_named_alike, is_test_file};
 
 /// The starts of the names of files that tell a test runner what to run.

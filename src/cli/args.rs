@@ -196,6 +196,9 @@ Examples:
         #[arg(long)]
         json: bool,
     },
+    /// Measure your reviewers on recent commits with seeded defects; asks before it spends
+    #[command(after_help = "Example:\n  loopdeck calibrate --preset thorough --cases 12")]
+    Calibrate(Calibrate),
     /// Print the repository's lessons, and where to edit them
     #[command(after_help = "Example:\n  loopdeck memory")]
     Memory,
@@ -402,4 +405,23 @@ fn task_ids() -> ArgValueCandidates {
             .map(|id| CompletionCandidate::new(id.as_str()))
             .collect::<Vec<_>>()
     })
+}
+
+#[derive(Args)]
+pub struct Calibrate {
+    /// How many recent commits to replay; a quarter are left untouched [default: up to 20]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=500))]
+    pub cases: Option<u16>,
+    /// Measure this preset's reviewers
+    #[arg(long, value_name = "P")]
+    pub preset: Option<String>,
+    /// Choose the same defects as an earlier run did [default: at random]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Do not ask before spending
+    #[arg(long)]
+    pub yes: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
 }

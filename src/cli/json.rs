@@ -9,8 +9,11 @@ use crate::task::{Criterion, PlanState, Round, Row, Status, StepKind, Task};
 /// `task` is absent when its journal is damaged.
 pub fn task(deck: &Deck, row: &Row, task: Option<&Task>, with_findings: bool) -> Value {
     let step = row.step.filter(|_| row.status == Status::Running);
-    let rounds = |rounds: &[Round]| -> Vec<Value> {
-        rounds.iter().map(|one| round(one, with_findings)).collect()
+    let rounds = |task: &Task, rounds: &[Round]| -> Vec<Value> {
+        rounds
+            .iter()
+            .map(|one| round(task, one, with_findings))
+            .collect()
     };
     let list = |of: &dyn Fn(&Task) -> Vec<Value>| task.map(of).unwrap_or_default();
     json!({
@@ -26,7 +29,7 @@ pub fn task(deck: &Deck, row: &Row, task: Option<&Task>, with_findings: bool) ->
         "head": row.head.as_ref().map(|head| &head.id),
         "cautions": task.map(Task::cautions).unwrap_or_default(),
         "criteria": list(&|task| task.criteria.iter().map(|one| criterion(task, one)).collect()),
-        "rounds": list(&|task| rounds(&task.rounds)),
+        "rounds": list(&|task| rounds(task, &task.rounds)),
         "trend": row.trend,
         "cost_usd": row.usage.cost_usd,
         "tokens": row.usage.tokens,
@@ -37,7 +40,7 @@ pub fn task(deck: &Deck, row: &Row, task: Option<&Task>, with_findings: bool) ->
         "updated_at": row.updated_at,
         "resumes_at": row.wake_at.filter(|_| row.status.is_busy()),
         "best_round": task.and_then(Task::best_round).map(|round| round.number),
-        "superseded": list(&|task| rounds(&task.superseded)),
+        "superseded": list(&|task| rounds(task, &task.superseded)),
         "plan": task.and_then(|task| task.plan.as_ref()).map(|plan| json!({"text": plan.text, "approved": plan.state == PlanState::Approved})),
         "lessons": list(&|task| task.lessons.iter().map(|lesson| json!({"id": lesson.id, "text": lesson.text, "source": lesson.source, "admitted": lesson.admitted})).collect()),
         "notices": list(&|task| task.notices.iter().map(|notice| json!(notice.text)).collect()),
@@ -55,13 +58,14 @@ fn criterion(task: &Task, criterion: &Criterion) -> Value {
     json!({"id": criterion.id, "text": criterion.text, "status": status, "evidence": grade.and_then(|grade| grade.evidence.as_ref())})
 }
 
-fn round(round: &Round, with_findings: bool) -> Value {
+fn round(task: &Task, round: &Round, with_findings: bool) -> Value {
     let (counts, gate) = (round.counts.as_ref(), round.gate.as_ref());
     let mut value = json!({
         "number": round.number,
         "commit": round.commit.id,
         "gate": round.gate_result().map(|gate| gate.name()),
         "verdict": round.review().map(|review| review.verdict),
+        "reviews": round.review().map_or(&[][..], |review| &review.reviewers),
         "blocking": counts.map(|counts| counts.blocking),
         "new": counts.map(|counts| counts.new),
         "carried": counts.map(|counts| counts.carried),
@@ -69,15 +73,20 @@ fn round(round: &Round, with_findings: bool) -> Value {
         "resolved": counts.map(|counts| counts.resolved.len()),
         "unconfirmed": counts.map_or(&[] as &[FindingId], |counts| &counts.unconfirmed),
         "fixes": round.fixes,
+        "proofs": round.proofs,
         "edited_checks": gate.map_or(&[][..], |gate| &gate.edited_checks),
         "gate_with_base_checks": gate.and_then(|gate| gate.with_base_checks).map(|(green, _)| if green { "passed" } else { "failed" }),
     });
     if with_findings {
         let reviewed = round.review().zip(counts);
-        value["findings"] = reviewed
-            .map(|(review, counts)| review::findings_json(review, counts))
-            .unwrap_or_default()
-            .into();
+        let mut findings = reviewed.map_or(Vec::new(), |it| review::findings_json(it.0, it.1));
+        let tracked = round.review().into_iter().flat_map(|it| &it.findings);
+        for (finding, found) in findings.iter_mut().zip(tracked) {
+            let proof = task.proof_of(found.id);
+            finding["proof"] = json!(proof.map(|(_, state)| state));
+            finding["proof_command"] = json!(proof.map(|(proof, _)| &proof.command));
+        }
+        value["findings"] = findings.into();
         value["repairs"] = json!(round.review().map_or(&[][..], |review| &review.repairs));
     }
     value

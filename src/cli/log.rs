@@ -60,7 +60,7 @@ pub fn run(deck: &Deck, args: &args::Log, out: &mut impl Write) -> Result<()> {
             reader: BufReader::new(file),
             line: Vec::new(),
         };
-        while args.follow && task.open_step().is_some_and(|open| open.id == number) {
+        while args.follow && task.open_steps().any(|open| open.id == number) {
             lines.copy_to(out)?;
             task = after_a_pause(deck, id, out)?;
         }
@@ -78,8 +78,7 @@ fn after_a_pause(deck: &Deck, id: &TaskId, out: &mut impl Write) -> Result<crate
 
 fn heading(step: &StepRecord) -> String {
     let agent = step
-        .agent
-        .as_ref()
+        .by()
         .map(|agent| format!(" by {agent}"))
         .unwrap_or_default();
     let cost = step

@@ -2,6 +2,7 @@
 
 mod act;
 mod args;
+mod calibrate;
 mod clean;
 mod diff;
 mod install;
@@ -93,6 +94,7 @@ fn run_in(deck: &Deck, command: TaskCommand, out: &mut impl Write) -> Result<Exi
         TaskCommand::Undo { id } => output::state(&deck.undo(&id)?.row()),
         TaskCommand::Clean { dry_run, pool } => return clean::run(deck, dry_run, pool, out),
         TaskCommand::Stats { json } => stats::run(deck, json, out)?,
+        TaskCommand::Calibrate(args) => return calibrate::run(deck, &args, out),
         TaskCommand::Init => setup::init(deck)?,
         TaskCommand::Doctor { json } => return setup::doctor(deck, json, out),
         TaskCommand::Tick { now } => return setup::tick(deck, now.as_deref(), out),

@@ -120,6 +120,7 @@ fn facts(deck: &Deck, task: &Task, out: &mut impl Write) -> io::Result<()> {
                 .map(|head| format!("{}{size}", short(&head.id))),
         ),
         ("preset", Some(task.policy.preset.clone())),
+        ("reviews", task.last_reviewed().and_then(Round::verdicts)),
         (
             "trend",
             Some(format!("{}: {}", trend.kind.name(), trend.reason)),
@@ -241,6 +242,12 @@ fn findings(task: &Task, round: &Round, out: &mut impl Write) -> io::Result<()> 
         let marks: Vec<String> = [
             Some(status.name().to_owned()),
             finding.place(),
+            match found.is_unraised {
+                true => Some("by its proof alone".to_owned()),
+                false => review
+                    .is_merged()
+                    .then(|| format!("by {}", review.raised_by(found).join(" and "))),
+            },
             fixed,
             dismissal,
         ]
@@ -257,8 +264,21 @@ fn findings(task: &Task, round: &Round, out: &mut impl Write) -> io::Result<()> 
             found.id,
             paint(DIM, format!("({})", one_line(&marks.join(", "))))
         )?;
-        indented(out, "      ", finding.detail.as_deref().unwrap_or_default())?;
+        indented(
+            out,
+            "      ",
+            &review.full_detail(found).unwrap_or_default(),
+        )?;
+        indented(out, "      ", &task.evidence(found).join("\n"))?;
     }
+    let proved = round.proved_fixed().into_iter().filter_map(|id| {
+        let (title, command) = (
+            &task.finding(id)?.finding.title,
+            &task.proofs.get(&id)?.command,
+        );
+        Some(one_line(&format!("{id} {title} ({command})")))
+    });
+    section(out, "Proved fixed", proved.collect())?;
     let written = round
         .repair()
         .into_iter()
@@ -291,7 +311,8 @@ fn findings(task: &Task, round: &Round, out: &mut impl Write) -> io::Result<()> 
 fn unreadable_answer(deck: &Deck, task: &Task) -> Vec<String> {
     let step = task
         .steps
-        .last()
+        .iter()
+        .rfind(|step| step.failure.is_some())
         .filter(|_| task.status == Status::Attention(Reason::UnreadableReview));
     let answer = step.and_then(|step| std::fs::read(deck.answer_of(task.id(), step)).ok());
     answer

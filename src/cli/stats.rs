@@ -37,6 +37,32 @@ pub fn run(deck: &Deck, as_json: bool, out: &mut impl Write) -> Result<()> {
     )?;
     calls(out, "AGENT", &stats.by_agent)?;
     calls(out, "ROLE", &stats.by_role)?;
+    if !stats.by_seat.is_empty() {
+        let rows = stats.by_seat.iter().map(|(name, it)| {
+            let counts = [
+                it.reviews,
+                it.raised,
+                it.refuted,
+                it.alone,
+                it.alone_refuted,
+            ];
+            [vec![(BOLD, name.clone())], counts.map(plain).into()].concat()
+        });
+        let headings = [
+            "SEAT",
+            "REVIEWS",
+            "BLOCKERS",
+            "REFUTED",
+            "FOUND ALONE",
+            "OF THOSE REFUTED",
+        ];
+        writeln!(out)?;
+        table(out, "", &headings, rows.collect())?;
+    }
+    if let Some(measured) = &stats.calibration {
+        writeln!(out, "\nThe last calibration")?;
+        super::calibrate::scores(out, measured)?;
+    }
     let repairs = stats.repairs;
     if repairs.ended_loop + repairs.bounced > 0 {
         writeln!(

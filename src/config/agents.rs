@@ -6,8 +6,8 @@ use std::path::Path;
 use color_eyre::eyre::{Result, bail, eyre};
 
 use super::layer::{shown, spelled, unknown};
-use super::settings::{Agent, WrittenPrice};
-use super::{Config, dirs};
+use super::settings::{Agent, RoleSettings, WrittenPrice};
+use super::{Config, dirs, panel};
 use crate::task::{AgentKind, AgentSpec, Price, Role};
 use crate::text::one_line;
 
@@ -34,9 +34,11 @@ fn built_in_tier(kind: AgentKind, tier: &str) -> Option<&'static str> {
     Some(if tier == "strong" { strong } else { cheap })
 }
 
-pub fn first_installed(search_path: Option<&OsStr>, checkout: &Path) -> Option<&'static str> {
-    let mut names = BUILT_IN.iter().map(|(name, _)| *name);
-    names.find(|name| which::which_in(name, search_path, checkout).is_ok())
+pub fn installed(search_path: Option<&OsStr>, checkout: &Path) -> Vec<&'static str> {
+    let names = BUILT_IN.iter().map(|(name, _)| *name);
+    names
+        .filter(|name| which::which_in(name, search_path, checkout).is_ok())
+        .collect()
 }
 
 impl Config {
@@ -52,7 +54,7 @@ impl Config {
 
     /// The named agent in `role`, which must be installed.
     pub fn agent_for(&self, role: Role, name: &str) -> Result<AgentSpec> {
-        let spec = self.spec(role, name)?;
+        let spec = self.spec(&self.role(role), name)?;
         self.require_installed(&spec)?;
         Ok(spec)
     }
@@ -82,9 +84,8 @@ impl Config {
 
     /// A role's model and effort were chosen for its own agent. Another vendor's agent takes over
     /// only what carries across: a tier, and a common effort.
-    pub(super) fn spec(&self, role: Role, name: &str) -> Result<AgentSpec> {
-        let mut spec = self.base_spec(name)?;
-        let settings = self.role(role);
+    pub(super) fn spec(&self, settings: &RoleSettings, name: &str) -> Result<AgentSpec> {
+        let (mut spec, settings) = (self.base_spec(name)?, settings.clone());
         let usual = settings.agent.or_else(|| Some(self.default_agent()?.0));
         let same_kind = usual.is_none_or(|usual| {
             self.base_spec(&usual)
@@ -230,11 +231,11 @@ impl Config {
         }
         let mut named = vec![("agent".to_owned(), &self.settings.agent)];
         for (role, settings) in &self.settings.roles {
-            named.push((format!("roles.{}.agent", role.name()), &settings.agent));
-            named.push((
-                format!("roles.{}.fallback", role.name()),
-                &settings.fallback,
-            ));
+            let seats = (1..).map(panel::key).zip(&settings.panel);
+            for (key, settings) in seats.chain([(format!("roles.{}", role.name()), settings)]) {
+                named.push((format!("{key}.agent"), &settings.agent));
+                named.push((format!("{key}.fallback"), &settings.fallback));
+            }
         }
         let names = self.agent_names();
         for (key, name) in named {

@@ -30,6 +30,8 @@ const LOOP: Fields = &[
     ("auto_merge", Flag),
     ("auto_merge_issues", Flag),
     ("protected", GLOBS),
+    ("verify", Flag),
+    ("confirm", Whole { min: 0, max: 10 }),
 ];
 
 const GATE: Fields = &[
@@ -53,18 +55,27 @@ const LIMITS: Fields = &[
     ("day_usd", DOLLARS),
 ];
 
-const ROLE: Shape = Table(&[
-    ("agent", Text),
-    ("model", Text),
-    ("effort", Text),
-    ("prompt", Text),
-    ("fallback", Text),
-]);
+macro_rules! role_and {
+    ($($more:expr),*) => {
+        Table(&[
+            ("agent", Text),
+            ("model", Text),
+            ("effort", Text),
+            ("prompt", Text),
+            ("fallback", Text),
+            $($more),*
+        ])
+    };
+}
+
+const ROLE: Shape = role_and![];
+const SEAT: Shape = role_and![("name", Parsed(short_name)), ("focus", Text)];
 
 const ROLES: Fields = &[
     ("plan", ROLE),
     ("implement", ROLE),
-    ("review", ROLE),
+    ("review", role_and![("panel", List(&SEAT))]),
+    ("verify", ROLE),
     ("fix", ROLE),
     ("resolve", ROLE),
 ];
@@ -114,7 +125,7 @@ const MEMORY: Fields = &[
 ];
 
 const TRIGGER: Shape = Table(&[
-    ("name", Parsed(trigger_name)),
+    ("name", Parsed(short_name)),
     (
         "schedule",
         Parsed(|line| line.parse::<Schedule>().map(drop)),
@@ -199,7 +210,7 @@ fn git_name(text: &str) -> Result<(), String> {
     Ok(())
 }
 
-fn trigger_name(text: &str) -> Result<(), String> {
+fn short_name(text: &str) -> Result<(), String> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
     if text.len() > 40
         || !text.starts_with(|c: char| c.is_ascii_alphanumeric())

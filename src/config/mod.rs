@@ -6,6 +6,7 @@ pub mod dirs;
 mod duration;
 mod keys;
 mod layer;
+mod panel;
 mod policy;
 mod presets;
 mod project;
@@ -70,7 +71,8 @@ impl Config {
         for path in file_paths(user_dir, checkout) {
             files.extend(Layer::read(&path, keys::FILE)?);
         }
-        let presets = Presets::load(user_dir, &mut files)?;
+        let installed = agents::installed(search_path.as_deref(), checkout);
+        let presets = Presets::load(user_dir, &mut files, &installed)?;
         let triggers = trigger::read(&files, &presets)?;
         let paths = files.iter().map(|layer| layer.file.clone()).collect();
         let (preset, layers) = stack(files, &presets, preset)?;
@@ -85,6 +87,7 @@ impl Config {
             triggers,
         };
         config.check_agents()?;
+        config.check_panel()?;
         Ok(config)
     }
 

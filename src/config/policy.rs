@@ -8,10 +8,11 @@ use color_eyre::eyre::{Result, eyre};
 
 use super::agents::is_tier;
 use super::layer::{read_text, shown};
+use super::settings::RoleSettings;
 use super::{Config, dirs, project};
 use crate::intake::without_front_matter;
 use crate::task::{
-    AgentKind, CustomPrompt, GatePolicy, LoopRules, PlanMode, Policy, Role, RolePolicy, Roles,
+    AgentKind, AgentSpec, CustomPrompt, GatePolicy, LoopRules, Policy, Role, RolePolicy, Roles,
     WorktreePolicy,
 };
 use crate::text::one_line;
@@ -87,7 +88,7 @@ impl Config {
 
     fn files_behind(&self, roles: &Roles) -> Vec<String> {
         let mut named: Vec<String> = self.files().iter().map(|file| shown(file)).collect();
-        for role in Role::ALL.map(|role| roles.get(role)) {
+        for (_, role) in roles.all() {
             named.extend(role.prompt.iter().map(|prompt| prompt.name.clone()));
             named.extend(role.agent.command.iter().map(|word| shown(Path::new(word))));
         }
@@ -103,7 +104,7 @@ impl Config {
     }
 
     fn uses(&self, role: Role) -> bool {
-        role != Role::Plan || self.settings.rules.plan != PlanMode::Off
+        self.settings.rules.uses(role)
     }
 
     fn roles(&self, notes: &mut Vec<String>) -> Result<Roles> {
@@ -115,52 +116,69 @@ impl Config {
         {
             notes.extend(note.flatten());
         }
-        let role = |role| self.role_policy(role, default.as_deref());
+        let seat = |role, (key, settings): (String, RoleSettings)| {
+            self.role_policy(role, &key, settings, default.as_deref())
+        };
+        let role = |role: Role| {
+            seat(
+                role,
+                (format!("roles.{}.prompt", role.name()), self.role(role)),
+            )
+        };
+        let implement = role(Role::Implement)?;
+        let panel = self.panel().into_iter().map(|it| seat(Role::Review, it));
+        let mut panel = panel.collect::<Result<Vec<_>>>()?.into_iter();
         Ok(Roles {
-            implement: role(Role::Implement)?,
-            review: role(Role::Review)?,
+            implement,
+            review: panel.next().map_or_else(|| role(Role::Review), Ok)?,
             fix: role(Role::Fix)?,
             resolve: role(Role::Resolve)?,
             plan: role(Role::Plan)?,
-            more_reviewers: Vec::new(),
+            verify: (self.uses(Role::Verify).then(|| role(Role::Verify))).transpose()?,
+            more_reviewers: panel.collect(),
         })
     }
 
-    fn role_policy(&self, role: Role, default: Option<&str>) -> Result<RolePolicy> {
-        let settings = self.role(role);
+    /// `key` is that of the prompt in `settings`.
+    fn role_policy(
+        &self,
+        role: Role,
+        key: &str,
+        settings: RoleSettings,
+        default: Option<&str>,
+    ) -> Result<RolePolicy> {
         let name = settings.agent.as_deref().or(default).ok_or_else(|| {
             eyre!(
                 "no coding agent was found. Install claude, codex, gemini or opencode, or name a \
                  program of your own under [agents.NAME] in loopdeck.toml and set agent = \"NAME\""
             )
         })?;
-        let spec = |name: &str| {
+        let spec = |name: &str| -> Result<AgentSpec> {
+            let spec = self.spec(&settings, name)?;
             if self.uses(role) {
-                self.agent_for(role, name)
-            } else {
-                self.spec(role, name)
+                self.require_installed(&spec)?;
             }
+            Ok(spec)
         };
+        let prompt = settings.prompt.as_ref();
         Ok(RolePolicy {
             agent: spec(name)?,
             fallback: settings.fallback.as_deref().map(spec).transpose()?,
-            prompt: settings
-                .prompt
-                .map(|path| self.prompt(role, &path))
-                .transpose()?,
+            prompt: prompt.map(|path| self.prompt(key, path)).transpose()?,
+            name: settings.name.clone(),
+            focus: settings.focus.clone(),
         })
     }
 
     /// Reads a template, a skill file, or a skill's folder.
-    fn prompt(&self, role: Role, written: &str) -> Result<CustomPrompt> {
-        let key = format!("roles.{}.prompt", role.name());
-        let folder = self.layer_of(&key).and_then(|layer| layer.file.parent());
+    fn prompt(&self, key: &str, written: &str) -> Result<CustomPrompt> {
+        let folder = self.layer_of(key).and_then(|layer| layer.file.parent());
         let mut path = dirs::resolve(written, folder.unwrap_or(&self.checkout));
         if path.is_dir() {
             path.push("SKILL.md");
         }
-        let wrong = |why: &str| self.error(&key, &format!("the prompt {} {why}", shown(&path)));
-        let text = read_text(&path).map_err(|error| self.error(&key, &error.to_string()))?;
+        let wrong = |why: &str| self.error(key, &format!("the prompt {} {why}", shown(&path)));
+        let text = read_text(&path).map_err(|error| self.error(key, &error.to_string()))?;
         let text = text.ok_or_else(|| wrong("does not exist"))?;
         match without_front_matter(&text).trim() {
             "" => Err(wrong("is empty")),
@@ -212,9 +230,8 @@ impl Config {
     fn agent_notes(&self, roles: &Roles) -> BTreeSet<String> {
         let budget = self.budget();
         let mut notes = BTreeSet::new();
-        for role in Role::ALL.into_iter().filter(|role| self.uses(*role)) {
+        for (role, policy) in roles.all().filter(|(role, _)| self.uses(*role)) {
             let wants_tier = self.role(role).model.is_some_and(|model| is_tier(&model));
-            let policy = roles.get(role);
             for spec in policy.fallback.iter().chain([&policy.agent]) {
                 let (name, is_command) = (&spec.name, spec.kind == AgentKind::Command);
                 if budget.task_usd.or(budget.day_usd).is_some() && !spec.has_known_cost() {

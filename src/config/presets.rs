@@ -21,13 +21,31 @@ const BUILT_IN: [(&str, &str); 5] = [
     ("repair", include_str!("../../assets/presets/repair.toml")),
 ];
 
+/// With a seat for each installed agent, or else two for the reviewer's agent that differ in focus.
+fn thorough(installed: &[&str]) -> String {
+    let seats: Vec<String> = match installed {
+        [] | [_] => vec![
+            "name = 'logic'\nfocus = 'wrong results: boundaries, empty input, error paths, concurrency, and tests that prove nothing.'".to_owned(),
+            "name = 'fit'\nfocus = 'what the change does to the rest: callers, stored data, security, and what the task asks for but did not get.'".to_owned(),
+        ],
+        agents => agents.iter().map(|name| format!("agent = '{name}'")).collect(),
+    };
+    let panel = seats
+        .iter()
+        .map(|seat| format!("[[roles.review.panel]]\n{seat}\n"));
+    include_str!("../../assets/presets/thorough.toml").to_owned() + &panel.collect::<String>()
+}
+
 /// In the order of definition: a later preset hides an earlier one of the same name.
 pub struct Presets(Vec<(String, Layer)>);
 
 impl Presets {
-    pub fn load(user_dir: Option<&Path>, files: &mut [Layer]) -> Result<Self> {
-        let mut presets = Vec::new();
-        for (name, text) in BUILT_IN {
+    pub fn load(user_dir: Option<&Path>, files: &mut [Layer], installed: &[&str]) -> Result<Self> {
+        let (mut presets, thorough) = (Vec::new(), thorough(installed));
+        for (name, text) in BUILT_IN
+            .into_iter()
+            .chain([("thorough", thorough.as_str())])
+        {
             let label = format!("the built-in preset {name}");
             presets.push((
                 name.to_owned(),

@@ -5,7 +5,7 @@ use std::path::Path;
 use toml::Value;
 
 use super::Config;
-use super::agents::first_installed;
+use super::agents::installed;
 use crate::text::one_line;
 
 pub struct Project {
@@ -130,7 +130,9 @@ pub fn starter(checkout: &Path) -> String {
         .and_then(|config| config.settings.agent);
     let agent = match (
         chosen,
-        first_installed(std::env::var_os("PATH").as_deref(), checkout),
+        installed(std::env::var_os("PATH").as_deref(), checkout)
+            .first()
+            .copied(),
     ) {
         (Some(name), _) => format!("# agent = {}", Value::from(one_line(&name))),
         (None, Some(name)) => format!("agent = \"{name}\""),

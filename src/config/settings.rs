@@ -54,6 +54,12 @@ pub struct RoleSettings {
     pub effort: Option<String>,
     pub prompt: Option<String>,
     pub fallback: Option<String>,
+    /// The reviewer's alone.
+    #[serde(default)]
+    pub panel: Vec<RoleSettings>,
+    /// A seat's alone, as is `focus`.
+    pub name: Option<String>,
+    pub focus: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

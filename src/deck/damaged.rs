@@ -25,7 +25,7 @@ impl Deck {
         }
         let mut left = Vec::new();
         let pool = self.context.pool();
-        for checkout in pool.held_by(id, Kind::Gate)? {
+        for checkout in pool.borrowed_by(id)? {
             pool.remove(&checkout)?;
         }
         let mut worktrees = repo.worktrees_named(id)?;

@@ -164,7 +164,10 @@ impl Deck {
 
     /// Over every task whose journal can be read.
     pub fn stats(&self) -> Result<Stats> {
-        let mut stats = Stats::default();
+        let mut stats = Stats {
+            calibration: self.last_calibration(),
+            ..Stats::default()
+        };
         for task in self.ids()?.iter().filter_map(|id| self.task(id).ok()) {
             stats.add(&task);
         }

@@ -3,6 +3,7 @@
 
 mod add;
 mod approve;
+mod calibrate;
 mod clean;
 mod damaged;
 mod forecast;
@@ -20,6 +21,7 @@ use std::time::Duration;
 use color_eyre::eyre::{Result, eyre};
 
 pub use approve::Approve;
+pub use calibrate::CalibrationPlan;
 pub use forecast::Forecast;
 pub use look::{Activity, Span};
 pub use origin::{NewTasks, Origin};

@@ -14,7 +14,7 @@ use super::triggers::{Next, next_run};
 use crate::agent::{self, Login};
 use crate::config::{self, Config, Trigger};
 use crate::runner::check_prompts;
-use crate::task::{AgentKind, AgentSpec, PlanMode, Policy, Role, Strategy};
+use crate::task::{AgentKind, AgentSpec, Policy, Strategy};
 use crate::{forge, git};
 
 /// Words that a shell runs itself, so they need not be on the PATH.
@@ -212,11 +212,11 @@ impl Deck {
 /// One check for each agent that will be used. Some take seconds to answer, so all are asked at once.
 fn agent_checks(policy: &Policy) -> Vec<Check> {
     let mut agents: Vec<(&AgentSpec, Vec<String>)> = Vec::new();
-    for role in Role::ALL
-        .into_iter()
-        .filter(|role| *role != Role::Plan || policy.rules.plan != PlanMode::Off)
+    for (role, of_role) in policy
+        .roles
+        .all()
+        .filter(|(role, _)| policy.rules.uses(*role))
     {
-        let of_role = policy.roles.get(role);
         let fallback = of_role
             .fallback
             .iter()
@@ -226,6 +226,7 @@ fn agent_checks(policy: &Policy) -> Vec<Check> {
             .chain(fallback)
         {
             match agents.iter_mut().find(|(known, _)| known.name == spec.name) {
+                Some((_, duties)) if duties.contains(&duty) => {}
                 Some((_, duties)) => duties.push(duty),
                 None => agents.push((spec, vec![duty])),
             }

@@ -8,7 +8,7 @@ use super::{Deck, allowed};
 use crate::ids::TaskId;
 use crate::process::{ProcessId, await_idle};
 use crate::store::{Journal, Lock};
-use crate::task::{Event, Pause, RerunFrom, Role, Status, Task, ref_for};
+use crate::task::{Event, Pause, RerunFrom, Status, Task, ref_for};
 
 /// A runner ends its step's processes sooner than this. One that has not is stuck, and is killed.
 /// Its guard then needs up to 2 s more, and `kill` has 5 s in all.
@@ -52,9 +52,9 @@ impl Deck {
         if task.status == Status::Parked(Pause::RateLimit) {
             // The user may know better, having changed plan or account.
             let account = self.context.account()?;
-            Role::ALL
-                .iter()
-                .for_each(|role| account.forget_limit(&task.agent_for(*role, 0).name));
+            let seats = task.policy.roles.all().map(|(_, seat)| &seat.agent);
+            let stand_in = task.state.agent_override.iter().map(|it| &it.agent);
+            (seats.chain(stand_in)).for_each(|agent| account.forget_limit(&agent.name));
         }
         self.steer(id, |task| {
             allowed(task.decide_resume(rounds, note.clone(), edited))

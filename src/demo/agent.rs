@@ -7,7 +7,7 @@ use std::{env, fs, io, thread};
 use color_eyre::eyre::{Result, WrapErr, bail};
 use serde_json::json;
 
-use super::script::{Files, Script, line_of, name_of};
+use super::script::{Defect, Files, Script, line_of, name_of};
 use super::shop;
 use crate::review::{
     CriterionGrade, Finding, FixNote, FixOutcome, Grade, Report, Severity, Verdict,
@@ -41,6 +41,7 @@ pub fn agent_main() -> Result<()> {
         "plan" => agent.plan(),
         "implement" | "fix" => agent.make()?,
         "review" => serde_json::to_string_pretty(&agent.review())?,
+        "verify" => agent.verify()?,
         "resolve" => agent.resolve()?,
         other => bail!("the demo has no script for the role {other}"),
     };
@@ -149,38 +150,65 @@ impl Agent {
         text
     }
 
+    /// Each finding in the prompt, with its id.
+    fn findings(&self) -> impl Iterator<Item = (&str, &Defect)> {
+        let lines = self.prompt.lines();
+        lines.filter_map(|line| {
+            let heading = line.strip_prefix("## ")?;
+            let mut defects = self.script.defects.iter();
+            Some((
+                heading.split(' ').next()?,
+                defects.find(|it| heading.ends_with(&it.title))?,
+            ))
+        })
+    }
+
     /// What became of each finding in the prompt, now that the files are `after`.
     fn accounts(&self, after: &Files) -> Vec<FixNote> {
-        let headings = self
-            .prompt
-            .lines()
-            .filter_map(|line| line.strip_prefix("## "));
-        let account = |heading: &str| {
-            let defect = self
-                .script
-                .defects
-                .iter()
-                .find(|d| heading.ends_with(&d.title))?;
+        let account = |(id, defect): (&str, &Defect)| {
             let excuse = defect.excuse.as_deref().unwrap_or("left for a later round");
             let open = defect.seen_in(after).is_some();
-            Some(FixNote {
-                id: heading.split(' ').next()?.to_owned(),
+            FixNote {
+                id: id.to_owned(),
                 outcome: if open {
                     FixOutcome::Deferred
                 } else {
                     FixOutcome::Fixed
                 },
                 reason: open.then(|| excuse.to_owned()),
-            })
+            }
         };
-        headings.filter_map(account).collect()
+        self.findings().map(account).collect()
+    }
+
+    fn verify(&self) -> Result<String> {
+        let mut activities = self.reading();
+        activities.extend(self.findings().map(|(id, _)| format!("Try {id}")));
+        self.act(&activities);
+        let mut rulings = Vec::new();
+        for (id, defect) in self.findings() {
+            let (verdict, reason) = match (&defect.refuted, &defect.confirmed) {
+                (Some(reason), _) => ("refuted", reason.as_str()),
+                (None, Some(reason)) => ("confirmed", reason.as_str()),
+                (None, None) => ("unsure", "I am a script, and have no answer for this one."),
+            };
+            let file = format!("tests/proof_{}.sh", id.to_lowercase());
+            if let Some(proof) = &defect.proof {
+                shop::write(Path::new(&file), &format!("{proof}\n"))?;
+            }
+            let proof = defect.proof.as_ref().map(|_| format!("sh {file}"));
+            rulings.push(json!({"id": id, "verdict": verdict, "reason": reason, "proof": proof}));
+        }
+        Ok(format!("{:#}", json!({ "findings": rulings })))
     }
 
     fn review(&self) -> Report {
         let mut activities = self.reading();
         activities.extend(self.criteria().iter().map(|(id, _)| format!("Check {id}")));
         self.act(&activities);
-        let defects = self.script.defects.iter();
+        let seat = env::var("LOOPDECK_SEAT").ok();
+        let defects =
+            (self.script.defects.iter()).filter(|it| it.seat.is_none() || it.seat == seat);
         let findings: Vec<_> = defects
             .filter_map(|defect| defect.seen_in(&self.files))
             .collect();

@@ -51,6 +51,7 @@ fn open(scratch: &Path, speed: u32) -> Result<Deck> {
         let script = Script::of(id)?;
         deck.add(&NewTasks {
             id: Some(id.into()),
+            preset: script.preset,
             criteria: script.criteria.into_iter().map(|c| c.text).collect(),
             ..NewTasks::of(Origin::Text(script.text))
         })?;
@@ -101,5 +102,9 @@ fn settings(real_agents: Vec<String>, speed: u32) -> Result<String> {
         "gate": { "commands": ["sh tests/run"] },
         "limits": { "max_parallel": TASKS.len() - 1 },
         "agents": agents,
+        "presets": { "verified": {
+            "loop": { "verify": true },
+            "roles": { "review": { "panel": [{ "name": "logic" }, { "name": "fit" }] } },
+        } },
     }))?)
 }

@@ -34,6 +34,7 @@ pub type Files = BTreeMap<String, String>;
 #[serde(deny_unknown_fields)]
 pub struct Script {
     pub text: String,
+    pub preset: Option<String>,
     /// How long each agent takes.
     pub seconds: f64,
     #[serde(default, rename = "criterion")]
@@ -84,6 +85,13 @@ pub struct Defect {
     criterion: Option<String>,
     /// Why a fixer leaves it open.
     pub excuse: Option<String>,
+    /// The only seat of a panel that sees it.
+    pub seat: Option<String>,
+    /// What a verifier says of it, one way or the other.
+    pub confirmed: Option<String>,
+    pub refuted: Option<String>,
+    /// Goes in a file that the verifier writes.
+    pub proof: Option<String>,
 }
 
 /// A task's id as a name in sh.
@@ -192,6 +200,7 @@ mod tests {
             let found = script
                 .defects
                 .iter()
+                .filter(|defect| defect.refuted.is_none())
                 .filter_map(|defect| defect.seen_in(&files));
             let blocking = found.filter(|f| Severity::BLOCKING_BY_DEFAULT.contains(&f.severity));
             outcomes.push(match gate.unwrap().status.success() {

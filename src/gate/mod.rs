@@ -17,7 +17,7 @@ use crate::process::Log;
 use crate::store::Lock;
 use crate::task::GateResult;
 use crate::text::listed;
-use crate::workdir::{FailedCommand, TaskContext};
+use crate::workdir::{FailedCommand, Kind, TaskContext};
 
 /// One list of commands, for one task.
 pub struct Gate<'a> {
@@ -49,7 +49,7 @@ impl Gate<'_> {
         let Some(_slot) = self.slot(log)? else {
             return Ok(None);
         };
-        let checkout = self.context.borrow_clean(commit)?;
+        let checkout = self.context.borrow(Kind::Gate, commit)?;
         let set_up = self.context.set_up_exactly(&checkout, commit, log)?;
         match set_up.failed {
             Some(failed) if failed.was_cancelled() => Ok(None),
@@ -77,7 +77,8 @@ impl Gate<'_> {
         self.run(worktree, commit, never_commit, log)
     }
 
-    fn slot(&self, log: &mut Log) -> Result<Option<Lock>> {
+    /// One of `gate.max_parallel`. `None` when cancelled.
+    pub fn slot(&self, log: &mut Log) -> Result<Option<Lock>> {
         let TaskContext {
             store,
             policy,

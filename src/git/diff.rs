@@ -25,6 +25,15 @@ pub struct FileStat {
     pub removed: u32,
 }
 
+impl std::fmt::Display for FileStat {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if let Some(old) = &self.old_path {
+            write!(f, "{old} -> ")?;
+        }
+        write!(f, "{} (+{} -{})", self.path, self.added, self.removed)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EditedFile {
     pub path: String,

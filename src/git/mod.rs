@@ -11,6 +11,7 @@ mod objects;
 mod quick_writes;
 pub mod read;
 mod remotes;
+mod replay;
 mod repo;
 #[cfg(test)]
 mod tests;

@@ -13,7 +13,7 @@ use crate::ids::{CommitId, TreeId};
 use crate::process::{Access, Exit, Log};
 use crate::task::Reason;
 use crate::text::{listed, one_line, truncate, without_controls};
-use crate::workdir::TaskContext;
+use crate::workdir::{Kind, TaskContext};
 
 const QUOTED_LINES: usize = 8;
 
@@ -70,7 +70,7 @@ pub fn commit(
     let (worktree, mut never_commit) = if approval.needs_worktree {
         (&approval.worktree, visit(context, approval, &draft, log)?)
     } else {
-        clean = context.borrow_clean(&draft)?;
+        clean = context.borrow(Kind::Gate, &draft)?;
         approval.worktree.detach()?;
         (&*clean, set_up(context, &clean, &draft, log)?)
     };

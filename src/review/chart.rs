@@ -76,6 +76,7 @@ impl Sign {
             Self::Reported(FindingStatus::Carried) => "○",
             Self::Reported(FindingStatus::Returned) => "↺",
             Self::Reported(FindingStatus::Dismissed) => "–",
+            Self::Reported(FindingStatus::Refuted) => "×",
             Self::Resolved => "✓",
             Self::Unconfirmed => "?",
             Self::Absent => "·",

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde::Serialize;
 
-use super::report::{FindingId, Grade, Severity, Verdict};
+use super::report::{FindingId, Grade, Ruling, Severity, Verdict};
 use super::report::{Review, Tracked};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -12,9 +12,15 @@ pub struct Dismissals {
     /// With the severity that each had when it was dismissed.
     pub findings: BTreeMap<FindingId, Severity>,
     pub criteria: BTreeSet<String>,
+    /// Findings that block whatever a verifier says.
+    pub overruled: BTreeSet<FindingId>,
 }
 
 impl Dismissals {
+    pub fn refute(&self, tracked: &Tracked) -> bool {
+        tracked.ruling() == Some(Ruling::Refuted) && !self.overruled.contains(&tracked.id)
+    }
+
     /// A dismissal never absorbs a more severe finding.
     fn cover(&self, tracked: &Tracked) -> bool {
         (self.findings.get(&tracked.id)).is_some_and(|then| tracked.finding.severity >= *then)
@@ -27,15 +33,21 @@ pub enum FindingStatus {
     Carried,
     Returned,
     Dismissed,
+    Refuted,
 }
 
 impl FindingStatus {
+    pub fn is_open(self) -> bool {
+        !matches!(self, Self::Dismissed | Self::Refuted)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::New => "new",
             Self::Carried => "carried",
             Self::Returned => "returned",
             Self::Dismissed => "dismissed",
+            Self::Refuted => "refuted",
         }
     }
 }
@@ -83,6 +95,7 @@ pub fn count_rounds(
         let statuses: Vec<FindingStatus> = (review.findings.iter())
             .map(|tracked| match last_seen.insert(tracked.id, round) {
                 _ if dismissals.cover(tracked) => FindingStatus::Dismissed,
+                _ if dismissals.refute(tracked) => FindingStatus::Refuted,
                 None => FindingStatus::New,
                 Some(seen) if seen + 1 >= round => FindingStatus::Carried,
                 Some(_) => FindingStatus::Returned,
@@ -91,7 +104,7 @@ pub fn count_rounds(
         let mut open: Vec<(&Tracked, FindingStatus)> = (review.findings.iter())
             .zip(statuses.iter().copied())
             .filter(|(tracked, status)| {
-                *status != FindingStatus::Dismissed && blocks.contains(&tracked.finding.severity)
+                status.is_open() && blocks.contains(&tracked.finding.severity)
             })
             .collect();
         open.sort_by_key(|(tracked, _)| tracked.finding.severity);
@@ -162,21 +175,24 @@ fn outcome(
         let ids = unverifiable.join(", ");
         return Outcome::NeedsHuman(format!("The reviewer could not verify {ids}"));
     }
-    // Nothing blocks, so any blocking finding or unmet criterion here is a dismissed one.
-    let findings = &review.findings;
-    let accounted_for = findings
-        .iter()
-        .any(|t| blocks.contains(&t.finding.severity))
-        || review
-            .criteria
-            .iter()
-            .any(|grade| grade.status != Grade::Met)
-        || (!findings.is_empty() && findings.iter().all(|t| dismissals.cover(t)));
-    match review.verdict == Verdict::Approve || accounted_for {
-        true => Outcome::Clean,
-        false => {
-            Outcome::NeedsHuman("The reviewer requests changes but reports nothing blocking".into())
-        }
+    // Nothing blocks, so any blocking finding or unmet criterion here is dismissed or refuted.
+    let is_accounted_for = |reviewer: usize| {
+        let own: Vec<_> = review.findings_by(reviewer).collect();
+        own.iter().any(|(_, said)| blocks.contains(&said.severity))
+            || review.criteria.iter().any(|it| it.status != Grade::Met)
+            || (!own.is_empty() && own.iter().all(|(found, _)| dismissals.cover(found)))
+    };
+    let verdicts: Vec<(&str, Verdict)> = match review.is_merged() {
+        true => (review.reviewers.iter().map(|it| (&*it.seat, it.verdict))).collect(),
+        false => vec![("The reviewer", review.verdict)],
+    };
+    let unexplained = (verdicts.into_iter().enumerate())
+        .find(|(at, (_, verdict))| *verdict != Verdict::Approve && !is_accounted_for(*at));
+    match unexplained {
+        None => Outcome::Clean,
+        Some((_, (who, _))) => Outcome::NeedsHuman(format!(
+            "{who} requests changes but reports nothing blocking"
+        )),
     }
 }
 
@@ -187,6 +203,20 @@ struct FindingJson<'a> {
     finding: &'a super::report::Finding,
     status: &'static str,
     on_fixed_lines: bool,
+    raised_by: Vec<&'a str>,
+    wordings: Vec<WordingJson<'a>>,
+    verified: Option<Ruling>,
+    verified_reason: Option<&'a str>,
+    /// Only a task knows these.
+    proof: (),
+    proof_command: (),
+}
+
+#[derive(Serialize)]
+struct WordingJson<'a> {
+    seat: Option<&'a str>,
+    #[serde(flatten)]
+    finding: &'a super::report::Finding,
 }
 
 /// A round's `findings` in `show --json` and `trend --json`.
@@ -198,6 +228,14 @@ pub fn findings_json(review: &Review, counts: &RoundCounts) -> Vec<serde_json::V
                 finding: &tracked.finding,
                 status: status.name(),
                 on_fixed_lines: tracked.on_fixed_lines,
+                verified: tracked.ruling(),
+                verified_reason: tracked.verified.as_ref().map(|it| it.reason.as_str()),
+                proof: (),
+                proof_command: (),
+                raised_by: review.raised_by(tracked),
+                wordings: (review.wordings(tracked).into_iter())
+                    .map(|(seat, finding)| WordingJson { seat, finding })
+                    .collect(),
             })
         })
         .collect()

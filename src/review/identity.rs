@@ -12,6 +12,8 @@ use super::terms::{self, Term, Vocabulary};
 
 /// The score, text plus place, from which two findings are one defect.
 const SAME_DEFECT: f32 = 0.40;
+/// A place that is not given says nothing either way, so it counts as a middling one.
+const UNKNOWN_PLACE: f32 = 0.05;
 /// Below this likeness of text, only the very same spot can make two findings one.
 const LEAST_LIKENESS: f32 = 0.2;
 /// How many of a defect's latest wordings are compared.
@@ -136,15 +138,19 @@ fn known<'a>(
     for (age, review) in earlier.iter().rev().enumerate() {
         for tracked in &review.findings {
             let (open, wordings) = seen.entry(tracked.id).or_insert((age == 0, Vec::new()));
-            let new = &tracked.finding;
-            let repeats = |old: &&Finding| old.title == new.title && old.detail == new.detail;
-            if wordings.len() < WORDINGS && !wordings.iter().any(repeats) {
-                wordings.push(new);
-                known.push(Known {
-                    id: tracked.id,
-                    open: *open,
-                    occurrence: Occurrence::new(new, changes, words),
-                });
+            // Each seat of a panel is likely to come back with its own words.
+            let room = WORDINGS.max(tracked.wordings.len() * usize::from(wordings.is_empty()));
+            let others = tracked.wordings.iter().map(|it| &it.finding);
+            for new in [&tracked.finding].into_iter().chain(others) {
+                let repeats = |old: &&Finding| old.title == new.title && old.detail == new.detail;
+                if wordings.len() < room && !wordings.iter().any(repeats) {
+                    wordings.push(new);
+                    known.push(Known {
+                        id: tracked.id,
+                        open: *open,
+                        occurrence: Occurrence::new(new, changes, words),
+                    });
+                }
             }
         }
     }
@@ -258,12 +264,12 @@ fn score(new: &Occurrence, old: &Occurrence, likeness: f32, renames_known: bool)
     let place = match (new.file, old.file) {
         (Some(a), Some(b)) if same_file(a, b) => match (new.finding.line, old.finding.line) {
             (Some(a), Some(b)) => 0.15 / (1.0 + a.abs_diff(b) as f32 / 20.0),
-            _ => 0.05,
+            _ => UNKNOWN_PLACE,
         },
         (Some(_), Some(_)) if brief && renames_known => return None,
         (Some(_), Some(_)) if brief => -0.45,
         (Some(_), Some(_)) => -0.15,
-        _ => 0.0,
+        _ => UNKNOWN_PLACE,
     };
     let titles = (&new.finding.title, &old.finding.title);
     // Long details in other words can drown a title that did not change.

@@ -4,6 +4,7 @@ mod changes;
 pub mod chart;
 mod counts;
 mod identity;
+mod merge;
 mod read;
 mod report;
 mod terms;
@@ -13,10 +14,12 @@ mod track;
 mod trend;
 mod write;
 
-pub use changes::Changes;
+pub use changes::{Changes, same_file};
 pub use counts::{Dismissals, FindingStatus, Outcome, RoundCounts, count_rounds, findings_json};
 pub use read::{
-    MAX_REVIEW_BYTES, dropped_blockers, read, read_fixes, read_lessons, read_under, schema,
+    MAX_REVIEW_BYTES, doubtful_prose, dropped_blockers, is_restatement, possible_blocker, read,
+    read_fixes, read_lessons, read_restated, read_rulings, read_under, restated_schema,
+    rulings_schema, schema,
 };
 pub use report::*;
 pub use track::track;

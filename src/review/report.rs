@@ -78,6 +78,11 @@ pub struct CriterionGrade {
     pub evidence: Option<String>,
 }
 
+impl CriterionGrade {
+    /// The evidence of a reviewer that has no way to grade, and so no say in a panel's grade.
+    pub const NO_GRADER: &str = "SARIF cannot grade criteria";
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
     pub severity: Severity,
@@ -179,6 +184,71 @@ pub struct Tracked {
     pub finding: Finding,
     /// It points at a line that changed since the review before.
     pub on_fixed_lines: bool,
+    /// In a merged review, each reviewer's own report of it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub wordings: Vec<Wording>,
+    /// A verifier has been asked about it, whether or not it ruled.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub examined: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verified: Option<Verified>,
+    /// No reviewer reported it this time: it is here because its proof fails.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unraised: bool,
+}
+
+impl Tracked {
+    pub fn ruling(&self) -> Option<Ruling> {
+        self.verified.as_ref().map(|verified| verified.verdict)
+    }
+}
+
+/// Ordered from what upholds a finding the most to what upholds it the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Ruling {
+    Confirmed,
+    Unsure,
+    Refuted,
+}
+
+impl Ruling {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Confirmed => "confirmed",
+            Self::Unsure => "unsure",
+            Self::Refuted => "refuted",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verified {
+    pub verdict: Ruling,
+    pub reason: String,
+}
+
+/// All that a verifier says of one finding.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ruled {
+    pub id: FindingId,
+    pub verified: Verified,
+    /// A shell command.
+    pub proof: Option<String>,
+    pub same_as: Option<FindingId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Wording {
+    /// A position in [`Review::reviewers`].
+    pub by: usize,
+    pub finding: Finding,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reviewer {
+    pub seat: String,
+    pub verdict: Verdict,
 }
 
 /// A report whose findings have been matched with those of earlier rounds. Stored in journals.
@@ -193,4 +263,70 @@ pub struct Review {
     /// not change, or only cosmetically.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unconfirmed: Vec<FindingId>,
+    /// One for each answer that is part of it. A seat that confirms is there again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reviewers: Vec<Reviewer>,
+}
+
+impl Review {
+    pub fn is_merged(&self) -> bool {
+        self.reviewers.len() > 1
+    }
+
+    /// Each report of `found`, with its reviewer's position.
+    fn reports<'a>(&self, found: &'a Tracked) -> Vec<(usize, &'a Finding)> {
+        match found.wordings.as_slice() {
+            [] if found.is_unraised => Vec::new(),
+            [] => vec![(0, &found.finding)],
+            all => all.iter().map(|it| (it.by, &it.finding)).collect(),
+        }
+    }
+
+    pub(super) fn findings_by(
+        &self,
+        reviewer: usize,
+    ) -> impl Iterator<Item = (&Tracked, &Finding)> {
+        self.findings.iter().flat_map(move |found| {
+            let own = self.reports(found).into_iter();
+            own.filter_map(move |(by, finding)| (by == reviewer).then_some((found, finding)))
+        })
+    }
+
+    /// Each report of `found`, with its seat where that is known.
+    pub fn wordings<'a>(&'a self, found: &'a Tracked) -> Vec<(Option<&'a str>, &'a Finding)> {
+        let seat = |by: usize| Some(self.reviewers.get(by)?.seat.as_str());
+        let reports = self.reports(found).into_iter();
+        reports.map(|(by, finding)| (seat(by), finding)).collect()
+    }
+
+    pub fn raised_by<'a>(&'a self, found: &'a Tracked) -> Vec<&'a str> {
+        let mut seats = Vec::new();
+        for seat in self.wordings(found).into_iter().filter_map(|it| it.0) {
+            if !seats.contains(&seat) {
+                seats.push(seat);
+            }
+        }
+        seats
+    }
+
+    /// The detail of `found`, and then whatever other reviewers said of it in other words.
+    pub fn full_detail(&self, found: &Tracked) -> Option<String> {
+        let mut said = vec![(&found.finding.title, &found.finding.detail)];
+        let mut parts = Vec::from_iter(found.finding.detail.clone());
+        for (seat, other) in self.wordings(found) {
+            if !said.contains(&(&other.title, &other.detail)) {
+                said.push((&other.title, &other.detail));
+                let place = other.place().map(|place| format!(" at {place}"));
+                let detail = other.detail.as_ref().map(|detail| format!("\n{detail}"));
+                parts.push(format!(
+                    "In the words of {}{}: {}{}",
+                    seat.unwrap_or("another reviewer"),
+                    place.unwrap_or_default(),
+                    other.title,
+                    detail.unwrap_or_default()
+                ));
+            }
+        }
+        (!parts.is_empty()).then(|| parts.join("\n\n"))
+    }
 }

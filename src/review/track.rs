@@ -39,6 +39,10 @@ pub fn track(
             }),
             on_fixed_lines: since.is_some_and(|(_, changes)| changes.cover(&finding)),
             finding,
+            wordings: Vec::new(),
+            examined: false,
+            verified: None,
+            is_unraised: false,
         })
         .collect();
     Review {
@@ -47,5 +51,6 @@ pub fn track(
         findings,
         repairs: report.repairs,
         unconfirmed,
+        reviewers: Vec::new(),
     }
 }

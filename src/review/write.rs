@@ -29,7 +29,13 @@ pub fn to_markdown(review: &Review) -> String {
         page += &format!("\n## {}\n", severity.name());
         let listed: String = (review.findings.iter())
             .filter(|tracked| tracked.finding.severity == severity)
-            .map(|tracked| entry(&tracked.id.to_string(), &tracked.finding))
+            .map(|tracked| {
+                let whole = Finding {
+                    detail: review.full_detail(tracked),
+                    ..tracked.finding.clone()
+                };
+                entry(&tracked.id.to_string(), &whole)
+            })
             .collect();
         page += if listed.is_empty() {
             "\nNone.\n"

@@ -13,7 +13,9 @@ use super::{RepoContext, auto_merge};
 use crate::ids::{StepId, TaskId};
 use crate::process::{self, Cancel, Log};
 use crate::store::{Journal, make_parent};
-use crate::task::{Action, Admit, Event, Outcome, Reason, Status, StepPlan, Task};
+use crate::task::{
+    Action, Admit, AgentKind, Event, Outcome, Reason, Reviewed, Status, StepPlan, Task,
+};
 
 /// Works on the task until it stops. The result must be waited for before the process ends.
 pub fn run(context: &RepoContext, id: &TaskId, cancel: &Cancel) -> Result<Notifier> {
@@ -62,6 +64,7 @@ impl Coordinator<'_> {
             handle.take_stock()
         })?;
         self.journal.append(events)?;
+        let mut was_thrashing = self.task().trend().kind.is_thrash();
         loop {
             self.journal.refresh()?;
             let stop = match self.task().next() {
@@ -70,9 +73,25 @@ impl Coordinator<'_> {
                 }
                 Action::Run(plans) => self.carry_out(plans)?,
                 Action::Recheck => self.journal.append([Event::Rechecked]).map(|()| None)?,
+                Action::Merge(review) => self.record_merged(review).map(|()| None)?,
                 Action::Stop(..) if self.stop_as_due()? => return Ok(()),
                 Action::Stop(..) => None,
             };
+            let task = self.task();
+            // A count that a verifier has yet to see may still fall.
+            let is_counted = task
+                .rounds
+                .last()
+                .is_none_or(|it| task.to_verify(it).is_empty());
+            let is_thrashing = if is_counted {
+                task.trend().kind.is_thrash()
+            } else {
+                was_thrashing
+            };
+            if is_thrashing && !was_thrashing {
+                self.notifier.of_thrash(self.context, self.journal.task());
+            }
+            was_thrashing = is_thrashing;
             if let Some(stop) = stop {
                 return self.stop(stop);
             }
@@ -91,7 +110,13 @@ impl Coordinator<'_> {
     }
 
     fn carry_out(&mut self, plans: Vec<StepPlan>) -> Result<Option<Stop>> {
-        let (at_once, mut admitted) = (plans.len(), Vec::new());
+        let agents = plans.iter().filter_map(|plan| plan.agent.as_ref());
+        // A command agent reports nothing that a budget counts.
+        let at_once = agents
+            .filter(|it| it.kind != AgentKind::Command)
+            .count()
+            .max(1);
+        let mut admitted = Vec::new();
         for plan in plans {
             match self.with_handle(|handle| admission::admit(handle, plan, at_once))? {
                 Admission::Start(step) => admitted.push(*step),
@@ -104,15 +129,15 @@ impl Coordinator<'_> {
                 }
             }
         }
-        if admitted.is_empty() {
-            return Ok(None);
+        match admitted.is_empty() {
+            true => Ok(None),
+            false => self.run_steps(admitted),
         }
-        let was_thrashing = self.task().trend().kind.is_thrash();
-        let stop = self.run_steps(admitted)?;
-        if !was_thrashing && self.task().trend().kind.is_thrash() {
-            self.notifier.of_thrash(self.context, self.journal.task());
-        }
-        Ok(stop)
+    }
+
+    fn record_merged(&mut self, merged: Box<Reviewed>) -> Result<()> {
+        (self.context).write_review(self.task(), &merged.review)?;
+        (self.journal).append_unflushed([Event::ReviewsMerged(merged)])
     }
 
     /// The log comes before the step's start is recorded, so that whoever sees the step finds it.

@@ -61,6 +61,8 @@ pub struct Cache {
     pub instructions: Last<(CommitId, Vec<String>), Vec<String>>,
     /// By its merge base and tree.
     change: Last<(CommitId, TreeId), Diff>,
+    /// Steps that run at once share the worktree, and take turns to check and restore it.
+    pub worktree_turn: Mutex<()>,
 }
 
 impl Cache {

@@ -10,7 +10,7 @@ mod ending;
 mod handle;
 mod message;
 mod notify;
-mod prompt;
+pub mod prompt;
 mod protected;
 mod repo_context;
 mod steps;

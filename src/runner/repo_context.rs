@@ -9,6 +9,7 @@ use crate::config::{self, Config};
 use crate::git::{Author, Repo, Scan, Worktree};
 use crate::ids::{CommitId, TaskId};
 use crate::process::{Cancel, Owner};
+use crate::review::{self, Review};
 use crate::store::{Account, Journal, Store, stable_hash};
 use crate::task::{Event, Landing, Policy, Status, Task, Workspace, ref_for, short};
 use crate::workdir::{self, Kind, Pool};
@@ -155,17 +156,22 @@ impl RepoContext {
         workdir::copy_in(worktree, self.files_of(task).as_deref(), &task.policy)
     }
 
-    /// Takes back the clean checkouts that a runner died with. None of its processes may be left.
-    pub fn release_gates(&self, task: &Task) -> Result<()> {
+    /// Takes back the checkouts that a runner died with. None of its processes may be left.
+    pub fn release_borrowed(&self, task: &Task) -> Result<()> {
         let pool = self.pool();
-        (pool.held_by(task.id(), Kind::Gate)?.iter())
-            .try_for_each(|path| pool.release(path, &task.policy))
+        (pool.borrowed_by(task.id())?.iter()).try_for_each(|path| pool.release(path, &task.policy))
     }
 
     /// Pins a commit that is no part of the task's rounds, and returns the ref.
     pub fn keep(&self, task: &TaskId, commit: &CommitId) -> Result<String> {
         let name = ref_for(task, &format!("saved-{}", short(commit)));
         self.repo.pin(&name, commit).map(|()| name)
+    }
+
+    /// The last round's `REVIEW.md`.
+    pub fn write_review(&self, task: &Task, review: &Review) -> Result<()> {
+        let path = (self.store).round_file(task.id(), task.last_round_number(), "REVIEW.md");
+        crate::store::write_atomically(&path, review::to_markdown(review).as_bytes())
     }
 
     /// Pins whatever the worktree holds beyond the task's head: edits, and commits that someone
@@ -234,7 +240,7 @@ impl RepoContext {
             let name = self.keep(task.id(), &tip)?;
             kept("the task's branch had been moved", &name);
         }
-        self.release_gates(task)?;
+        self.release_borrowed(task)?;
         let mut workdirs = self.pool().held_by(task.id(), Kind::Work)?;
         if let Some(own) = self
             .workdir_of(task)

@@ -60,7 +60,7 @@ fn recover(context: &RepoContext, id: &TaskId) -> Result<()> {
     process::await_idle(&context.owner(journal.task()));
     let task = journal.task();
     // If these fail, the task's end and the next setup try again.
-    let _ = context.release_gates(task);
+    let _ = context.release_borrowed(task);
     let _ = context.task_context(task).recover_shared();
     if task.undoing && !context.base_holds(task)? {
         return journal.append([Event::Undone {

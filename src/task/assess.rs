@@ -9,12 +9,22 @@ use crate::review::{self, FindingId, FindingStatus, Point, Trend};
 #[derive(Clone, Debug, PartialEq)]
 pub enum Judgement {
     Clean,
+    /// Nothing blocks so far, and another review must say the same.
+    Confirm,
     Stop(Reason, Option<String>),
     GoOn,
 }
 
 impl Round {
     pub fn is_clean(&self) -> bool {
+        self.is_clean_so_far() && self.confirmed >= self.confirm
+    }
+
+    pub fn awaits_confirming(&self) -> bool {
+        self.is_clean_so_far() && !self.is_clean()
+    }
+
+    fn is_clean_so_far(&self) -> bool {
         self.gate
             .as_ref()
             .is_some_and(|gate| gate.is_green() && !gate.awaits_base_checks())
@@ -22,6 +32,7 @@ impl Round {
                 .counts
                 .as_ref()
                 .is_some_and(|counts| matches!(counts.outcome, review::Outcome::Clean))
+            && !self.awaits_proofs
             && self.repair().is_none_or(|repair| !repair.large)
     }
 }
@@ -73,13 +84,16 @@ impl Task {
         let same = earlier
             .iter()
             .find(|round| round.commit.tree == last.commit.tree)?;
-        (last.work == Work::Fix && !last.is_clean()).then_some((last.number, same.number))
+        (last.work == Work::Fix && !last.is_clean_so_far()).then_some((last.number, same.number))
     }
 
     /// Applies the stop rules to a reviewed and gated round, the last.
     pub(super) fn judge(&self, round: &Round) -> Judgement {
         if round.is_clean() {
             return Judgement::Clean;
+        }
+        if round.awaits_confirming() {
+            return Judgement::Confirm;
         }
         let state = &self.state;
         if round.number <= state.stop_acknowledged_round && round.number < self.round_limit() {
@@ -174,6 +188,7 @@ impl Task {
                 "{id} is unconfirmed: it stopped blocking although its file did not change"
             ));
         }
+        cautions.extend(self.verifying_cautions(round));
         for id in self.absorbed(round) {
             cautions.push(format!(
                 "a dismissal absorbed {id}, which the reviewer raised again"
@@ -214,6 +229,7 @@ impl Task {
                 .is_none_or(|counts| counts.open.contains(id))
         };
         ids.retain(|id| !is_open(id) && !self.dismissals.findings.contains_key(id));
+        ids.retain(|id| last.proofs.get(id) != Some(&ProofState::Passing));
         ids
     }
 
@@ -228,7 +244,7 @@ impl Task {
         };
         let findings = review.findings.iter().zip(&counts.statuses);
         findings
-            .filter(|(_, status)| matches!(status, FindingStatus::Dismissed))
+            .filter(|(found, status)| **status == FindingStatus::Dismissed && !found.is_unraised)
             .map(|(found, _)| found.id)
             .filter(dismissed_earlier)
             .collect()

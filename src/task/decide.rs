@@ -111,6 +111,7 @@ impl Task {
             _ if force || chosen.is_clean() && !rejected => return Ok(chosen),
             None => "it has not been reviewed".to_owned(),
             Some(0) if rejected => "you rejected it".to_owned(),
+            Some(0) if chosen.awaits_confirming() => "a confirming review is missing".to_owned(),
             Some(0) => "its review or its gate is not settled".to_owned(),
             Some(blocking) => format!("{blocking} blocking"),
         };
@@ -231,7 +232,8 @@ impl Task {
         task
     }
 
-    /// Dismisses a finding or criterion, or with no `reason` restores it. A task that waits on
+    /// Dismisses a finding or criterion, or with no `reason` restores it, from a
+    /// refutation too. A task that waits on
     /// its review changes state at once.
     pub fn decide_dismiss(&self, id: &str, reason: Option<&str>) -> Decision {
         if self.status.has_ended() || self.approval.is_some() {
@@ -257,6 +259,7 @@ impl Task {
                 reason: reason.to_owned(),
             },
             None if self.dismissal_notes.contains_key(&id) => Event::Undismissed { id },
+            None if id.parse().is_ok_and(|it| self.is_refuted(it)) => Event::Undismissed { id },
             None => return Err(format!("{id} is not dismissed")),
         };
         let mut after = self.clone();
@@ -277,6 +280,12 @@ impl Task {
         match (self.status, self.judge(round)) {
             (Status::Attention(reason), Judgement::Clean) if reason.follows_from_review() => {
                 stop(Status::Ready, None)
+            }
+            (Status::Attention(reason), Judgement::Confirm) if reason.follows_from_review() => {
+                stop(
+                    Status::Attention(Reason::Discussion),
+                    Some("nothing blocks now; resume it for its confirming review".to_owned()),
+                )
             }
             (Status::Ready, Judgement::Stop(reason, detail)) => {
                 stop(Status::Attention(reason), detail)

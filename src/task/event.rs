@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{AgentSpec, Policy, Reason, Status, StepKind, Usage};
 use crate::ids::{CommitId, StepId, TaskId, TreeId};
-use crate::review::{FixNote, Review};
+use crate::review::{FindingId, FixNote, Review, Ruled};
 use crate::text::os_path;
 
 pub const FORMAT: u32 = 2;
@@ -30,10 +30,16 @@ impl Record {
             // Format 1 takes a workdir to be its task's for good, and would remove the next one's.
             Event::Placed { .. }
             | Event::StepStarted { seat: 1.., .. }
+            | Event::StepStarted {
+                kind: StepKind::Verify | StepKind::Prove,
+                ..
+            }
+            | Event::ReviewsMerged(_)
             | Event::StepEnded {
-                outcome: Outcome::GateRan(_),
+                outcome: Outcome::GateRan(_) | Outcome::Verified(_) | Outcome::Proved(_),
                 ..
             } => 2,
+            Event::Added { policy, .. } | Event::Configured(policy) if policy.needs_format_2() => 2,
             _ => 1,
         };
         Self {
@@ -83,6 +89,8 @@ pub enum Event {
     WorktreeGone,
     /// The last round's commit gets another review, as a round of its own.
     Rechecked,
+    /// The last round's review, now with the answers of a panel or of a confirming review.
+    ReviewsMerged(Box<Reviewed>),
     Noticed {
         text: String,
         caution: bool,
@@ -257,6 +265,8 @@ pub enum Outcome {
         green: bool,
     },
     Reviewed(Box<Reviewed>),
+    Verified(Box<Verification>),
+    Proved(BTreeMap<FindingId, ProofState>),
     /// `fatal` failures are not worth another try.
     Failed {
         reason: Reason,
@@ -352,6 +362,31 @@ pub struct Reviewed {
     pub repair: Option<Repair>,
     /// The reviewer changed files without the licence to, and that was set aside.
     pub tampered: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verification {
+    pub asked: Vec<FindingId>,
+    /// Of those that it ruled on.
+    pub rulings: Vec<Ruled>,
+    pub files: Option<ProofFiles>,
+}
+
+/// What a verifier wrote for its proofs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProofFiles {
+    /// Adds them to the commit that was reviewed.
+    pub commit: CommitId,
+    pub paths: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ProofState {
+    Failing,
+    Passing,
+    /// It did not start, or did not end.
+    Stale,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

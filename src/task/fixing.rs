@@ -1,7 +1,7 @@
 //! What a fixer is asked to mend, and what its account of that amounts to.
 
 use super::*;
-use crate::review::{FindingStatus, FixNote, FixOutcome, Severity, Tracked};
+use crate::review::{FixNote, FixOutcome, Severity, Tracked};
 
 impl Round {
     /// What its fixer is given, most severe first. Only the author could answer a question, so
@@ -12,7 +12,7 @@ impl Round {
         };
         let findings = review.findings.iter().zip(&counts.statuses);
         let mut open: Vec<&Tracked> = findings
-            .filter(|(_, status)| !matches!(status, FindingStatus::Dismissed))
+            .filter(|(_, status)| status.is_open())
             .map(|(found, _)| found)
             .filter(|found| {
                 found.finding.severity != Severity::Question

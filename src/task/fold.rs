@@ -94,6 +94,7 @@ impl Task {
             steps: Vec::new(),
             dismissals: review::Dismissals::default(),
             dismissal_notes: Default::default(),
+            proofs: Default::default(),
             rejected_at: None,
             note: None,
             notices: Vec::new(),
@@ -111,7 +112,13 @@ impl Task {
     fn apply(&mut self, event: Event, at: Timestamp) -> Result<(), Inconsistent> {
         match event {
             Event::Added { .. } => return Err("it holds two tasks"),
-            Event::Configured(policy) => self.policy = *policy,
+            Event::Configured(policy) => {
+                if let Some(round) = self.rounds.last_mut() {
+                    round.confirm = round.confirm.min(policy.rules.confirm);
+                }
+                self.policy = *policy;
+            }
+            Event::ReviewsMerged(reviewed) => self.take_merged(*reviewed)?,
             Event::Launched(runner) => {
                 self.runner = Some(runner);
                 self.wake_at = None;
@@ -177,8 +184,10 @@ impl Task {
             }
             Event::Dismissed { id, reason } => self.dismiss(id, reason)?,
             Event::Undismissed { id } => {
-                if let Ok(finding) = id.parse() {
-                    self.dismissals.findings.remove(&finding);
+                if let Ok(finding) = id.parse()
+                    && self.dismissals.findings.remove(&finding).is_none()
+                {
+                    self.dismissals.overruled.insert(finding);
                 }
                 self.dismissals.criteria.remove(&id);
                 self.dismissal_notes.remove(&id);
@@ -335,9 +344,10 @@ fn changes_counts(event: &Event) -> bool {
     matches!(
         event,
         Event::StepEnded {
-            outcome: Outcome::Reviewed(_),
+            outcome: Outcome::Reviewed(_) | Outcome::Verified(_) | Outcome::Proved(_),
             ..
-        } | Event::Dismissed { .. }
+        } | Event::ReviewsMerged(_)
+            | Event::Dismissed { .. }
             | Event::Undismissed { .. }
     )
 }

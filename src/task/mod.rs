@@ -2,6 +2,7 @@
 
 mod assess;
 mod budget;
+mod calibration;
 mod decide;
 mod event;
 mod fixing;
@@ -24,10 +25,14 @@ mod summary;
 pub mod testing;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod tests_of_panels;
+mod verifying;
 
 pub use assess::Judgement;
 
 pub use budget::Allowance;
+pub use calibration::{Calibration, CaseResult, Score, SeatResult};
 pub use event::*;
 pub use gating::{Gate, RedCommit};
 pub use id::{branch_for, check_id, ref_for, slug};
@@ -40,3 +45,4 @@ pub use state::*;
 pub use stats::*;
 pub use status::*;
 pub use summary::short;
+pub use verifying::Proof;

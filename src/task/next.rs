@@ -9,6 +9,8 @@ pub enum Action {
     Run(Vec<StepPlan>),
     /// Open a round that reviews the same commit again.
     Recheck,
+    /// Every seat has answered: record this as the round's review.
+    Merge(Box<Reviewed>),
     Stop(Status, Option<String>),
 }
 
@@ -20,6 +22,8 @@ pub enum Step {
     Gate(GateKind),
     BaseGate,
     Review,
+    Verify,
+    Prove,
     Land,
 }
 
@@ -76,6 +80,8 @@ impl Step {
             Self::Gate(_) => StepKind::Gate,
             Self::BaseGate => StepKind::BaseGate,
             Self::Review => StepKind::Review,
+            Self::Verify => StepKind::Verify,
+            Self::Prove => StepKind::Prove,
             Self::Land => StepKind::Land,
         }
     }
@@ -91,12 +97,8 @@ impl Task {
             return Action::Stop(Status::Killed, None);
         }
 
-        if let Some(stop) = self
-            .state
-            .retries
-            .values()
-            .find_map(|it| self.after_failure(it))
-        {
+        let mut seats = self.state.retries.iter();
+        if let Some(stop) = seats.find_map(|(seat, it)| self.after_failure(*seat, it)) {
             return stop;
         }
         if !self.set_up {
@@ -114,23 +116,18 @@ impl Task {
         }
     }
 
-    /// A plan for each seat that has not given its result.
     pub(super) fn run(&self, step: Step) -> Action {
-        let seats = match (step, self.rounds.last()) {
-            (Step::Review, Some(round)) => {
-                let all = 0..self.policy.roles.review_seats();
-                all.filter(|seat| !round.seats.contains_key(seat)).collect()
-            }
-            _ => Vec::new(),
-        };
-        // With none left, as when a seat was taken away, the first one's answer ends the round.
-        let seats = if seats.is_empty() { vec![0] } else { seats };
-        Action::Run(
-            seats
-                .into_iter()
-                .map(|seat| self.plan_step(step, seat))
-                .collect(),
-        )
+        Action::Run(vec![self.plan_step(step, 0)])
+    }
+
+    /// A plan for each seat that has not answered.
+    fn review(&self, round: &Round) -> Action {
+        let seats = self.due_seats(round).into_iter();
+        let plans: Vec<_> = seats.map(|it| self.plan_step(Step::Review, it)).collect();
+        match plans.is_empty().then(|| self.merged_review(round)) {
+            Some(Some(merged)) => Action::Merge(Box::new(merged)),
+            _ => Action::Run(plans),
+        }
     }
 
     pub fn plan_step(&self, step: Step, seat: u32) -> StepPlan {
@@ -144,14 +141,18 @@ impl Task {
         }
     }
 
-    fn after_failure(&self, seat: &Retries) -> Option<Action> {
-        match seat.failure.as_ref()? {
+    fn after_failure(&self, seat: u32, retries: &Retries) -> Option<Action> {
+        let mut steps = self.steps.iter().rev();
+        let name = (steps.find(|step| step.seat == seat)).and_then(|step| step.seat_name.as_ref());
+        let name = name.filter(|_| self.policy.roles.review_seats() > 1);
+        let whose = name.map_or(String::new(), |name| format!("seat {name}: "));
+        match retries.failure.as_ref()? {
             StepFailure::Failed {
                 reason,
                 message,
                 fatal,
-            } => (*fatal || seat.failures >= self.policy.rules.max_failures)
-                .then(|| attention(*reason, Some(message.clone()))),
+            } => (*fatal || retries.failures >= self.policy.rules.max_failures)
+                .then(|| attention(*reason, Some(whose + message))),
             StepFailure::Limited(message) => Some(Action::Stop(
                 Status::Parked(Pause::RateLimit),
                 Some(message.clone()),
@@ -187,13 +188,16 @@ impl Task {
         }
         let is_red = round.gate_result() == Some(GateResult::Failed);
         match (unreviewed, is_red) {
-            (true, false) => self.run(Step::Review),
+            (_, false) if round.awaits_proofs => self.run(Step::Prove),
+            (false, false) if !self.to_verify(round).is_empty() => self.run(Step::Verify),
+            (true, false) => self.review(round),
             (true, true) if self.state.red_gates >= self.policy.rules.max_failures => {
                 attention(Reason::Gate, None)
             }
             (true, true) => self.run(Step::Make(Work::FixGate)),
             (false, _) => match self.judge(round) {
                 Judgement::Clean => Action::Stop(Status::Ready, None),
+                Judgement::Confirm => self.review(round),
                 Judgement::Stop(reason, detail) => attention(reason, detail),
                 Judgement::GoOn if round.blocking_count() == Some(0) && !is_red => Action::Recheck,
                 Judgement::GoOn => self.run(Step::Make(Work::Fix)),
@@ -224,7 +228,7 @@ impl Task {
         });
         self.note
             .as_deref()
-            .filter(|_| role != Role::Review || review_only)
+            .filter(|_| !matches!(role, Role::Review | Role::Verify) || review_only)
     }
 
     /// The agent for `role` now: a re-run's, or the policy's.

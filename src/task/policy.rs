@@ -31,6 +31,11 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// The first format would run it without what these ask for.
+    pub(super) fn needs_format_2(&self) -> bool {
+        self.roles.review_seats() > 1 || self.rules.confirm > 0 || self.rules.verify
+    }
+
     /// All but the tree that decides the result of gating with `commands`.
     pub fn gate_settings(&self, commands: &[String]) -> String {
         let WorktreePolicy { setup, copy, .. } = &self.worktree;
@@ -61,6 +66,22 @@ pub struct LoopRules {
     /// Lets `auto_merge` apply to tasks whose text came from an issue tracker.
     pub auto_merge_issues: bool,
     pub protected: Vec<String>,
+    /// How many more reviews a clean commit must pass.
+    #[serde(default)]
+    pub confirm: u32,
+    /// A verifier examines each new blocker before a fixer is paid.
+    #[serde(default)]
+    pub verify: bool,
+}
+
+impl LoopRules {
+    pub fn uses(&self, role: Role) -> bool {
+        match role {
+            Role::Plan => self.plan != PlanMode::Off,
+            Role::Verify => self.verify,
+            _ => true,
+        }
+    }
 }
 
 /// A config has them in lower case, and a journal in upper.
@@ -108,15 +129,17 @@ pub enum Role {
     Plan,
     Implement,
     Review,
+    Verify,
     Fix,
     Resolve,
 }
 
 impl Role {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Plan,
         Self::Implement,
         Self::Review,
+        Self::Verify,
         Self::Fix,
         Self::Resolve,
     ];
@@ -124,7 +147,7 @@ impl Role {
     pub fn is_maker(self) -> bool {
         match self {
             Self::Implement | Self::Fix | Self::Resolve => true,
-            Self::Plan | Self::Review => false,
+            Self::Plan | Self::Review | Self::Verify => false,
         }
     }
 
@@ -133,6 +156,7 @@ impl Role {
             Self::Plan => "plan",
             Self::Implement => "implement",
             Self::Review => "review",
+            Self::Verify => "verify",
             Self::Fix => "fix",
             Self::Resolve => "resolve",
         }
@@ -146,6 +170,8 @@ pub struct Roles {
     pub review: RolePolicy,
     pub fix: RolePolicy,
     pub resolve: RolePolicy,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verify: Option<RolePolicy>,
     /// Reviewers in the seats after the first, which read the same commit side by side.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub more_reviewers: Vec<RolePolicy>,
@@ -154,6 +180,17 @@ pub struct Roles {
 impl Roles {
     pub fn review_seats(&self) -> u32 {
         1 + self.more_reviewers.len() as u32
+    }
+
+    pub fn reviewers(&self) -> impl Iterator<Item = &RolePolicy> {
+        [&self.review].into_iter().chain(&self.more_reviewers)
+    }
+
+    /// Every role, and every seat of the reviewer's.
+    pub fn all(&self) -> impl Iterator<Item = (Role, &RolePolicy)> {
+        let more = self.more_reviewers.iter().map(|it| (Role::Review, it));
+        let each = Role::ALL.into_iter().map(|role| (role, self.get(role)));
+        each.chain(more)
     }
 
     pub fn seat(&self, role: Role, seat: u32) -> &RolePolicy {
@@ -168,6 +205,7 @@ impl Roles {
             Role::Plan => &self.plan,
             Role::Implement => &self.implement,
             Role::Review => &self.review,
+            Role::Verify => self.verify.as_ref().unwrap_or(&self.review),
             Role::Fix => &self.fix,
             Role::Resolve => &self.resolve,
         }
@@ -181,6 +219,18 @@ pub struct RolePolicy {
     pub fallback: Option<AgentSpec>,
     /// The user's own prompt, read when the policy was made so that no agent can edit it.
     pub prompt: Option<CustomPrompt>,
+    /// Of a seat in a panel.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// What that seat looks at most closely.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub focus: Option<String>,
+}
+
+impl RolePolicy {
+    pub fn seat_name(&self) -> &str {
+        self.name.as_deref().unwrap_or(&self.agent.name)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use super::*;
 use crate::ids::StepId;
 
 impl Task {
-    fn last_round_mut(&mut self) -> Result<&mut Round, Inconsistent> {
+    pub(super) fn last_round_mut(&mut self) -> Result<&mut Round, Inconsistent> {
         self.rounds.last_mut().ok_or("a step has no round")
     }
 
@@ -22,6 +22,8 @@ impl Task {
             .ok_or("a round has no start")?;
         self.state.pending_work = None;
         self.state.red_gates = 0;
+        // A claim that was never tried on its own commit cannot be believed on another.
+        self.proofs.retain(|_, proof| proof.is_believed);
         self.rounds.push(Round {
             number: self.last_round_number() + 1,
             work,
@@ -32,6 +34,10 @@ impl Task {
             gate: None,
             seats: Default::default(),
             reviewed: None,
+            confirm: 0,
+            confirmed: 0,
+            proofs: Default::default(),
+            awaits_proofs: !self.proofs.is_empty(),
             repaired: Vec::new(),
             blocking: Vec::new(),
             counts: None,
@@ -42,8 +48,10 @@ impl Task {
     /// A new commit for the last round, which must be gated anew.
     pub(super) fn amend_round(&mut self, commit: Commit) -> Result<(), Inconsistent> {
         self.head = Some(commit.clone());
+        let has_proofs = !self.proofs.is_empty();
         let round = self.last_round_mut()?;
-        round.commit = commit;
+        (round.commit, round.awaits_proofs) = (commit, has_proofs);
+        round.proofs.clear();
         round.gate = None;
         round.seats.clear();
         Ok(())
@@ -96,13 +104,16 @@ impl Task {
             _ => self.set_worktree_state(WorktreeState::Stale),
         }
         let number = self.next_step_id();
+        let mut seat_name = None;
         if kind == StepKind::Review {
             self.state.unfinished_reviews.push(number);
+            seat_name = agent.as_ref().map(|agent| self.signature(seat, agent));
         }
         self.steps.push(StepRecord {
             id: number,
             kind,
             seat,
+            seat_name,
             round,
             agent,
             started_at: at,
@@ -177,18 +188,13 @@ impl Task {
             Outcome::Cancelled => {}
             success => {
                 self.state.retries.remove(&seat);
-                self.take_result(success, number, seat)?;
+                self.take_result(success, number)?;
             }
         }
         Ok(())
     }
 
-    fn take_result(
-        &mut self,
-        outcome: Outcome,
-        step: StepId,
-        seat: u32,
-    ) -> Result<(), Inconsistent> {
+    fn take_result(&mut self, outcome: Outcome, step: StepId) -> Result<(), Inconsistent> {
         match outcome {
             Outcome::SetUp { never_commit } => {
                 self.never_commit = never_commit;
@@ -238,7 +244,9 @@ impl Task {
                 self.state.base_gate = Some((merge_base, green));
                 self.state.base_is_in_doubt = false;
             }
-            Outcome::Reviewed(reviewed) => self.take_review(*reviewed, seat)?,
+            Outcome::Reviewed(reviewed) => self.take_review(*reviewed, step)?,
+            Outcome::Verified(said) => self.take_verification(*said)?,
+            Outcome::Proved(results) => self.take_proofs(results)?,
             Outcome::Finished
             | Outcome::Refused(_)
             | Outcome::Failed { .. }
@@ -246,33 +254,6 @@ impl Task {
             | Outcome::OverBudget
             | Outcome::Cancelled => {}
         }
-        Ok(())
-    }
-
-    /// The round has its review once every seat has given one.
-    fn take_review(&mut self, reviewed: Reviewed, seat: u32) -> Result<(), Inconsistent> {
-        let steps = &self.steps;
-        (self.state.unfinished_reviews).retain(|step| steps[step.0 as usize - 1].seat != seat);
-        let (seats, first_new) = (self.policy.roles.review_seats(), self.next_finding_id());
-        let round = self.last_round_mut()?;
-        round.seats.insert(seat, reviewed);
-        if (0..seats).any(|seat| !round.seats.contains_key(&seat)) {
-            return Ok(());
-        }
-        let all = std::mem::take(&mut round.seats).into_values();
-        let combined = all.reduce(|first, other| first.with(other, first_new));
-        let reviewed = combined.ok_or("a review has no seat")?;
-        if let Some(repair) = &reviewed.repair {
-            self.amend_round(repair.commit.clone())?;
-        }
-        let blocking = self.policy.rules.blocking.clone();
-        let round = self.last_round_mut()?;
-        let repaired = reviewed
-            .repair
-            .iter()
-            .flat_map(|it| it.lines.keys().cloned());
-        round.repaired.extend(repaired);
-        (round.reviewed, round.blocking) = (Some(reviewed), blocking);
         Ok(())
     }
 }

@@ -27,7 +27,7 @@ pub struct Row {
     pub size: Option<Size>,
     pub usage: Usage,
     pub head: Option<Commit>,
-    /// The file stem of the latest step.
+    /// The file stem of the step under way, or else of the last.
     pub log: Option<String>,
     pub added_at: Timestamp,
     pub updated_at: Timestamp,
@@ -115,7 +115,7 @@ impl Task {
                 .and_then(|round| Some(round.reviewed.as_ref()?.size)),
             usage: self.usage,
             head: self.head.clone(),
-            log: self.steps.last().map(|step| step.kind.file_stem(step.id)),
+            log: (self.open_step().or(self.steps.last())).map(|step| step.kind.file_stem(step.id)),
             added_at: self.added_at,
             updated_at: self.updated_at,
             queued_at: self.queued_at,

@@ -1,125 +1,124 @@
-//! Makes one review of those that several seats gave of the same commit. Nothing that blocks in one
-//! is lost.
+//! Several reviews of one commit: a panel's seats side by side, and confirming reviews after them.
 
-use super::Reviewed;
-use crate::review::{FindingId, Grade, Verdict};
+use super::fold::Inconsistent;
+use super::*;
+use crate::ids::StepId;
+use crate::review::Reviewer;
 
-impl Reviewed {
-    /// Each seat numbered its new findings from `first_new`, not knowing of the others.
-    pub(super) fn with(mut self, other: Self, first_new: FindingId) -> Self {
-        let (own, theirs) = (&mut self.review, other.review);
-        for mut found in theirs.findings {
-            if found.id >= first_new {
-                let used = own.findings.iter().map(|it| it.id.0 + 1);
-                found.id = FindingId(used.fold(first_new.0, u32::max));
-            }
-            match own.findings.iter_mut().find(|it| it.id == found.id) {
-                Some(same) if found.finding.severity < same.finding.severity => *same = found,
-                Some(_) => {}
-                None => own.findings.push(found),
-            }
-        }
-        for grade in theirs
-            .criteria
-            .into_iter()
-            .filter(|it| it.status != Grade::Met)
-        {
-            let mut same = own.criteria.iter_mut().filter(|it| it.id == grade.id);
-            if let Some(same) = same.find(|it| !it.status.is_unmet()) {
-                *same = grade;
-            }
-        }
-        if own.verdict == Verdict::Approve || theirs.verdict == Verdict::NeedsDiscussion {
-            own.verdict = theirs.verdict;
-        }
-        own.unconfirmed.retain(|id| theirs.unconfirmed.contains(id));
-        self.tampered |= other.tampered;
-        self
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use crate::ids::StepId;
-    use crate::task::testing::{TaskBuilder, finding, policy};
-    use crate::task::*;
-
-    /// Both seats have started on the first commit.
-    fn reviewing() -> (TaskBuilder, Vec<StepId>) {
-        let mut policy = policy();
-        policy
-            .roles
-            .more_reviewers
-            .push(policy.roles.review.clone());
-        let mut builder = TaskBuilder::new("t", &[], policy);
-        builder
-            .launch()
-            .make("one", Vec::new())
-            .gate(true, |_| {})
-            .begin();
-        let open = builder.task.open_steps().map(|step| step.id).collect();
-        (builder, open)
-    }
-
-    fn end(builder: &mut TaskBuilder, step: StepId, outcome: Outcome) {
-        let (step, usage) = (Some(step), None);
-        builder.push([Event::StepEnded {
-            step,
-            outcome,
-            usage,
-        }]);
-    }
-
-    fn found(builder: &TaskBuilder, title: &str) -> Outcome {
-        Outcome::Reviewed(Box::new(builder.reviewed(vec![finding(title)])))
-    }
-
-    fn due_seats(builder: &TaskBuilder) -> Vec<u32> {
-        let Action::Run(plans) = builder.task.next() else {
-            panic!("nothing is due");
+impl Task {
+    /// The seats that have not answered the review under way.
+    pub(super) fn due_seats(&self, round: &Round) -> Vec<u32> {
+        let roles = &self.policy.roles;
+        let has_answered = |seat: &u32| {
+            let name = roles.seat(Role::Review, *seat).seat_name();
+            round.seats.iter().any(|(answered, _)| answered == name)
         };
-        assert!(plans.iter().all(|plan| plan.step == Step::Review));
-        plans.iter().map(|plan| plan.seat).collect()
+        let seats = 0..roles.review_seats();
+        seats.filter(|seat| !has_answered(seat)).collect()
     }
 
-    #[test]
-    fn of_two_steps_at_once_only_the_unfinished_one_is_resumed() {
-        for finished in [0, 1] {
-            let (mut builder, open) = reviewing();
-            assert_eq!(open.len(), 2);
-            let outcome = found(&builder, "no backoff");
-            end(&mut builder, open[finished], outcome);
-            let (status, detail) = (Status::Interrupted, None);
-            builder.push([Event::Stopped { status, detail }]);
-            assert_eq!(builder.task.rounds[0].blocking_count(), None);
+    /// The last round has had its review, so one that runs now confirms it.
+    pub fn is_confirming(&self) -> bool {
+        self.rounds.last().is_some_and(|it| it.reviewed.is_some())
+    }
 
-            builder.task = Task::from_records(builder.records.clone()).unwrap();
-            let (rounds, note) = (None, None);
-            builder.push([Event::Resumed { rounds, note }]).launch();
-            assert_eq!(due_seats(&builder), [1 - finished as u32]);
-            let outcome = found(&builder, "socket leaks");
-            let round = &builder.step(outcome).task.rounds[0];
-            let ids = round.review().unwrap().findings.iter().map(|it| it.id.0);
-            assert_eq!(
-                (round.blocking_count(), ids.collect()),
-                (Some(2), vec![1, 2])
-            );
+    /// Whether the review under way is the round's own as it stands, with nothing to merge.
+    pub fn reviews_alone(&self) -> bool {
+        let is_first = |round: &Round| round.reviewed.is_none() && round.seats.is_empty();
+        self.policy.roles.review_seats() == 1 && self.rounds.last().is_some_and(is_first)
+    }
+
+    /// What a review by `agent` in this seat is signed with.
+    pub(super) fn signature(&self, seat: u32, agent: &str) -> String {
+        let policy = self.policy.roles.seat(Role::Review, seat);
+        let is_own = *self.agent_for(Role::Review, seat) == policy.agent;
+        (policy.name.clone().filter(|_| is_own)).unwrap_or_else(|| agent.to_owned())
+    }
+
+    pub(super) fn take_review(
+        &mut self,
+        mut reviewed: Reviewed,
+        step: StepId,
+    ) -> Result<(), Inconsistent> {
+        let step = self.step(step).ok_or("a review has no step")?;
+        reviewed.review.reviewers = vec![Reviewer {
+            seat: step.seat_name.clone().unwrap_or_default(),
+            verdict: reviewed.review.verdict,
+        }];
+        if self.reviews_alone() {
+            return self.take_merged(reviewed);
         }
+        let name = self.policy.roles.seat(Role::Review, step.seat).seat_name();
+        let answer = (name.to_owned(), reviewed);
+        self.last_round_mut()?.seats.push(answer);
+        Ok(())
     }
 
-    #[test]
-    fn one_seats_success_does_not_excuse_anothers_failures() {
-        let (mut builder, open) = reviewing();
-        let failure = || Outcome::Failed {
-            reason: Reason::Agent,
-            message: "it crashed".to_owned(),
-            fatal: false,
+    /// The round's review with every answer that is in. It is recorded, so that a better matcher
+    /// never renumbers a finding.
+    pub(super) fn merged_review(&self, round: &Round) -> Option<Reviewed> {
+        let mut answers: Vec<_> = round.seats.iter().collect();
+        let seats: Vec<_> = self.policy.roles.reviewers().collect();
+        answers.sort_by_key(|(name, _)| seats.iter().position(|it| it.seat_name() == name));
+        let answers = answers.into_iter().map(|(_, answer)| answer);
+        let all = round.reviewed.iter().chain(answers).cloned();
+        all.reduce(|mut merged, other| {
+            let blocking = &self.policy.rules.blocking;
+            (merged.review).merge(other.review, self.next_finding_id(), blocking);
+            merged.tampered |= other.tampered;
+            merged
+        })
+    }
+
+    pub(super) fn take_merged(&mut self, reviewed: Reviewed) -> Result<(), Inconsistent> {
+        self.state.unfinished_reviews.clear();
+        let (rules, number) = (self.policy.rules.clone(), self.last_round_number());
+        if let Some(before) = self.last_round_mut()?.reviewed.take() {
+            // The person who dismissed a finding has not read what a later review adds to it.
+            for found in &reviewed.review.findings {
+                if (found.wordings.iter()).any(|it| it.by >= before.review.reviewers.len())
+                    && let Some(note) = self.dismissal_notes.get_mut(&found.id.to_string())
+                {
+                    note.round = note.round.min(number - 1);
+                }
+            }
+            self.last_round_mut()?.confirmed += 1;
+        } else {
+            if let Some(repair) = &reviewed.repair {
+                self.amend_round(repair.commit.clone())?;
+            }
+            let round = self.last_round_mut()?;
+            let repaired = reviewed.repair.iter().flat_map(|it| it.lines.keys());
+            round.repaired.extend(repaired.cloned());
+            (round.confirmed, round.confirm) = (0, rules.confirm);
+        }
+        let round = self.last_round_mut()?;
+        round.seats.clear();
+        (round.reviewed, round.blocking) = (Some(reviewed), rules.blocking);
+        self.apply_evidence();
+        Ok(())
+    }
+
+    /// Who reviews now and who has answered, if there is more to say than "review".
+    pub(super) fn review_progress(&self) -> Option<String> {
+        let round = self.rounds.last()?;
+        let confirming = (round.reviewed.as_ref()).map(|_| {
+            format!(
+                "confirming review {} of {}",
+                round.confirmed + 1,
+                round.confirm
+            )
+        });
+        let at_work: Vec<_> =
+            (self.open_steps().filter_map(|it| it.seat_name.as_deref())).collect();
+        if self.policy.roles.review_seats() == 1 || at_work.is_empty() {
+            return confirming;
+        }
+        let what = confirming.as_deref().unwrap_or("review");
+        let answered = match round.seats.len() {
+            0 => String::new(),
+            seats => format!(" ({seats} of {} in)", self.policy.roles.review_seats()),
         };
-        end(&mut builder, open[1], failure());
-        let clean = Outcome::Reviewed(Box::new(builder.reviewed(Vec::new())));
-        end(&mut builder, open[0], clean);
-        assert_eq!(due_seats(&builder), [1]);
-        builder.step(failure()).step(failure());
-        assert_eq!(builder.stop(), Status::Attention(Reason::Agent));
+        Some(format!("{what} by {}{answered}", at_work.join(", ")))
     }
 }

@@ -42,6 +42,7 @@ pub struct Task {
     pub dismissals: Dismissals,
     /// By finding or criterion id.
     pub dismissal_notes: BTreeMap<String, DismissalNote>,
+    pub proofs: BTreeMap<FindingId, Proof>,
     /// The head at the human's last rejection.
     pub rejected_at: Option<Commit>,
     /// What the human told the agents when resuming or re-running.
@@ -98,6 +99,8 @@ pub struct LoopState {
     /// The review steps that have started since one last counted.
     pub unfinished_reviews: Vec<StepId>,
     pub ignores_dependencies: bool,
+    /// No lower id is free, not even that of a finding that has become a wording of another.
+    pub next_finding_id: u32,
 }
 
 /// How one seat's step has fared since it last succeeded.
@@ -165,9 +168,15 @@ pub struct Round {
     /// The fixer's account of the findings that it was given to make this round.
     pub fixes: Vec<FixNote>,
     pub gate: Option<Gate>,
-    /// The reviews that are in, while other seats' are not.
-    pub seats: BTreeMap<u32, Reviewed>,
+    /// The answers that are in and not yet merged, each with its seat's name.
+    pub seats: Vec<(String, Reviewed)>,
     pub reviewed: Option<Reviewed>,
+    /// How many confirming reviews it needs, and how many it has had.
+    pub confirm: u32,
+    pub confirmed: u32,
+    /// How each proof went on its commit.
+    pub proofs: BTreeMap<FindingId, ProofState>,
+    pub awaits_proofs: bool,
     /// The files in its commit that a reviewer edited, also in attempts that were re-run.
     pub repaired: Vec<String>,
     /// The severities that blocked when it was reviewed.
@@ -181,6 +190,8 @@ pub struct StepRecord {
     pub id: StepId,
     pub kind: StepKind,
     pub seat: u32,
+    /// What its review is signed with.
+    pub seat_name: Option<String>,
     pub round: u32,
     pub agent: Option<String>,
     pub started_at: Timestamp,
@@ -298,7 +309,7 @@ impl Task {
         let ids = reviews
             .flat_map(|review| &review.findings)
             .map(|found| found.id.0);
-        FindingId(ids.max().unwrap_or(0) + 1)
+        FindingId((ids.max().unwrap_or(0) + 1).max(self.state.next_finding_id))
     }
 
     pub fn approved_plan(&self) -> Option<&str> {
@@ -319,9 +330,30 @@ impl Task {
     }
 }
 
+impl StepRecord {
+    /// Its agent, with the seat where that has a name of its own.
+    pub fn by(&self) -> Option<String> {
+        let agent = self.agent.as_ref()?;
+        Some(
+            match self.seat_name.as_ref().filter(|seat| *seat != agent) {
+                Some(seat) => format!("{seat} ({agent})"),
+                None => agent.clone(),
+            },
+        )
+    }
+}
+
 impl Round {
     pub fn review(&self) -> Option<&Review> {
         self.reviewed.as_ref().map(|reviewed| &reviewed.review)
+    }
+
+    /// Each reviewer's verdict, if there were several.
+    pub fn verdicts(&self) -> Option<String> {
+        let review = self.review().filter(|review| review.is_merged())?;
+        let each = review.reviewers.iter();
+        let each = each.map(|it| format!("{} {}", it.seat, it.verdict.name()));
+        Some(Vec::from_iter(each).join(", "))
     }
 
     pub fn repair(&self) -> Option<&Repair> {

@@ -1,10 +1,11 @@
 //! How loops have gone, by preset, agent and role.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use super::*;
+use crate::review::Tracked;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Stats {
@@ -13,6 +14,21 @@ pub struct Stats {
     pub by_agent: BTreeMap<String, CallStats>,
     pub by_role: BTreeMap<String, CallStats>,
     pub repairs: RepairStats,
+    /// Of tasks with a panel or a verifier.
+    pub by_seat: BTreeMap<String, SeatStats>,
+    /// The last whole run of `calibrate`.
+    pub calibration: Option<Calibration>,
+}
+
+/// Blocking findings, each counted once however many rounds it lasted.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct SeatStats {
+    pub reviews: u32,
+    pub raised: u32,
+    pub refuted: u32,
+    /// Those that no other seat raised.
+    pub alone: u32,
+    pub alone_refuted: u32,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -65,11 +81,43 @@ impl Stats {
         add_calls(&mut self.by_role, task, |step| {
             step.agent.as_ref().map(|_| step.kind.name())
         });
+        if task.policy.roles.review_seats() > 1 || task.policy.rules.verify {
+            self.add_seats(task);
+        }
         if task.policy.rules.reviewer == ReviewerMode::Repair {
             for round in &task.rounds {
                 self.repairs.ended_loop += u32::from(round.repair().is_some() && round.is_clean());
                 self.repairs.bounced +=
                     u32::from(round.blocking_count().is_some_and(|count| count > 0));
+            }
+        }
+    }
+
+    fn add_seats(&mut self, task: &Task) {
+        let mut raisers: BTreeMap<_, BTreeSet<&str>> = BTreeMap::new();
+        for (round, review) in task.rounds.iter().filter_map(|it| Some((it, it.review()?))) {
+            for reviewer in &review.reviewers {
+                self.by_seat
+                    .entry(reviewer.seat.clone())
+                    .or_default()
+                    .reviews += 1;
+            }
+            let blocks = |it: &&Tracked| round.blocking.contains(&it.finding.severity);
+            for found in review.findings.iter().filter(blocks) {
+                raisers
+                    .entry(found.id)
+                    .or_default()
+                    .extend(review.raised_by(found));
+            }
+        }
+        for (id, seats) in raisers {
+            let (is_alone, is_refuted) = (seats.len() == 1, task.is_refuted(id));
+            for seat in seats {
+                let stats = self.by_seat.entry(seat.to_owned()).or_default();
+                stats.raised += 1;
+                stats.refuted += u32::from(is_refuted);
+                stats.alone += u32::from(is_alone);
+                stats.alone_refuted += u32::from(is_alone && is_refuted);
             }
         }
     }

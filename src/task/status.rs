@@ -169,6 +169,8 @@ pub enum StepKind {
     Gate,
     BaseGate,
     Review,
+    Verify,
+    Prove,
     Fix,
     Resolve,
     Land,
@@ -183,6 +185,8 @@ impl StepKind {
             Self::Gate => "gate",
             Self::BaseGate => "base-gate",
             Self::Review => "review",
+            Self::Verify => "verify",
+            Self::Prove => "prove",
             Self::Fix => "fix",
             Self::Resolve => "resolve",
             Self::Land => "land",
@@ -195,9 +199,10 @@ impl StepKind {
             Self::Plan => Some(Role::Plan),
             Self::Implement => Some(Role::Implement),
             Self::Review => Some(Role::Review),
+            Self::Verify => Some(Role::Verify),
             Self::Fix => Some(Role::Fix),
             Self::Resolve => Some(Role::Resolve),
-            Self::Setup | Self::Gate | Self::BaseGate | Self::Land => None,
+            Self::Setup | Self::Gate | Self::BaseGate | Self::Prove | Self::Land => None,
         }
     }
 

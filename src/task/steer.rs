@@ -97,13 +97,15 @@ impl Task {
         };
         self.superseded
             .extend(self.rounds.drain(number as usize - 1..));
+        let is_remade = from == RerunFrom::Start && round.work.step().is_some();
+        (self.proofs).retain(|_, proof| proof.round + u32::from(is_remade) <= number);
         for note in self.dismissal_notes.values_mut() {
             note.round = note.round.min(number - 1);
         }
         let state = &mut self.state;
         state.trend_start = round.trend_start;
         state.stop_acknowledged_round = state.stop_acknowledged_round.min(number - 1);
-        if from == RerunFrom::Start && round.work.step().is_some() {
+        if is_remade {
             state.pending_work = Some(round.work);
             state.unfinished_reviews.clear();
             (state.repeat_acknowledged_round, state.review_rerun_round) = (0, 0);
@@ -116,6 +118,8 @@ impl Task {
         round.seats.clear();
         if from != RerunFrom::Review {
             round.gate = None;
+            round.proofs.clear();
+            round.awaits_proofs = !self.proofs.is_empty();
         }
         self.head = Some(round.commit.clone());
         self.rounds.push(round);

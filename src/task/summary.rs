@@ -47,9 +47,15 @@ impl Task {
             Status::Queued => "Waits for a slot".to_owned(),
             Status::Running => {
                 let step = self.current_step().unwrap_or(StepKind::Setup);
-                format!("Round {}: {}", self.current_round().max(1), step.name())
+                let progress = self.review_progress().filter(|_| step == StepKind::Review);
+                let doing = progress.as_deref().unwrap_or(step.name());
+                format!("Round {}: {doing}", self.current_round().max(1))
             }
-            Status::Ready => format!("Clean after {}", count(self.rounds.len(), "round")),
+            Status::Ready => {
+                let proved = self.rounds.last().and_then(Round::proved_in_words);
+                let proved = proved.map_or(String::new(), |proved| format!(", {proved}"));
+                format!("Clean after {}{proved}", count(self.rounds.len(), "round"))
+            }
             Status::Attention(reason) => self.trouble(reason),
             Status::Parked(Pause::Budget) => "Out of budget".to_owned(),
             Status::Parked(Pause::RateLimit) => "Waits for a usage limit to lift".to_owned(),

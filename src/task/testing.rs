@@ -20,6 +20,8 @@ pub fn policy() -> Policy {
         },
         fallback: None,
         prompt: None,
+        name: None,
+        focus: None,
     };
     Policy {
         preset: "default".to_owned(),
@@ -35,6 +37,8 @@ pub fn policy() -> Policy {
             auto_merge: false,
             auto_merge_issues: false,
             protected: Vec::new(),
+            confirm: 0,
+            verify: false,
         },
         gate: GatePolicy {
             commands: vec!["true".to_owned()],
@@ -51,6 +55,7 @@ pub fn policy() -> Policy {
             review: role(),
             fix: role(),
             resolve: role(),
+            verify: None,
             more_reviewers: Vec::new(),
         },
         worktree: WorktreePolicy {

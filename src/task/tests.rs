@@ -403,6 +403,7 @@ fn play_one(builder: &mut TaskBuilder, choice: u8) {
     } else {
         match (task.next(), task.next().step()) {
             (Action::Stop(..), _) => _ = builder.stop(),
+            (Action::Merge(review), _) => _ = builder.push([Event::ReviewsMerged(review)]),
             (Action::Recheck, _) => _ = builder.push([Event::Rechecked]),
             (_, Some(_)) if choice > 245 => {
                 _ = builder.begin().push([Event::Stopped {

@@ -75,6 +75,8 @@ pub fn state_word(row: &Row) -> &'static str {
             Some(StepKind::Implement) => "writing",
             Some(StepKind::Gate | StepKind::BaseGate) => "gating",
             Some(StepKind::Review) => "reviewing",
+            Some(StepKind::Verify) => "verifying",
+            Some(StepKind::Prove) => "proving",
             Some(StepKind::Fix) => "fixing",
             Some(StepKind::Resolve) => "resolving",
             Some(StepKind::Land) => "merging",

@@ -43,8 +43,8 @@ pub struct TaskContext {
     pub cancel: Cancel,
 }
 
-/// A checkout that no agent has written in. It goes back to the pool when dropped.
-pub struct Clean<'a> {
+/// A detached checkout for one step. It goes back to the pool when dropped.
+pub struct Borrowed<'a> {
     context: &'a TaskContext,
     worktree: Worktree,
 }
@@ -55,18 +55,18 @@ impl TaskContext {
     }
 
     /// Holds the files of `commit` and the caches, and is not set up yet.
-    pub fn borrow_clean(&self, commit: &CommitId) -> Result<Clean<'_>> {
+    pub fn borrow(&self, kind: Kind, commit: &CommitId) -> Result<Borrowed<'_>> {
         let pool = self.pool();
-        let path = pool.claim(Kind::Gate, &self.task, &self.policy)?;
+        let path = pool.claim(kind, &self.task, &self.policy)?;
         let worktree = pool.check_out(&path, None, commit, &self.policy, Some(&self.owner));
-        Ok(Clean {
+        Ok(Borrowed {
             context: self,
             worktree: worktree.inspect_err(|_| drop(pool.release(&path, &self.policy)))?,
         })
     }
 }
 
-impl Deref for Clean<'_> {
+impl Deref for Borrowed<'_> {
     type Target = Worktree;
 
     fn deref(&self) -> &Worktree {
@@ -74,7 +74,7 @@ impl Deref for Clean<'_> {
     }
 }
 
-impl Drop for Clean<'_> {
+impl Drop for Borrowed<'_> {
     fn drop(&mut self) {
         let context = self.context;
         // It stays the task's, and is released again when that ends.

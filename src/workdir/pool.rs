@@ -24,6 +24,8 @@ use crate::text::os_path;
 pub enum Kind {
     Work,
     Gate,
+    /// For a verifier or its proofs.
+    Trial,
 }
 
 impl Kind {
@@ -31,6 +33,7 @@ impl Kind {
         match self {
             Self::Work => "work-",
             Self::Gate => "gate-",
+            Self::Trial => "trial-",
         }
     }
 
@@ -202,6 +205,15 @@ impl Pool {
         let marker = read(&self.record(path, ""))?;
         let is_same = marker.path == path || marker.path.canonicalize().is_ok_and(|it| it == path);
         is_same.then_some(marker.owner)
+    }
+
+    /// Those that hold nobody's work.
+    pub fn borrowed_by(&self, task: &TaskId) -> Result<Vec<PathBuf>> {
+        Ok([
+            self.held_by(task, Kind::Gate)?,
+            self.held_by(task, Kind::Trial)?,
+        ]
+        .concat())
     }
 
     pub fn held_by(&self, task: &TaskId, kind: Kind) -> Result<Vec<PathBuf>> {

@@ -96,6 +96,9 @@ fn the_tasks_play_out_and_one_lands_with_a_key() {
     ] {
         assert_eq!(demo.outcome(id), outcome, "{id}");
     }
+    let shown = demo.loopdeck(&["show", "low-stock"]).exits(0).out;
+    assert_says(&shown, "1 finding proved fixed");
+    assert_says(&shown, "The verifier refuted it");
     let terminal = &mut demo.terminal;
     terminal.sees("3 ready").sees("OSCILLATING");
     terminal

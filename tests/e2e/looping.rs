@@ -455,32 +455,3 @@ fn mending_a_red_base_frees_the_task() {
     assert_eq!(project.calls("t"), "implement review");
     assert!(!project.ok(&["diff", "t"]).contains("mended"));
 }
-
-#[test]
-fn two_seats_review_at_once_and_make_one_round() {
-    let project = Project::new();
-    project.run("first", "ready");
-    project.ok(&["add", "t", "--after", "first"]);
-    // No config key fills a second seat, so it goes into the stored policy of the waiting task.
-    let journal = project.records("t").join("journal.jsonl");
-    let mut added: serde_json::Value =
-        serde_json::from_slice(&std::fs::read(&journal).unwrap()).unwrap();
-    let roles = &mut added["events"][0]["added"]["policy"]["roles"];
-    roles["more_reviewers"] = json!([roles["review"]]);
-    std::fs::write(&journal, format!("{added}\n")).unwrap();
-    project.script("implement", "echo $LOOPDECK_ROUND > t.txt");
-    project.script("fix", "echo $LOOPDECK_ROUND > t.txt");
-    // Neither answers before the other has started, and only the second finds anything.
-    project.script(
-        "review",
-        &format!(
-            "if mkdir $T/one.$LOOPDECK_ROUND 2>/dev/null; then
-                 until [ -e $T/two.$LOOPDECK_ROUND ] || [ ! -d $T ]; do sleep 0.02; done
-             else touch $T/two.$LOOPDECK_ROUND; [ $LOOPDECK_ROUND = 2 ] || {{\n{}\nexit; }}; fi\n{}",
-            says(review(&[1])),
-            says(review(&[]))
-        ),
-    );
-    project.ok(&["approve", "first"]);
-    assert_eq!(counts(&project.settles("t", "ready")), json!([1, 0]));
-}

@@ -1,5 +1,6 @@
 //! loopdeck as a user runs it: the built binary, real git, real processes and scripted agents.
 
+mod calibrating;
 mod checkout;
 mod config;
 mod crashes;
@@ -17,6 +18,7 @@ mod landing;
 mod limits;
 mod looping;
 mod methods;
+mod panels;
 mod pool;
 mod processes;
 mod project;
@@ -27,5 +29,6 @@ mod stored;
 mod surviving;
 mod triggers;
 mod upgrade;
+mod verifying;
 mod weakening;
 mod words;

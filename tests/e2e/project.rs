@@ -11,14 +11,14 @@ const LAYERS: [&[&str]; 12] = [
     &["demo"],
     &["tui"],
     &["deck"],
-    &["scheduler"],
+    &["scheduler", "calibrate"],
     &["runner"],
     &["landing"],
     &["gate"],
     &["workdir"],
     &["agent", "forge", "git", "process", "store", "config"],
     &["intake", "task"],
-    &["checks", "review", "text"],
+    &["checks", "review", "seeds", "text"],
 ];
 const FIRST_PURE_LAYER: usize = 10;
 const IMPURE: [&str; 9] = [

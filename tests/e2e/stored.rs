@@ -25,6 +25,9 @@ const MENDED: &str = "ready-mended";
 /// From format 2: one that was gated in each way.
 const GATED: &str = "ready-gated";
 
+/// From format 2: one with a panel, a refuted and a proved finding, and a confirming review.
+const VERIFIED: &str = "ready-verified";
+
 /// Stands for the folder that the tasks were made in.
 const NEUTRAL_ROOT: &str = "/srv/example";
 
@@ -63,7 +66,7 @@ fn a_task_of_each_state_in_format_1_opens_whole() {
 
 #[test]
 fn a_task_of_each_state_in_format_2_opens_whole() {
-    assert_open_whole("format-2", ids().chain([GATED]));
+    assert_open_whole("format-2", ids().chain([GATED, VERIFIED]));
 }
 
 fn assert_open_whole(format: &str, ids: impl Iterator<Item = &'static str>) {
@@ -174,6 +177,17 @@ fn reach(project: &Project, id: &str) {
             );
             add(&[]);
         }
+        VERIFIED => {
+            project.config("loop = { verify = true, confirm = 1 }\nroles.review.panel = [{ name = 'a' }, { name = 'b' }]");
+            project.reviews(&[&[1, 2], &[]]);
+            let rulings = json!({"findings": [
+                {"id": "F1", "verdict": "confirmed", "reason": "I ran it", "proof": "sh proof.sh"},
+                {"id": "F2", "verdict": "refuted", "reason": "line 3 sets it"},
+            ]});
+            let proof = "echo 'grep -q fix work.txt' > proof.sh";
+            project.script("verify", &format!("{proof}\n{}", says(rulings)));
+            run();
+        }
         MENDED => {
             project.config("gate.commands = ['test -e mended && echo checked >> README.md']");
             let doubt = json!({"verdict": "NEEDS_DISCUSSION", "findings": []});
@@ -262,7 +276,7 @@ fn every_state_can_be_reached_and_stored() {
         reach(&project, id);
         let state = project.state(id).replace(' ', "-");
         let mut task = project.show(id);
-        let is_ready = [STEERED, MENDED, GATED].contains(&id);
+        let is_ready = [STEERED, MENDED, GATED, VERIFIED].contains(&id);
         assert_eq!(state, if is_ready { "ready" } else { id }, "{task}");
         // A fixture has no worktree.
         task["worktree"] = Value::Null;
@@ -274,7 +288,7 @@ fn every_state_can_be_reached_and_stored() {
     };
     std::thread::scope(|scope| {
         ids()
-            .chain([GATED])
+            .chain([GATED, VERIFIED])
             .for_each(|id| drop(scope.spawn(move || store(id))))
     });
     println!("wrote {}", out.display());

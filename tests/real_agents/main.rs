@@ -6,6 +6,7 @@
 mod agent;
 mod failures;
 mod loops;
+mod panels;
 mod projects;
 mod registries;
 mod rig;

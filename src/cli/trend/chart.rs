@@ -222,6 +222,8 @@ fn sign_colour(sign: Sign) -> Color {
         Sign::Reported(FindingStatus::Carried) | Sign::Unconfirmed => layer_colour(Layer::Carried),
         Sign::Reported(FindingStatus::Returned) => layer_colour(Layer::Returned),
         Sign::Resolved => Color::Green,
-        Sign::Reported(FindingStatus::Dismissed) | Sign::Absent => Color::DarkGrey,
+        Sign::Reported(FindingStatus::Dismissed | FindingStatus::Refuted) | Sign::Absent => {
+            Color::DarkGrey
+        }
     }
 }

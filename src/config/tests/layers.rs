@@ -40,7 +40,7 @@ fn own_presets_build_on_others() {
     assert_eq!(policy.roles.fix.agent.model.as_deref(), Some("sonnet"));
     assert_eq!(
         machine.load(None).unwrap().preset_names()[4..],
-        ["repair", "circle", "night"]
+        ["repair", "thorough", "circle", "night"]
     );
 
     let circle = machine.load(Some("circle")).unwrap_err().to_string();

@@ -37,6 +37,7 @@ fn all_keys() -> BTreeSet<String> {
             _ => drop(all.insert((*name).to_owned())),
         }
     }
+    all.insert("roles.review.panel".to_owned());
     all
 }
 
@@ -150,8 +151,13 @@ fn the_manual_names_the_presets_and_the_tiers() {
 
     let routed = machine.load(Some("routed")).unwrap();
     for name in ["claude", "codex", "gemini"] {
-        let [strong, cheap] =
-            [Role::Plan, Role::Fix].map(|role| routed.spec(role, name).unwrap().model.unwrap());
+        let [strong, cheap] = [Role::Plan, Role::Fix].map(|role| {
+            routed
+                .spec(&routed.role(role), name)
+                .unwrap()
+                .model
+                .unwrap()
+        });
         assert_says(MANUAL, &format!("| `{name}` | `{strong}` | `{cheap}` |"));
     }
 }

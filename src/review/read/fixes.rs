@@ -24,7 +24,7 @@ pub fn read_lessons(message: &str) -> Vec<String> {
         .collect()
 }
 
-fn last_list(message: &str, key: &str) -> Vec<Value> {
+pub(super) fn last_list(message: &str, key: &str) -> Vec<Value> {
     let text = normalize(message);
     embedded::objects(&text)
         .filter(|object| object.parsed.as_ref().is_ok_and(|keys| keys.has(key)))

@@ -7,6 +7,8 @@ mod fixes;
 mod json;
 mod markdown;
 mod place;
+mod restated;
+mod rulings;
 mod sarif;
 #[cfg(test)]
 mod tests;
@@ -19,6 +21,10 @@ use std::fmt;
 pub use dropped::dropped_blockers;
 pub use fixes::{read_fixes, read_lessons};
 pub use json::schema;
+pub use restated::{
+    doubtful_prose, is_restatement, possible_blocker, read_restated, restated_schema,
+};
+pub use rulings::{read_rulings, rulings_schema};
 
 use super::report::{CriterionGrade, Finding, Grade, Report, Severity, Verdict};
 use super::write::OWN_MARK;
@@ -238,7 +244,7 @@ fn unverifiable(id: &String) -> CriterionGrade {
     CriterionGrade {
         id: id.to_owned(),
         status: Grade::Unverifiable,
-        evidence: Some("SARIF cannot grade criteria".into()),
+        evidence: Some(CriterionGrade::NO_GRADER.into()),
     }
 }
 

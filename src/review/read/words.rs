@@ -60,9 +60,8 @@ pub fn names_defects(word: &str) -> bool {
 pub fn verdict(text: &str) -> Option<Verdict> {
     Some(match plain(text).as_str() {
         "approve" | "approved" | "lgtm" | "ship" | "ship it" | "pass" | "passed" | "accept"
-        | "accepted" | "clean" | "ready to merge" | "looks good" | "looks good to me" => {
-            Verdict::Approve
-        }
+        | "accepted" | "clean" | "ready to merge" | "all good" | "looks good"
+        | "looks good to me" => Verdict::Approve,
         "request changes" | "requesting changes" | "requests changes" | "changes requested"
         | "changes required" | "changes needed" | "needs changes" | "needs work"
         | "needs fixes" | "needs revision" | "revise" | "reject" | "rejected" | "fail"

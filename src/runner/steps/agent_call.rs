@@ -1,6 +1,7 @@
 //! One agent call, and what each way of failing means for the loop.
 
 use std::fs;
+use std::path::Path;
 
 use color_eyre::eyre::{OptionExt, Result, WrapErr};
 use jiff::{SignedDuration, Timestamp};
@@ -34,6 +35,18 @@ pub fn ask(
     schema: Option<&str>,
     log: &mut Log,
 ) -> Result<Answer> {
+    let worktree = step.worktree()?;
+    ask_in(step, worktree.path(), given, access, schema, log)
+}
+
+pub fn ask_in(
+    step: &mut StepContext,
+    folder: &Path,
+    given: &PromptContext,
+    access: Access,
+    schema: Option<&str>,
+    log: &mut Log,
+) -> Result<Answer> {
     let ((role, agent), task, store) = (role_and_agent(step)?, &step.task, &step.context.store);
     let custom = task.policy.roles.seat(role, step.plan.seat).prompt.as_ref();
     let prompt = prompt::render(role, custom, given)?;
@@ -42,15 +55,18 @@ pub fn ask(
         store.prompt_of(task.id(), record),
         store.answer_of(task.id(), record),
     );
-    let (worktree, scratch) = (step.worktree()?, step.scratch());
+    let scratch = step.scratch();
     let timeout = task.policy.step_timeout;
+    let mut job = (step.task_context()).job(role.name(), folder, access, timeout)?;
+    let seat = record.seat_name.iter();
+    (job.env).extend(seat.map(|name| ("LOOPDECK_SEAT".into(), name.into())));
     let call = Call {
         spec: agent,
         role,
         prompt: &prompt,
         schema,
         scratch: &scratch,
-        job: (step.task_context()).job(role.name(), worktree.path(), access, timeout)?,
+        job,
         usd_left: step.allowance.usd,
         tokens_left: step.allowance.tokens,
     };

@@ -3,7 +3,9 @@
 use color_eyre::eyre::{OptionExt, Result};
 
 use super::agent_call::ask;
-use super::prompt_context::{basics, files_in_full, findings_of, hand_over_diff, output_of};
+use super::prompt_context::{
+    basics, files_in_full, findings_of, hand_over_diff, output_of, proof_files,
+};
 use super::{StepContext, failed};
 use crate::git::Scan;
 use crate::ids::{CommitId, TreeId};
@@ -111,7 +113,8 @@ fn maker_prompt(
                     given.provided = gate.left_out.provided.clone();
                 }
             }
-            given.findings = findings_of(round, &[]);
+            given.findings = findings_of(task, round, &[]);
+            given.proof_files = proof_files(step, round)?;
             let grades = round
                 .review()
                 .into_iter()

@@ -8,9 +8,11 @@ mod land;
 mod make;
 mod plan;
 mod prompt_context;
+mod prove;
 mod pull_request;
 mod review;
 mod setup;
+mod verify;
 
 use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
@@ -65,6 +67,8 @@ pub fn run(handle: TaskHandle, id: StepId, admitted: Admitted, mut log: Log) -> 
         Step::Gate(kind) => gate::run(step, kind, log),
         Step::BaseGate => gate::run_on_base(step, log),
         Step::Review => review::run(step, log),
+        Step::Verify => verify::run(step, log),
+        Step::Prove => prove::run(step, log),
         Step::Land => land::run(step, log),
     };
     if step.plan.agent.is_some() {

@@ -1,19 +1,18 @@
 //! Gathers what the prompts are made from.
 
+use std::collections::BTreeMap;
 use std::fs;
 
-use color_eyre::eyre::{Result, WrapErr};
+use color_eyre::eyre::Result;
 
 use super::StepContext;
 use super::agent_call::role_and_agent;
-use crate::ids::StepId;
-use crate::review::FixNote;
-use crate::runner::prompt::{PromptContext, PromptCriterion, PromptFile, PromptFinding, fenced};
-use crate::task::{Role, Round};
-use crate::{agent, store};
+use crate::ids::{CommitId, StepId};
+use crate::review::{FixNote, Ruling};
+use crate::runner::prompt::{self, PromptContext, PromptCriterion, PromptFile, PromptFinding};
+use crate::store;
+use crate::task::{ProofState, Role, Round, Task};
 
-/// A larger diff is handed over as a file.
-const MAX_INLINE_DIFF: usize = 256 * 1024;
 /// For all the files that one prompt shows whole.
 const MAX_INLINE_FILES: usize = 128 * 1024;
 const MAX_GATE_OUTPUT: u64 = 64 * 1024;
@@ -35,7 +34,9 @@ pub fn basics(step: &StepContext) -> Result<PromptContext> {
     Ok(PromptContext {
         round: step.round(),
         task: match (role, task.spec.history.as_str()) {
-            (Role::Review | Role::Fix | Role::Resolve, _) | (_, "") => task.spec.text.clone(),
+            (Role::Review | Role::Verify | Role::Fix | Role::Resolve, _) | (_, "") => {
+                task.spec.text.clone()
+            }
             (Role::Plan | Role::Implement, history) => {
                 format!("{}\n\n{history}", task.spec.text)
             }
@@ -70,41 +71,38 @@ fn conventions(step: &StepContext) -> Result<Vec<PromptFile>> {
     let base = repo
         .branch_tip(&task.spec.base)?
         .unwrap_or(step.head()?.merge_base);
-    let mut files = repo.files_at(&base, &task.policy.conventions)?;
-    // One is often a link to the other.
-    files.dedup_by(|a, b| a.1 == b.1);
-    let files = files.into_iter().map(|(path, bytes)| PromptFile {
-        path,
-        text: Some(String::from_utf8_lossy(&bytes).into_owned()),
-    });
-    Ok(step
-        .cache
-        .conventions
-        .get_or_init(|| files.collect())
-        .clone())
+    let files = prompt::conventions(repo, &base, &task.policy.conventions)?;
+    Ok(step.cache.conventions.get_or_init(|| files).clone())
 }
 
-/// The patch in a fence or, where it cannot go in a prompt whole and unaltered, in a file.
 pub fn hand_over_diff(step: &StepContext, patch: &str) -> Result<String> {
-    if patch.is_empty() {
-        return Ok(String::new());
-    }
-    if patch.len() <= MAX_INLINE_DIFF
-        && agent::inlines_verbatim(role_and_agent(step)?.1.kind, patch)
-    {
-        return Ok(fenced(patch));
-    }
-    let path = step.scratch().join("change.diff");
-    fs::write(&path, patch).wrap_err_with(|| format!("cannot write {}", path.display()))?;
-    Ok(format!(
-        "The diff has {} lines and is in this file. Read all of it:\n\n{}",
-        patch.lines().count(),
-        path.display()
-    ))
+    prompt::hand_over(patch, role_and_agent(step)?.1.kind, &step.scratch())
 }
 
 /// Those of `paths` that exist at the head, with as many texts as fit.
 pub fn files_in_full(step: &StepContext, paths: &[String]) -> Result<Vec<PromptFile>> {
+    files_at(step, &step.head()?.id, paths)
+}
+
+/// What the proofs that fail in `round` need.
+pub fn proof_files(step: &StepContext, round: &Round) -> Result<Vec<PromptFile>> {
+    let proofs = round
+        .to_fix()
+        .into_iter()
+        .filter_map(|it| step.task.proof_of(it.id));
+    let failing = proofs.filter(|(_, state)| *state == ProofState::Failing);
+    let kept: BTreeMap<_, _> = failing
+        .filter_map(|(proof, _)| proof.files.as_ref())
+        .map(|files| (&files.commit, &files.paths))
+        .collect();
+    let mut all = Vec::new();
+    for (commit, paths) in kept {
+        all.extend(files_at(step, commit, paths)?);
+    }
+    Ok(all)
+}
+
+fn files_at(step: &StepContext, commit: &CommitId, paths: &[String]) -> Result<Vec<PromptFile>> {
     if paths.is_empty() {
         return Ok(Vec::new());
     }
@@ -118,7 +116,7 @@ pub fn files_in_full(step: &StepContext, paths: &[String]) -> Result<Vec<PromptF
     };
     Ok(step
         .repo()
-        .files_at(&step.head()?.id, paths)?
+        .files_at(commit, paths)?
         .into_iter()
         .map(describe)
         .collect())
@@ -147,7 +145,7 @@ pub fn output_of(step: &StepContext, earlier: StepId) -> String {
 }
 
 /// The open findings of `round`, with the fixer's account of each where there is one.
-pub fn findings_of(round: &Round, fixes: &[FixNote]) -> Vec<PromptFinding> {
+pub fn findings_of(task: &Task, round: &Round, fixes: &[FixNote]) -> Vec<PromptFinding> {
     let describe = |found: &crate::review::Tracked| {
         let id = found.id.to_string();
         PromptFinding {
@@ -159,8 +157,14 @@ pub fn findings_of(round: &Round, fixes: &[FixNote]) -> Vec<PromptFinding> {
             severity: found.finding.severity.name(),
             blocking: round.blocking.contains(&found.finding.severity),
             title: found.finding.title.clone(),
-            detail: found.finding.detail.clone(),
+            detail: round.review().and_then(|review| review.full_detail(found)),
             place: found.finding.place(),
+            confirmed: (found.verified.as_ref())
+                .filter(|it| it.verdict == Ruling::Confirmed)
+                .map(|it| it.reason.clone()),
+            proof: (task.proof_of(found.id))
+                .filter(|(_, state)| *state == ProofState::Failing)
+                .map(|(proof, _)| proof.command.clone()),
         }
     };
     round.to_fix().into_iter().map(describe).collect()

@@ -2,18 +2,18 @@
 
 use color_eyre::eyre::{OptionExt, Result};
 
-use super::agent_call::ask;
+use super::agent_call::{ask, role_and_agent};
 use super::prompt_context::{basics, files_in_full, findings_of, hand_over_diff, output_of};
 use super::{StepContext, failed};
 use crate::git::{Diff, FileStat, Repo, Scan};
 use crate::process::{Access, Log};
 use crate::review::{self, Changes, Report};
 use crate::runner::handle::Progress;
-use crate::runner::prompt::PromptContext;
+use crate::runner::prompt::{BAD_RESTATEMENT, PromptContext};
 use crate::runner::protected::{instructions, protected_among};
-use crate::store::write_atomically;
 use crate::task::{
-    GateResult, Outcome, Reason, Repair, Reviewed, ReviewerMode, Round, Size, Source, StepFailure,
+    GateResult, Outcome, Reason, Repair, Reviewed, ReviewerMode, Role, Round, Size, Source,
+    StepFailure, StepRecord, Task,
 };
 use crate::text::listed;
 use crate::threads::at_once;
@@ -30,12 +30,8 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
         Access::ReadOnly
     };
     let base = step.repo().branch_tip(&step.task.spec.base)?;
-    let (repo, head, schema) = (
-        step.repo(),
-        step.head()?.id,
-        review::schema(given.may_repair),
-    );
-    let reviewed_last = step.task.last_reviewed().map(|round| {
+    let (repo, head, schema) = (step.repo(), step.head()?.id, given.review_schema());
+    let reviewed_last = earlier_rounds(&step.task).last().map(|round| {
         let before_repair = round.repair().map(|repair| &repair.before);
         before_repair.unwrap_or(&round.commit.id).clone()
     });
@@ -56,9 +52,11 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
         || ask(step, &given, access, Some(&schema), log),
     );
     let answer = answer?;
+    let turn = cache.worktree_turn.lock();
     let (scan, checked) = step.scan_while(|step| step.check_base(base.as_ref()));
     let scan = checked.and(scan)?;
-    let report = answer.and_then(|said| read(step, &said));
+    let is_restated = answer.as_ref().is_ok_and(|said| given.is_restated(said));
+    let report = answer.and_then(|said| read(step, &given, &said));
     let (repair, tampered) = match report {
         Ok(_) if given.may_repair => (take_repair(step, &scan, &mut diff)?, false),
         _ => (
@@ -66,11 +64,19 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
             step.save_and_reset_from(&scan, "the reviewer changed files, which was set aside")?,
         ),
     };
+    drop(turn);
+    if tampered && report.is_err() && step.task.policy.roles.review_seats() > 1 {
+        let text = "a reviewer made edits, which other seats may have read".to_owned();
+        let commit = head.clone();
+        step.report(Progress::Caution { commit, text })?;
+    }
     let report = match report {
         Ok(report) => report,
         Err(outcome) => return Ok(outcome),
     };
-    warn_of_dropped_blockers(step, &report)?;
+    if !warn_of_dropped_blockers(step, &report)? && is_restated {
+        warn_of_a_clean_restatement(step, &given.restate, &report)?;
+    }
     if step.repo().may_hide_text(&diff) {
         let text = "the reviewer may not have seen all of the diff: info/attributes in the git folder marks files as binary".to_owned();
         step.report(Progress::Caution { commit: head, text })?;
@@ -80,11 +86,9 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
         .as_ref()
         .map_or(since_last, |it| changes_to(&it.commit.id))?;
     let review = track(step, report, changes.as_ref());
-    let path = step
-        .context
-        .store
-        .round_file(step.task.id(), step.round(), "REVIEW.md");
-    write_atomically(&path, review::to_markdown(&review).as_bytes())?;
+    if step.task.reviews_alone() {
+        step.context.write_review(&step.task, &review)?;
+    }
     let protected = protected_among(step, &step.task.policy, &diff.files)?;
     Ok(Outcome::Reviewed(Box::new(Reviewed {
         review,
@@ -102,15 +106,7 @@ fn reviewer_prompt(step: &StepContext, diff: &Diff) -> Result<PromptContext> {
         .rounds
         .last()
         .ok_or_eyre("there is no round to review")?;
-    let describe = |file: &FileStat| {
-        let from = file
-            .old_path
-            .as_ref()
-            .map(|old| format!("{old} -> "))
-            .unwrap_or_default();
-        format!("{from}{} (+{} -{})", file.path, file.added, file.removed)
-    };
-    given.changed_files = diff.files.iter().map(describe).collect();
+    given.changed_files = diff.files.iter().map(FileStat::to_string).collect();
     given.diff = hand_over_diff(step, &diff.patch)?;
     given.blocking = task
         .policy
@@ -134,8 +130,13 @@ fn reviewer_prompt(step: &StepContext, diff: &Diff) -> Result<PromptContext> {
     if let Source::Paths(paths) = &task.spec.source {
         given.files = files_in_full(step, &step.repo().paths_at(&round.commit.id, paths)?)?;
     }
+    let seat = task.policy.roles.seat(Role::Review, step.plan.seat);
+    given.focus = seat.focus.clone().unwrap_or_default();
     match (task.policy.rules.reviewer, task.last_reviewed()) {
-        (ReviewerMode::Informed, Some(last)) => given.findings = findings_of(last, &round.fixes),
+        _ if task.is_confirming() => {}
+        (ReviewerMode::Informed, Some(last)) => {
+            given.findings = findings_of(task, last, &round.fixes)
+        }
         (ReviewerMode::Repair, _) => {
             (given.may_repair, given.gate_commands) = (true, task.policy.gate.commands.clone())
         }
@@ -148,19 +149,53 @@ fn reviewer_prompt(step: &StepContext, diff: &Diff) -> Result<PromptContext> {
     }) = &task.retries(step.plan.seat).failure
     {
         given.unreadable = message.clone();
+        // A repair was set aside with its review, so what that review says no longer holds.
+        if !given.may_repair
+            && !message.starts_with(BAD_RESTATEMENT)
+            && let Some(prose) = last_doubtful_prose(step)
+        {
+            given.ask_to_restate(prose, role_and_agent(step)?.1.kind);
+        }
     }
     Ok(given)
 }
 
-fn read(step: &StepContext, said: &[u8]) -> Result<Report, Outcome> {
-    let criteria: Vec<String> = step
-        .task
-        .criteria
+fn criteria_ids(task: &Task) -> Vec<String> {
+    task.criteria.iter().map(|it| it.id.clone()).collect()
+}
+
+/// This seat's last answer, if that is worth restating.
+fn last_doubtful_prose(step: &StepContext) -> Option<String> {
+    let task = &step.task;
+    let of_seat = |it: &&StepRecord| it.seat == step.plan.seat && it.id != step.id;
+    let last = task.steps.iter().rfind(of_seat)?;
+    let said = std::fs::read(step.context.store.answer_of(task.id(), last)).ok()?;
+    review::doubtful_prose(&said, &criteria_ids(task), &task.policy.rules.blocking)
+}
+
+fn warn_of_a_clean_restatement(step: &mut StepContext, prose: &str, report: &Report) -> Result<()> {
+    let blocking = &step.task.policy.rules.blocking;
+    let blocks = report
+        .findings
         .iter()
-        .map(|criterion| criterion.id.clone())
-        .collect();
-    let mut report = review::read_under(said, &criteria, &step.task.policy.rules.blocking)
-        .map_err(|why| failed(Reason::UnreadableReview, why.to_string()))?;
+        .any(|it| blocking.contains(&it.severity))
+        || report.criteria.iter().any(|it| it.status.is_unmet());
+    let round = step.round();
+    match review::possible_blocker(prose).filter(|_| !blocks) {
+        Some(words) => step.warn(format!(
+            "a review of round {round} was restated as clean, but its own words may name a blocker: {words}"
+        )),
+        None => Ok(()),
+    }
+}
+
+fn read(step: &StepContext, given: &PromptContext, said: &[u8]) -> Result<Report, Outcome> {
+    let read = given.read_review(
+        said,
+        &criteria_ids(&step.task),
+        &step.task.policy.rules.blocking,
+    );
+    let mut report = read.map_err(|why| failed(Reason::UnreadableReview, why))?;
     if let Some(workspace) = &step.task.workspace {
         for root in [workspace.path.clone()]
             .into_iter()
@@ -172,8 +207,9 @@ fn read(step: &StepContext, said: &[u8]) -> Result<Report, Outcome> {
     Ok(report)
 }
 
-/// A review that did not count may have named a blocker that this one leaves out.
-fn warn_of_dropped_blockers(step: &mut StepContext, report: &Report) -> Result<()> {
+/// A review that did not count may have named a blocker that this one leaves out. Returns
+/// whether one did.
+fn warn_of_dropped_blockers(step: &mut StepContext, report: &Report) -> Result<bool> {
     let (store, task) = (&step.context.store, &step.task);
     let steps = task
         .state
@@ -193,7 +229,7 @@ fn warn_of_dropped_blockers(step: &mut StepContext, report: &Report) -> Result<(
     dropped.sort();
     dropped.dedup();
     if dropped.is_empty() {
-        return Ok(());
+        return Ok(false);
     }
     let text = format!(
         "a review of round {} that did not count reported what the next one does not: {}",
@@ -201,8 +237,8 @@ fn warn_of_dropped_blockers(step: &mut StepContext, report: &Report) -> Result<(
         listed(&dropped)
     );
     match task.notices.iter().any(|notice| notice.text == text) {
-        true => Ok(()),
-        false => step.warn(text),
+        true => Ok(true),
+        false => step.warn(text).map(|()| true),
     }
 }
 
@@ -220,10 +256,19 @@ fn changes(repo: &Repo, from: &str, to: &str) -> Result<Changes> {
     Ok(changes)
 }
 
+/// The reviewed rounds before the one under review.
+fn earlier_rounds(task: &Task) -> impl Iterator<Item = &Round> {
+    let before = task
+        .rounds
+        .split_last()
+        .map_or(&[][..], |(_, before)| before);
+    before.iter().filter(|round| round.reviewed.is_some())
+}
+
 fn track(step: &StepContext, report: Report, changes: Option<&Changes>) -> review::Review {
     let task = &step.task;
     // Superseded attempts count, so that a dismissal outlives a re-run of the round it was made in.
-    let rounds = task.superseded.iter().chain(&task.rounds);
+    let rounds = task.superseded.iter().chain(earlier_rounds(task));
     let earlier: Vec<_> = rounds.filter_map(Round::review).collect();
     review::track(report, &earlier, changes, task.next_finding_id())
 }

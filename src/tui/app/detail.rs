@@ -249,9 +249,12 @@ impl Detail {
             let status = round.and_then(|round| Some(round.counts.as_ref()?.statuses[at]));
             FindingMark {
                 id: found.id,
-                finding: found.finding.clone(),
+                finding: crate::review::Finding {
+                    detail: round.and_then(|round| round.review()?.full_detail(found)),
+                    ..found.finding.clone()
+                },
                 status: status.map(|status| status.name().to_owned()),
-                open: status != Some(FindingStatus::Dismissed),
+                open: status.is_none_or(FindingStatus::is_open),
             }
         });
         let so_far = self

@@ -264,7 +264,7 @@ fn draw_log(detail: &mut Detail, area: Rect, buf: &mut Buffer, look: &Look) {
         .unwrap_or(look.now)
         .duration_since(step.started_at);
     let mut facts = vec![format!("round {}", step.round.max(1))];
-    facts.extend(step.agent.clone());
+    facts.extend(step.by());
     facts.push(short_duration(took.unsigned_abs()));
     facts.extend(step.usage.and_then(|usage| usage.cost_usd).map(dollars));
     let mut parts = vec![Span::styled(name, theme.strong)];

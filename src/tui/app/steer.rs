@@ -178,7 +178,10 @@ impl App {
         let (subject, text) =
             item.ok_or("Open the Findings or the Criteria, and choose one to dismiss")?;
         let id = task.id().to_owned();
-        if task.dismissal_notes.contains_key(&subject) {
+        let is_refuted = subject
+            .parse()
+            .is_ok_and(|finding| task.is_refuted(finding));
+        if is_refuted || task.dismissal_notes.contains_key(&subject) {
             self.send_command(Command::Restore { id, subject });
             return Ok(());
         }

@@ -67,12 +67,22 @@ fn facts(task: &Task) -> Vec<(&'static str, String)> {
         Source::Branch { name, .. } => facts.push(("reviews", name.clone())),
         Source::Paths(paths) => facts.push(("reviews", paths.join(", "))),
     }
-    for role in [Role::Implement, Role::Review, Role::Fix] {
-        let agent = &task.policy.roles.get(role).agent;
+    let roles = &task.policy.roles;
+    let reviewers = roles.reviewers().map(|seat| (Role::Review, seat));
+    let seats = [(Role::Implement, &roles.implement)]
+        .into_iter()
+        .chain(reviewers);
+    for (role, seat) in seats
+        .chain(roles.verify.iter().map(|it| (Role::Verify, it)))
+        .chain([(Role::Fix, &roles.fix)])
+    {
+        let agent = &seat.agent;
         let words = [
+            seat.name.as_ref().filter(|name| **name != agent.name),
             Some(&agent.name),
             agent.model.as_ref(),
             agent.effort.as_ref(),
+            seat.focus.as_ref(),
         ];
         let words: Vec<_> = words.into_iter().flatten().cloned().collect();
         facts.push((role.name(), words.join(", ")));

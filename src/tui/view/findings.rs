@@ -34,8 +34,14 @@ pub fn findings(task: &Task, round: Option<&Round>, width: usize, look: &Look) -
         verdict.push(format!("{} unmet", counts.unmet.join(", ")).into());
     }
     sheet.rows.push(look.joined(verdict).style(theme.muted));
+    let verdicts = round.verdicts().unwrap_or_default();
+    (sheet.rows).extend(paragraphs(&verdicts, theme.muted, 1, width));
     if review.findings.is_empty() {
-        sheet.note("The reviewer found nothing.", theme);
+        let nothing = match review.is_merged() {
+            true => "No reviewer found anything.",
+            false => "The reviewer found nothing.",
+        };
+        sheet.note(nothing, theme);
     }
     let status = |at: usize| Some(round.counts.as_ref()?.statuses[at]);
     let mut order: Vec<_> = review.findings.iter().enumerate().collect();
@@ -54,7 +60,9 @@ pub fn findings(task: &Task, round: Option<&Round>, width: usize, look: &Look) -
     }
     let resolved = round.counts.iter().flat_map(|counts| &counts.resolved);
     let unconfirmed = task.unconfirmed(round);
-    let mut gone: Vec<_> = resolved.chain(&unconfirmed).collect();
+    let is_gone = |id: &&_| review.findings.iter().all(|found| found.id != **id);
+    let proved = round.proofs.keys().filter(is_gone);
+    let mut gone: Vec<_> = resolved.chain(&unconfirmed).chain(proved).collect();
     gone.sort();
     gone.dedup();
     if !gone.is_empty() {
@@ -63,6 +71,7 @@ pub fn findings(task: &Task, round: Option<&Round>, width: usize, look: &Look) -
     for found in gone.into_iter().filter_map(|id| task.finding(*id)) {
         let id = found.id.to_string();
         let mut rows = title(&id, &found.finding, theme.muted, width, theme);
+        rows.extend(evidence(task, found, width, theme));
         if unconfirmed.contains(&found.id) {
             let doubt = "Unconfirmed: it went away although its file did not change.";
             rows.extend(paragraphs(doubt, theme.warning, INDENT, width));
@@ -87,6 +96,15 @@ fn detail(finding: &Finding, width: usize, theme: &Theme) -> Vec<Text> {
     paragraphs(text, theme.muted, INDENT, width)
 }
 
+fn evidence(task: &Task, found: &Tracked, width: usize, theme: &Theme) -> Vec<Text> {
+    paragraphs(
+        &task.evidence(found).join("\n"),
+        theme.accent,
+        INDENT,
+        width,
+    )
+}
+
 fn finding(
     task: &Task,
     round: &Round,
@@ -98,7 +116,7 @@ fn finding(
     let theme = look.theme;
     let id = found.id.to_string();
     let dismissed = status == Some(FindingStatus::Dismissed);
-    let style = match dismissed {
+    let style = match status.is_some_and(|status| !status.is_open()) {
         true => theme.muted.crossed_out(),
         false => Style::new(),
     };
@@ -109,12 +127,25 @@ fn finding(
         Span::styled(format!("{} {}", sign.content, status.name()), sign.style)
     }));
     facts.extend((found.finding.criterion.iter()).map(|id| safe(id, theme.muted)));
+    if found.is_unraised {
+        facts.push(Span::styled("by its proof alone", theme.muted));
+    } else if let Some(review) = round.review().filter(|review| review.is_merged()) {
+        let seats = review.raised_by(found).join(", ");
+        facts.push(safe(&format!("by {seats}"), theme.muted));
+    }
     if found.on_fixed_lines {
         facts.push(Span::styled("on lines the last fix changed", theme.warning));
     }
     let margin = vec![" ".repeat(INDENT).into()];
     rows.extend(hanging(margin, look.joined(facts), width));
-    rows.extend(detail(&found.finding, width, theme));
+    let text = round.review().and_then(|review| review.full_detail(found));
+    rows.extend(paragraphs(
+        &text.unwrap_or_default(),
+        theme.muted,
+        INDENT,
+        width,
+    ));
+    rows.extend(evidence(task, found, width, theme));
     let answer = fixers_notes(task, round)
         .into_iter()
         .find(|fix| fix.id == id);

@@ -86,7 +86,9 @@ fn finding_sign(sign: Sign, theme: &Theme) -> Span<'static> {
         Sign::Reported(FindingStatus::Returned) => theme.returned,
         Sign::Resolved => theme.good,
         Sign::Unconfirmed => theme.warning,
-        Sign::Reported(FindingStatus::Dismissed) | Sign::Absent => theme.muted,
+        Sign::Reported(FindingStatus::Dismissed | FindingStatus::Refuted) | Sign::Absent => {
+            theme.muted
+        }
     };
     Span::styled(sign.glyph(), style)
 }

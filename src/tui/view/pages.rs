@@ -118,6 +118,36 @@ pub fn stats(stats: &Stats, look: &Look) -> Vec<Text> {
             .map(|(name, it)| row(name, &it.loops, it.usage, it.seconds));
         sheet.rows.extend(rows);
     }
+    let seat_row = |name: &str, text: String| {
+        let mut row = fit(vec![" ".into(), safe(name, theme.accent)], 16);
+        row.push_span(text);
+        row
+    };
+    if !stats.by_seat.is_empty() {
+        sheet.heading("Blockers by seat", theme);
+    }
+    for (name, it) in &stats.by_seat {
+        let text = format!(
+            "{} raised, {} refuted; {} found alone, {} of those refuted",
+            it.raised, it.refuted, it.alone, it.alone_refuted
+        );
+        sheet.rows.push(seat_row(name, text));
+    }
+    sheet.heading("Seeded defects caught", theme);
+    if stats.calibration.is_none() {
+        sheet.note("`loopdeck calibrate` measures that.", theme);
+    }
+    for it in stats.calibration.iter().flat_map(|it| it.rows()) {
+        let (rate, alarms) = (
+            it.rate_in_words(),
+            count(it.false_alarms as usize, "false alarm"),
+        );
+        let text = format!(
+            "{} of {}: {rate}; {alarms} in {}",
+            it.caught, it.seeded, it.controls
+        );
+        sheet.rows.push(seat_row(&it.name, text));
+    }
     let (ended, bounced) = (stats.repairs.ended_loop, stats.repairs.bounced);
     if ended + bounced > 0 {
         let (ended, bounced) = (

@@ -252,7 +252,7 @@ fn steps(task: &Task, sheet: &mut Sheet, theme: &Theme) {
                 theme.muted,
             ),
         ]);
-        row.extend(step.agent.as_deref().map(|agent| safe(agent, theme.muted)));
+        row.extend(step.by().map(|agent| safe(&agent, theme.muted)));
         if let Some(failure) = &step.failure {
             row.extend(["  ".into(), safe(failure, theme.bad)]);
         }
@@ -266,6 +266,7 @@ fn round_notes(round: &Round, theme: &Theme) -> Vec<Span<'static>> {
     };
     let mut notes = vec![match round.blocking_count() {
         _ if round.is_clean() => Span::styled("clean", theme.good),
+        _ if round.awaits_confirming() => Span::styled("not confirmed yet", theme.warning),
         Some(blocking) => format!("{blocking} blocking").into(),
         None => count(review.findings.len(), "finding").into(),
     }];

@@ -97,12 +97,28 @@ pub fn proposed_lessons(task: &Task) -> Vec<&Lesson> {
     task.lessons.iter().filter(|one| !one.admitted).collect()
 }
 
+fn refuted(round: &Round) -> Vec<(String, String)> {
+    let findings = round.review().into_iter().flat_map(|it| &it.findings);
+    let statuses = round.counts.iter().flat_map(|counts| &counts.statuses);
+    let refuted = findings
+        .zip(statuses)
+        .filter(|it| *it.1 == FindingStatus::Refuted);
+    let describe = |found: &Tracked| {
+        let reason = found.verified.as_ref().map_or("", |it| &it.reason);
+        (
+            found.id.to_string(),
+            format!("{}. {reason}", found.finding.title),
+        )
+    };
+    refuted.map(|(found, _)| describe(found)).collect()
+}
+
 fn questions(round: &Round) -> Vec<&Tracked> {
     let findings = round.review().into_iter().flat_map(|it| &it.findings);
     let statuses = round.counts.iter().flat_map(|counts| &counts.statuses);
-    let open = findings.zip(statuses).filter(|(found, status)| {
-        found.finding.severity == Severity::Question && **status != FindingStatus::Dismissed
-    });
+    let open = findings
+        .zip(statuses)
+        .filter(|(found, status)| found.finding.severity == Severity::Question && status.is_open());
     open.map(|(found, _)| found).collect()
 }
 
@@ -138,6 +154,7 @@ fn verdict(task: &Task, round: &Round, look: &Look) -> Vec<Span<'static>> {
     let review = match round.blocking_count() {
         _ if superseded => Span::styled("superseded", theme.warning),
         _ if round.is_clean() => Span::styled(format!("{} clean", glyph::TICK), theme.good),
+        _ if round.awaits_confirming() => Span::styled("not confirmed", theme.warning),
         Some(0) => Span::styled("not settled", theme.warning),
         Some(blocking) => Span::styled(format!("{blocking} blocking"), theme.bad),
         None => Span::styled("not reviewed", theme.warning),
@@ -150,7 +167,13 @@ fn verdict(task: &Task, round: &Round, look: &Look) -> Vec<Span<'static>> {
         None => "not gated",
     };
     let style = gate_sign(round.gate_result(), theme).style;
-    vec![review, Span::styled(gate, style)]
+    let proved = round
+        .proved_in_words()
+        .map(|it| Span::styled(it, theme.good));
+    [review, Span::styled(gate, style)]
+        .into_iter()
+        .chain(proved)
+        .collect()
 }
 
 /// The whole case, for a wide screen.
@@ -195,7 +218,7 @@ pub fn panel(task: &Task, round: &Round, width: usize, look: &Look) -> Sheet {
     let open = round.counts.iter().flat_map(|counts| &counts.open);
     let repairs = round.review().into_iter().flat_map(|it| &it.repairs);
     let lessons = proposed_lessons(task).into_iter();
-    let sections: [(&str, Style, Vec<_>); 5] = [
+    let sections: [(&str, Style, Vec<_>); 7] = [
         (
             "Blocking",
             theme.bad,
@@ -208,6 +231,15 @@ pub fn panel(task: &Task, round: &Round, width: usize, look: &Look) -> Sheet {
             theme.accent,
             questions(round).into_iter().map(listed).collect(),
         ),
+        (
+            "Proved fixed",
+            theme.good,
+            (round.proved_fixed().into_iter())
+                .filter_map(|id| task.finding(id))
+                .map(listed)
+                .collect(),
+        ),
+        ("Refuted", theme.warning, refuted(round)),
         ("Deferred", theme.warning, deferred(task, round)),
         (
             "Repaired by the reviewer",
@@ -271,6 +303,7 @@ pub fn facts(task: &Task, round: &Round, width: usize, look: &Look) -> Vec<Text>
     }
     let others = [
         (questions(round).len(), "question"),
+        (refuted(round).len(), "refutation"),
         (deferred(task, round).len(), "deferral"),
         (proposed_lessons(task).len(), "lesson"),
     ];

@@ -13,7 +13,7 @@ pub fn says_none(text: &str) -> bool {
         find, see, identified, noted, detected, observed, remain, remaining, new, further, other, significant, or, \
         and, to, report, flag, in, at, this, the, time, round, change, changes, diff, review, needed, required, \
         issue, finding, items, comments, should, must, fix, severity, priority, that, here, all, after, \
-        remains, left, outstanding, reviewed";
+        remains, left, outstanding, reviewed, open, patch, commit";
     let sentence = text
         .split(['.', ';', ',', '—', '–', '!', '('])
         .find(|part| !part.trim().is_empty());
@@ -177,7 +177,7 @@ fn names_blocker(sentence: &str) -> bool {
     let denied = |at: usize| {
         all[..at].iter().any(|word| among(word, DENIALS))
             || among(all[all.len() - 1], "none, 0")
-            || all[at..].iter().take(3).any(|word| *word == "none")
+            || all[at..].iter().take(3).any(|word| among(word, "none, 0"))
             || (mentions(&said, PAST) && !says_still_open(sentence))
     };
     named.is_some_and(|at| !denied(at))

@@ -119,6 +119,15 @@ impl Draft {
         !self.in_section && !self.in_table && !self.fields.contains(&Field::Severity)
     }
 
+    /// It says that it was fixed, or is a form that nobody filled in.
+    pub fn may_be_void(&self) -> bool {
+        let is_blank = |text: &str| {
+            let said = text.rsplit(": ").next().unwrap_or_default().trim();
+            said.is_empty() || said.starts_with('[') && said.ends_with(']')
+        };
+        claims::reports_fix(&self.body) || is_blank(&self.title) && is_blank(&self.body)
+    }
+
     pub fn is_finding(&self) -> bool {
         let has = |field| self.fields.contains(&field);
         let described = has(Field::Problem) && (has(Field::Location) || has(Field::Support));

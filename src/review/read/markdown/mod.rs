@@ -68,6 +68,19 @@ pub fn read(text: &str) -> Result<Stated, Unreadable> {
         );
         return Err(Unreadable::Unclear(cause));
     }
+    let mut blockers =
+        (drafts.iter()).filter(|it| !it.repair && it.severity().is_some_and(is_blocking));
+    if let Some(draft) = blockers.clone().next()
+        && scan.verdict == Some(Verdict::Approve)
+        && !text.starts_with(OWN_MARK)
+        && blockers.all(Draft::may_be_void)
+    {
+        let cause = format!(
+            "it approves, and {} may be no open finding",
+            quoted(&draft.name())
+        );
+        return Err(Unreadable::Unclear(cause));
+    }
     let repairs = drafts
         .extract_if(.., |draft| draft.repair)
         .map(Draft::finish)
@@ -162,6 +175,20 @@ pub fn salvage(text: &str, beside: Option<Verdict>) -> Stated {
     }
 }
 
+/// The first words of an unreadable text that could be a blocker's.
+pub fn possible_blocker(text: &str) -> Option<String> {
+    let mut scan = Scan::despite_faults(text);
+    let drafts = scan.findings();
+    let could_block = |draft: &&Draft| !draft.repair && draft.severity().is_none_or(is_blocking);
+    let mut lines = scan.outline.loose.iter();
+    let hint = lines.find(|line| claims::hints_at_blocker(line));
+    let refusal = scan.verdict.filter(|verdict| *verdict != Verdict::Approve);
+    (drafts.iter().find(could_block).map(Draft::name))
+        .or(scan.outline.doubt.clone())
+        .or(hint.cloned())
+        .or(refusal.map(|verdict| verdict.name().to_owned()))
+}
+
 impl Scan {
     fn of(text: &str) -> Result<Self, Unreadable> {
         let mut scan = Self::despite_faults(text);
@@ -174,7 +201,7 @@ impl Scan {
             cut_off: document.ends_inside_code,
             ..Self::default()
         };
-        let mut verdict_follows = false;
+        let (mut verdict_follows, mut is_choosing) = (false, false);
         let mut lines = document.lines.into_iter();
         while let Some(mut line) = lines.next() {
             // "Ready to merge?" means nothing without its answer.
@@ -191,7 +218,14 @@ impl Scan {
                 line.bold = 0;
             }
             let line = &line;
-            let literal = line.shape == Shape::Code
+            // Under "Verdict", a list of boxes is a choice, of which only the ticked one is said.
+            is_choosing = (is_choosing || verdict_follows) && line.text.starts_with(['☐', '☑']);
+            if is_choosing && signs::is_unticked_option(line) {
+                continue;
+            }
+            let is_labelled_verdict =
+                signs::labelled(line).is_some_and(|it| is_verdict_label(it.0));
+            let literal = (line.shape == Shape::Code && !(verdict_follows && is_labelled_verdict))
                 || (line.quoted && scan.outline.encloses(line))
                 || (matches!(line.shape, Shape::Heading(_))
                     && line.text.starts_with(['F', 'R'])

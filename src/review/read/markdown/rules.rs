@@ -268,6 +268,12 @@ impl Outline {
             .filter(|title| line.bold > 0 && !title.trim().is_empty());
         match (bold_title, &line.shape) {
             (_, Shape::Heading(_)) => draft.title = text,
+            (Some(title), _)
+                if signs::only_places(title) && after_bold.contains(char::is_alphabetic) =>
+            {
+                draft.place = place::find(title);
+                draft.body = signs::after_separator(after_bold).to_owned();
+            }
             (Some(title), _) if place::find(title).is_none() || title.contains(' ') => {
                 draft.title = title.trim_end_matches([':', '.', ' ']).to_owned();
                 draft.body = signs::after_separator(after_bold).to_owned();

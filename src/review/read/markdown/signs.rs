@@ -108,6 +108,23 @@ pub fn heads_section(line: &Line) -> bool {
         && matches!(topic(label), Some(Topic::Findings(_)))
 }
 
+/// "☐ APPROVED" or "☐ MAJOR_ISSUES - start again", but no item of a list of things to do.
+pub fn is_unticked_option(line: &Line) -> bool {
+    let label = labelled(line).map_or(unnumbered(&line.text), |(label, _)| label);
+    let is_constant = label.contains('_') && !label.contains(char::is_lowercase);
+    line.text.starts_with('☐') && (is_constant || words::verdict(label).is_some())
+}
+
+/// Whether a title says only where a finding is and how grave: "[src/a.rs:4] [important]".
+pub fn only_places(title: &str) -> bool {
+    let says_more = |word: &str| {
+        word.contains(char::is_alphabetic)
+            && place::find(word).is_none()
+            && words::severity(word).is_none()
+    };
+    place::find(title).is_some() && !title.split_whitespace().any(says_more)
+}
+
 /// Whether a severity word in bold only starts a sentence: "**Optional** argument is null".
 pub fn bold_runs_on(line: &Line) -> bool {
     let Some((bold, rest)) = line.text.split_at_checked(line.bold) else {
@@ -247,7 +264,17 @@ pub fn tagged(line: &Line) -> (Option<Severity>, String) {
             !part.contains(|c: char| c == '`' || c.is_ascii_digit()) || part.trim().len() == 2
         })
     });
-    (inner, text.to_owned())
+    // At the end it may be qualified: "(minor, on purpose)".
+    let qualified = || {
+        label_severity(
+            text.strip_suffix(')')?
+                .rsplit_once('(')?
+                .1
+                .split_once(',')?
+                .0,
+        )
+    };
+    (inner.or_else(qualified), text.to_owned())
 }
 
 /// A labelled part of a finding.

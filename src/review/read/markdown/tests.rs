@@ -74,6 +74,7 @@ fn a_cut_or_spliced_case_never_panics() {
 fn a_finding_keeps_its_title_place_and_detail() {
     let text = "## Critical\n\n- **Unchecked index** (`./src/b.rs:3-9`): panics, which breaks AC2\n\
                 - In lib/c.py, line 7, the file stays open. Close it.\n\n\
+                - **[web/e.ts:8-9] [high]** — The cart is billed twice.\n\n\
                 ## Warnings\n\n### WR-01: `Vec<u8>` is copied\n**File:** `my dir/d.rs:5`\n\nTwice.\n";
     let findings = read(text.as_bytes(), &[]).unwrap().findings;
     let seen: Vec<_> = findings
@@ -83,6 +84,7 @@ fn a_finding_keeps_its_title_place_and_detail() {
     let expected = [
         ("Unchecked index", "src/b.rs:3"),
         ("In lib/c.py, line 7, the file stays open", "lib/c.py:7"),
+        ("The cart is billed twice", "web/e.ts:8"),
         ("`Vec<u8>` is copied", "my dir/d.rs:5"),
     ];
     assert_eq!(
@@ -90,5 +92,5 @@ fn a_finding_keeps_its_title_place_and_detail() {
         expected.map(|(title, place)| (title, place.to_owned()))
     );
     assert_eq!(findings[0].criterion.as_deref(), Some("AC2"));
-    assert_eq!(findings[2].detail.as_deref(), Some("Twice."));
+    assert_eq!(findings[3].detail.as_deref(), Some("Twice."));
 }

@@ -1,79 +1,21 @@
 //! Turns what a role may know into its prompt. Task text is only ever a value, never a template.
 
+mod given;
+
 use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
-use serde::Serialize;
 use serde_json::Value;
+
+pub use given::*;
 
 use crate::task::{CustomPrompt, Policy, Role};
 
-const CONTEXT: &str = include_str!("../../assets/prompts/parts/context.md");
-const ANSWER: &str = include_str!("../../assets/prompts/parts/answer.md");
-const AGAIN: &str = include_str!("../../assets/prompts/parts/again.md");
-
-/// All that any role is told. [`variables`] decides who is told what.
-#[derive(Default, Serialize)]
-pub struct PromptContext {
-    pub round: u32,
-    pub task: String,
-    pub criteria: Vec<PromptCriterion>,
-    pub rejections: Vec<String>,
-    pub objections: Vec<String>,
-    pub plan: String,
-    pub note: String,
-    pub conventions: Vec<PromptFile>,
-    pub memory: String,
-    pub may_teach: bool,
-    pub findings: Vec<PromptFinding>,
-    pub unmet: Vec<String>,
-    pub conflicts: Vec<String>,
-    pub task_commits: String,
-    pub base_commits: String,
-    pub gate_output: String,
-    pub gate_commands: Vec<String>,
-    /// The gate is red in a clean checkout and green in the worktree.
-    pub passes_only_here: bool,
-    /// What only the worktree holds, and what it was given.
-    pub left_out: Vec<String>,
-    pub provided: Vec<String>,
-    pub edited_checks: Vec<String>,
-    /// Of the gate with the base's copies of those, if that was red.
-    pub base_checks_output: String,
-    pub changed_files: Vec<String>,
-    /// The diff in a fence, or where to read it.
-    pub diff: String,
-    pub files: Vec<PromptFile>,
-    pub blocking: Vec<&'static str>,
-    pub may_repair: bool,
-    pub unreadable: String,
-    pub unfinished: String,
-}
-
-#[derive(Serialize)]
-pub struct PromptCriterion {
-    pub id: String,
-    pub text: String,
-    pub waived: bool,
-}
-
-#[derive(Clone, Serialize)]
-pub struct PromptFile {
-    pub path: String,
-    pub text: Option<String>,
-}
-
-#[derive(Serialize)]
-pub struct PromptFinding {
-    pub id: String,
-    pub severity: &'static str,
-    pub blocking: bool,
-    pub title: String,
-    pub detail: Option<String>,
-    pub place: Option<String>,
-    pub fix: Option<String>,
-}
+const CONTEXT: &str = include_str!("../../../assets/prompts/parts/context.md");
+const ANSWER: &str = include_str!("../../../assets/prompts/parts/answer.md");
+const AGAIN: &str = include_str!("../../../assets/prompts/parts/again.md");
+const RESTATE: &str = include_str!("../../../assets/prompts/parts/restate.md");
 
 /// What each role may be told. Nothing else reaches its prompt, whoever wrote the template.
 fn variables(role: Role) -> Vec<&'static str> {
@@ -81,10 +23,11 @@ fn variables(role: Role) -> Vec<&'static str> {
         Role::Plan => "task criteria conventions memory plan objections",
         Role::Implement => "task criteria conventions memory may_teach plan rejections unfinished",
         Role::Review => {
-            "task criteria conventions plan diff changed_files files gate_output gate_commands left_out edited_checks base_checks_output findings blocking may_repair unreadable"
+            "task criteria conventions plan diff changed_files files gate_output gate_commands left_out edited_checks base_checks_output findings blocking may_repair focus unreadable restate"
         }
+        Role::Verify => "task criteria conventions plan diff findings other_findings gate_commands",
         Role::Fix => {
-            "criteria conventions memory may_teach findings unmet gate_output passes_only_here left_out provided diff files unfinished"
+            "criteria conventions memory may_teach findings proof_files unmet gate_output passes_only_here left_out provided diff files unfinished"
         }
         Role::Resolve => "task conflicts task_commits base_commits unfinished",
     };
@@ -93,11 +36,12 @@ fn variables(role: Role) -> Vec<&'static str> {
 
 fn instructions(role: Role) -> &'static str {
     match role {
-        Role::Plan => include_str!("../../assets/prompts/plan.md"),
-        Role::Implement => include_str!("../../assets/prompts/implement.md"),
-        Role::Review => include_str!("../../assets/prompts/review.md"),
-        Role::Fix => include_str!("../../assets/prompts/fix.md"),
-        Role::Resolve => include_str!("../../assets/prompts/resolve.md"),
+        Role::Plan => include_str!("../../../assets/prompts/plan.md"),
+        Role::Implement => include_str!("../../../assets/prompts/implement.md"),
+        Role::Review => include_str!("../../../assets/prompts/review.md"),
+        Role::Verify => include_str!("../../../assets/prompts/verify.md"),
+        Role::Fix => include_str!("../../../assets/prompts/fix.md"),
+        Role::Resolve => include_str!("../../../assets/prompts/resolve.md"),
     }
 }
 
@@ -153,8 +97,9 @@ fn is_template(role: Role, custom: &CustomPrompt) -> Result<bool> {
 
 /// Finds a wrong template before any work is paid for.
 pub fn check(policy: &Policy) -> Result<()> {
-    for role in Role::ALL {
-        if let Some(custom) = &policy.roles.get(role).prompt {
+    let is_set = |role| role != Role::Verify || policy.roles.verify.is_some();
+    for (role, seat) in policy.roles.all().filter(|(role, _)| is_set(*role)) {
+        if let Some(custom) = &seat.prompt {
             is_template(role, custom)?;
         }
     }
@@ -183,7 +128,12 @@ pub fn render(role: Role, custom: Option<&CustomPrompt>, given: &PromptContext) 
         fill(ANSWER, &values)?,
         fill(AGAIN, &values)?,
     );
+    let restate = match given.restate.is_empty() {
+        true => String::new(),
+        false => format!("\n{}", fill(RESTATE, &values)?),
+    };
     let body = match custom {
+        _ if !restate.is_empty() && !given.may_review_again => String::new(),
         Some(custom) if is_template(role, custom)? => {
             values.insert("context".to_owned(), context.into());
             values.insert("answer".to_owned(), answer.clone().into());
@@ -197,7 +147,10 @@ pub fn render(role: Role, custom: Option<&CustomPrompt>, given: &PromptContext) 
         None => fill(instructions(role), &values)? + &context + &answer,
     };
     // Fixed text first: some agents take a leading "/" for a command.
-    Ok(format!("# Your role: {}\n\n{body}{again}", role.name()))
+    Ok(format!(
+        "# Your role: {}\n\n{body}{again}{restate}",
+        role.name()
+    ))
 }
 
 #[cfg(test)]

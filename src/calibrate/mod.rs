@@ -1,0 +1,109 @@
+//! Measures reviewers on the user's own recent commits, most of them with a seeded defect.
+
+mod cases;
+mod reviewing;
+
+use std::path::Path;
+
+use color_eyre::eyre::{Result, WrapErr};
+
+pub use cases::{Case, choose};
+use reviewing::{Change, Seat};
+
+use crate::process::Cancel;
+use crate::review::{Finding, same_file};
+use crate::runner::RepoContext;
+use crate::task::{Calibration, CaseResult, Policy, SeatResult};
+
+pub struct Run<'a> {
+    pub context: &'a RepoContext,
+    pub policy: &'a Policy,
+    /// The name of the user's folder, which each replay has too.
+    pub project: &'a Path,
+    pub cancel: &'a Cancel,
+}
+
+impl Run<'_> {
+    /// Calls `on_case` as each one ends. What was measured is kept if it has to stop early.
+    pub fn all(
+        &self,
+        cases: &[Case],
+        seed: u64,
+        mut on_case: impl FnMut(&CaseResult),
+    ) -> Result<Calibration> {
+        let (mut results, mut stopped) = (Vec::new(), None);
+        for case in cases {
+            let limit = self.policy.budget.day_usd;
+            stopped = match self.context.store.spent_today().zip(limit) {
+                _ if self.cancel.is_set() => Some("it was interrupted".to_owned()),
+                Some((spent, limit)) if spent >= limit => {
+                    Some("limits.day_usd is used up".to_owned())
+                }
+                _ => None,
+            };
+            if stopped.is_some() {
+                break;
+            }
+            let (result, fatal) = self.one(case)?;
+            on_case(&result);
+            results.push(result);
+            stopped = fatal;
+            if stopped.is_some() {
+                break;
+            }
+        }
+        let seats = self.policy.roles.reviewers().map(|it| it.seat_name());
+        Ok(Calibration::of(seats, results, seed, stopped))
+    }
+
+    /// With why no further case should be paid for, if there is a reason.
+    fn one(&self, case: &Case) -> Result<(CaseResult, Option<String>)> {
+        let folder = tempfile::tempdir().wrap_err("cannot make a temporary folder")?;
+        let change = Change::replay(self, case, &folder.path().canonicalize()?)?;
+        let answers = std::thread::scope(|scope| {
+            let seats = self.policy.roles.reviewers().enumerate();
+            let threads: Vec<_> = seats
+                .map(|(number, policy)| {
+                    let seat = Seat {
+                        run: self,
+                        change: &change,
+                        policy,
+                        number,
+                    };
+                    scope.spawn(move || seat.review())
+                })
+                .collect();
+            let joined = threads.into_iter().map(|thread| thread.join());
+            joined
+                .map(|it| it.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect::<Result<Vec<_>>>()
+        })?;
+        let blocks = |finding: &&Finding| self.policy.rules.blocking.contains(&finding.severity);
+        let counts = |finding: &Finding| {
+            case.planted.as_ref().is_none_or(|planted| {
+                let in_file = |file: &String| same_file(file, &planted.path.to_string_lossy());
+                finding.file.as_ref().is_some_and(in_file)
+                    && finding
+                        .line
+                        .is_some_and(|line| planted.seed.reach().contains(&line))
+            })
+        };
+        let seats =
+            (self.policy.roles.reviewers().zip(&answers)).map(|(seat, answer)| SeatResult {
+                name: seat.seat_name().to_owned(),
+                raised: (answer.report.as_ref().ok())
+                    .map(|it| it.findings.iter().filter(blocks).any(counts)),
+                failure: answer.report.as_ref().err().cloned(),
+                cost_usd: answer.usage.cost_usd,
+            });
+        let result = CaseResult {
+            commit: case.commit.clone(),
+            defect: case.planted.as_ref().map(|it| it.seed.defect),
+            place: (case.planted.as_ref())
+                .map(|it| format!("{}:{}", it.path.display(), it.seed.line)),
+            seats: seats.collect(),
+        };
+        let fatal = answers.into_iter().find(|it| it.is_fatal);
+        Ok((result, fatal.and_then(|it| it.report.err())))
+    }
+}

@@ -1,0 +1,237 @@
+//! What a verifier rules on a review's blockers, and the proofs that outlive the round.
+
+use std::collections::BTreeMap;
+
+use super::fold::Inconsistent;
+use super::*;
+use crate::review::{FindingId, FindingStatus, Ruling, Severity, Tracked, Verified};
+use crate::text::{count, one_line, truncate};
+
+/// A command that fails while a finding's defect is there.
+#[derive(Clone, Debug)]
+pub struct Proof {
+    pub command: String,
+    pub files: Option<ProofFiles>,
+    /// The round whose verifier wrote it.
+    pub round: u32,
+    /// It has been seen to fail on that round's commit. Until then it is only a claim.
+    pub is_believed: bool,
+    found: Tracked,
+}
+
+impl Round {
+    /// The findings whose proof failed once and passes on this commit, and that do not block.
+    pub fn proved_fixed(&self) -> Vec<FindingId> {
+        let is_closed =
+            |id: &FindingId| self.counts.as_ref().is_some_and(|it| !it.open.contains(id));
+        let passing = self.proofs.iter().filter(|it| *it.1 == ProofState::Passing);
+        passing.map(|(id, _)| *id).filter(is_closed).collect()
+    }
+
+    /// "3 findings proved fixed".
+    pub fn proved_in_words(&self) -> Option<String> {
+        let proved = self.proved_fixed().len();
+        (proved > 0).then(|| format!("{} proved fixed", count(proved, "finding")))
+    }
+}
+
+impl Task {
+    /// The blockers of `round` that no verifier has seen.
+    pub fn to_verify<'a>(&self, round: &'a Round) -> Vec<&'a Tracked> {
+        let is_due = |found: &&Tracked| {
+            self.policy.rules.verify
+                && !found.examined
+                && !self.dismissals.overruled.contains(&found.id)
+                && (round.counts.as_ref()).is_some_and(|it| it.open.contains(&found.id))
+        };
+        let findings = round.review().into_iter().flat_map(|it| &it.findings);
+        findings.filter(is_due).collect()
+    }
+
+    /// A finding's proof, and how it went when it last ran.
+    pub fn proof_of(&self, id: FindingId) -> Option<(&Proof, ProofState)> {
+        let state = self.rounds.iter().rev().find_map(|it| it.proofs.get(&id));
+        self.proofs.get(&id).zip(state.copied())
+    }
+
+    /// The verifier's word on a finding and the state of its proof, a sentence for each.
+    pub fn evidence(&self, found: &Tracked) -> Vec<String> {
+        let ruling = found.verified.as_ref().map(|Verified { verdict, reason }| {
+            let said = match verdict {
+                Ruling::Confirmed => "The verifier confirmed it",
+                Ruling::Unsure => "The verifier was unsure",
+                Ruling::Refuted if self.dismissals.overruled.contains(&found.id) => {
+                    "You overruled the verifier, which refuted it"
+                }
+                Ruling::Refuted => "The verifier refuted it",
+            };
+            match reason.as_str() {
+                "" => format!("{said}."),
+                reason => format!("{said}: {reason}"),
+            }
+        });
+        let proof = self.proof_of(found.id).map(|(proof, state)| {
+            let how = match state {
+                ProofState::Failing => "fails",
+                ProofState::Passing => "failed, and passes now",
+                ProofState::Stale => "no longer runs",
+            };
+            format!("Its proof {how}: {}", proof.command)
+        });
+        ruling.into_iter().chain(proof).collect()
+    }
+
+    /// Whether the finding's last report was refuted, and nobody has overruled that.
+    pub fn is_refuted(&self, id: FindingId) -> bool {
+        self.finding(id)
+            .is_some_and(|it| self.dismissals.refute(it))
+    }
+
+    pub(super) fn take_verification(&mut self, said: Verification) -> Result<(), Inconsistent> {
+        let (number, known) = (self.last_round_number(), self.next_finding_id());
+        self.state.next_finding_id = known.0;
+        let dismissed = self.dismissals.findings.clone();
+        let (round, earlier) = self.rounds.split_last_mut().ok_or("a step has no round")?;
+        let review = &mut round
+            .reviewed
+            .as_mut()
+            .ok_or("a verifier has no review")?
+            .review;
+        for found in (review.findings.iter_mut()).filter(|it| said.asked.contains(&it.id)) {
+            let ruling = said.rulings.iter().find(|it| it.id == found.id);
+            found.verified = ruling.map(|it| it.verified.clone());
+            found.examined = true;
+        }
+        let was_known = |id| {
+            let mut all = earlier
+                .iter()
+                .filter_map(Round::review)
+                .flat_map(|it| &it.findings);
+            all.any(|found| found.id == id)
+        };
+        let mut joined = BTreeMap::new();
+        for (id, target) in (said.rulings.iter()).filter_map(|it| Some((it.id, it.same_as?))) {
+            if !was_known(id)
+                && ![id, target].iter().any(|it| dismissed.contains_key(it))
+                && review.join(id, target, &round.blocking)
+            {
+                joined.insert(id, target);
+            }
+        }
+        for ruling in said.rulings {
+            let id = std::iter::successors(Some(ruling.id), |id| joined.get(id).copied()).last();
+            let found = review.findings.iter().find(|it| Some(it.id) == id);
+            if let (Some(command), Some(found)) = (ruling.proof, found)
+                && ruling.verified.verdict != Ruling::Refuted
+            {
+                self.proofs.entry(found.id).or_insert(Proof {
+                    command,
+                    files: said.files.clone(),
+                    round: number,
+                    is_believed: false,
+                    found: found.clone(),
+                });
+                round.awaits_proofs = true;
+            }
+        }
+        Ok(())
+    }
+
+    /// Those that have not run on the commit of `round`.
+    pub fn due_proofs(&self, round: &Round) -> impl Iterator<Item = (FindingId, &Proof)> {
+        let all = self.proofs.iter().map(|(id, proof)| (*id, proof));
+        all.filter(|(id, _)| !round.proofs.contains_key(id))
+    }
+
+    pub(super) fn take_proofs(
+        &mut self,
+        results: BTreeMap<FindingId, ProofState>,
+    ) -> Result<(), Inconsistent> {
+        let round = self.rounds.last_mut().ok_or("a step has no round")?;
+        for (id, state) in results {
+            let proof = self.proofs.get_mut(&id).ok_or("a result has no proof")?;
+            proof.is_believed |= state == ProofState::Failing;
+            if proof.is_believed {
+                round.proofs.insert(id, state);
+            }
+        }
+        self.proofs.retain(|_, proof| proof.is_believed);
+        round.awaits_proofs = false;
+        self.apply_evidence();
+        Ok(())
+    }
+
+    /// Brings what is known from earlier verifiers and from proofs into the last round's review.
+    pub(super) fn apply_evidence(&mut self) {
+        let Some((round, earlier)) = self.rounds.split_last_mut() else {
+            return;
+        };
+        let Some(Reviewed { review, .. }) = &mut round.reviewed else {
+            return;
+        };
+        review.findings.retain(|found| !found.is_unraised);
+        for (id, state) in &round.proofs {
+            if *state != ProofState::Stale {
+                review.unconfirmed.retain(|other| other != id);
+            }
+            let Some(proof) = self
+                .proofs
+                .get(id)
+                .filter(|_| *state == ProofState::Failing)
+            else {
+                continue;
+            };
+            match review.findings.iter_mut().find(|found| found.id == *id) {
+                Some(found) if round.blocking.contains(&found.finding.severity) => {}
+                Some(found) => found.finding.severity = proof.found.finding.severity,
+                None => review.findings.push(Tracked {
+                    is_unraised: true,
+                    on_fixed_lines: false,
+                    wordings: Vec::new(),
+                    ..proof.found.clone()
+                }),
+            }
+        }
+        // A refutation is not carried over: it was of other words, about other code.
+        let before = earlier
+            .iter()
+            .filter_map(Round::review)
+            .flat_map(|it| &it.findings);
+        let upheld: BTreeMap<FindingId, &Verified> = before
+            .filter_map(|found| Some((found.id, found.verified.as_ref()?)))
+            .filter(|(_, verified)| verified.verdict != Ruling::Refuted)
+            .collect();
+        for found in review.findings.iter_mut().filter(|it| !it.examined) {
+            let proved = self
+                .proofs
+                .get(&found.id)
+                .and_then(|it| it.found.verified.as_ref());
+            found.verified = upheld.get(&found.id).copied().or(proved).cloned();
+            found.examined = found.verified.is_some();
+        }
+    }
+
+    pub(super) fn verifying_cautions(&self, round: &Round) -> Vec<String> {
+        let mut last = BTreeMap::new();
+        for earlier in self.rounds.iter().take(round.number as usize) {
+            let findings = earlier.review().into_iter().flat_map(|it| &it.findings);
+            let statuses = earlier.counts.iter().flat_map(|it| &it.statuses);
+            last.extend(findings.zip(statuses).map(|it| (it.0.id, it)));
+        }
+        let refuted = last.into_values().filter(|(found, status)| {
+            **status == FindingStatus::Refuted && found.finding.severity == Severity::Critical
+        });
+        let refuted = refuted.map(|(found, _)| {
+            let title = truncate(&one_line(&found.finding.title), 80);
+            format!("the verifier refuted {}, a CRITICAL: {title}", found.id)
+        });
+        let stale = (round.proofs.iter())
+            .filter(|(id, it)| {
+                **it == ProofState::Stale && !self.dismissals.findings.contains_key(id)
+            })
+            .map(|(id, _)| {
+                format!("the proof of {id} is stale: it no longer runs, so it shows nothing")
+            });
+        refuted.chain(stale).collect()
+    }
+}
