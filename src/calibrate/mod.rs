@@ -14,6 +14,7 @@ use crate::process::Cancel;
 use crate::review::{Finding, same_file};
 use crate::runner::RepoContext;
 use crate::task::{Calibration, CaseResult, Policy, SeatResult};
+use crate::text::count;
 
 pub struct Run<'a> {
     pub context: &'a RepoContext,
@@ -47,7 +48,10 @@ impl Run<'_> {
             let (result, fatal) = self.one(case)?;
             on_case(&result);
             results.push(result);
-            stopped = fatal;
+            let has_failed = |case: &&CaseResult| case.seats.iter().any(|it| it.raised.is_none());
+            let failed = results.iter().rev().take_while(has_failed).count();
+            stopped = fatal.or((failed >= self.policy.rules.max_failures as usize)
+                .then(|| format!("a reviewer failed in {} running", count(failed, "case"))));
             if stopped.is_some() {
                 break;
             }

@@ -3,7 +3,8 @@
 use super::scripts::words;
 
 /// What shells, interpreters and test runners print when there is nothing that they can run.
-const NOT_STARTED: &str = "command not found|: not found|cannot open|can't open file|\
+const NOT_STARTED: &str = "command not found|: not found|can't cd to|No such file or directory|\
+    cannot open|can't open file|\
     No module named|ImportError|SyntaxError|yntax error|no tests ran|error during collection|\
     errors during collection|Cannot find module|ERR_MODULE_NOT_FOUND|does not provide an export|\
     Could not find '|No test files found|No tests found|Missing script|Test suite failed to run|\
@@ -37,6 +38,7 @@ fn a_test_that_cannot_be_found_built_or_imported_has_not_started() {
             "    except ImportError:\nE   assert 1 == 2\n1 failed",
             true,
         ),
+        ("cd out && sh t.sh", 2, "sh: 1: cd: can't cd to out", false),
         ("./t.sh", 126, "", false),
         ("sh t.sh", 2, "sh: 0: cannot open t.sh: No such file", false),
         (

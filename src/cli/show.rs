@@ -42,6 +42,11 @@ pub fn run(deck: &Deck, id: &TaskId, as_json: bool, out: &mut impl Write) -> Res
     if let Some(round) = task.last_reviewed() {
         findings(&task, round, out)?;
     }
+    section(
+        out,
+        "Raised by the seats that have answered",
+        task.unmerged_findings(),
+    )?;
     section(out, "Cautions", task.cautions())?;
     section(
         out,

@@ -68,7 +68,7 @@ impl Deck {
             cancel,
         };
         let measured = run.all(&plan.cases, plan.seed, on_case)?;
-        if measured.stopped.is_none() {
+        if measured.stopped.is_none() && measured.panel.seeded > 0 {
             write_atomically(&self.calibration_file(), &serde_json::to_vec(&measured)?)?;
         }
         Ok(measured)

@@ -43,12 +43,12 @@ impl Review {
         self.reviewers.extend(other.reviewers);
     }
 
-    /// Makes the finding `id` a wording of `target`. Returns whether both were there.
-    pub fn join(&mut self, id: FindingId, target: FindingId, blocking: &[Severity]) -> bool {
+    /// Makes the finding `id` a wording of `target`, if both are there.
+    pub fn join(&mut self, id: FindingId, target: FindingId, blocking: &[Severity]) {
         let place = |all: &[Tracked], id| all.iter().position(|found| found.id == id);
         let (Some(from), Some(to)) = (place(&self.findings, id), place(&self.findings, target))
         else {
-            return false;
+            return;
         };
         self.findings
             .iter_mut()
@@ -57,7 +57,6 @@ impl Review {
         let found = &mut self.findings[to - usize::from(from < to)];
         found.absorb(other, blocking);
         (found.id, found.examined) = (target, true);
-        true
     }
 
     /// For each of `other`'s findings, where this review has it.

@@ -100,8 +100,11 @@ pub fn seeds(path: &str, text: &str, is_added: impl Fn(u32) -> bool) -> Vec<Seed
         return Vec::new();
     };
     let code = syntax.mask(text);
+    // Rust keeps tests at the end of the file that they test.
+    let tests = ["mod tests {", "#[test]"].map(|start| code.find(start));
+    let code = &code[..tests.into_iter().flatten().min().unwrap_or(code.len())];
     let lines: Vec<(usize, &str)> = (code.split_inclusive('\n'))
-        .map(|line| (offset(&code, line), line))
+        .map(|line| (offset(code, line), line))
         .collect();
     let mut all = Vec::new();
     for (line, (at, &(start, said))) in (1..).zip(lines.iter().enumerate()) {
@@ -131,7 +134,7 @@ pub fn seeds(path: &str, text: &str, is_added: impl Fn(u32) -> bool) -> Vec<Seed
             let wrong = name
                 .strip_suffix('s')
                 .map_or_else(|| format!("{name}s"), str::to_owned);
-            if !words(&code).any(|(_, word)| word == wrong) {
+            if !words(code).any(|(_, word)| word == wrong) {
                 add(Defect::WrongName, from, name.len(), &wrong);
             }
         }

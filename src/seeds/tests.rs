@@ -88,6 +88,7 @@ fn types_lifetimes_markup_and_old_lines_are_left_alone() {
     );
     assert!(seeds("a.rb", "class A < B\nend\n", |_| true).is_empty());
     assert!(seeds("a.py", PYTHON, |line| line == 2 || line == 4).is_empty());
+    assert!(seeds("a.rs", "mod tests {\n    assert!(a == b);\n}\n", |_| true).is_empty());
     assert!(is_code("src/a.go") && !is_code("tests/a.py") && !is_code("README.md"));
 }
 

@@ -17,7 +17,7 @@ pub enum Judgement {
 
 impl Round {
     pub fn is_clean(&self) -> bool {
-        self.is_clean_so_far() && self.confirmed >= self.confirm
+        self.is_clean_so_far() && self.confirmed >= self.confirm && self.seats.is_empty()
     }
 
     pub fn awaits_confirming(&self) -> bool {

@@ -22,8 +22,7 @@ impl Task {
             .ok_or("a round has no start")?;
         self.state.pending_work = None;
         self.state.red_gates = 0;
-        // A claim that was never tried on its own commit cannot be believed on another.
-        self.proofs.retain(|_, proof| proof.is_believed);
+        self.leave_commit();
         self.rounds.push(Round {
             number: self.last_round_number() + 1,
             work,
@@ -45,9 +44,27 @@ impl Task {
         self.last_round_mut()
     }
 
+    /// Drops what can be settled only on the old commit: a proof that was never tried, and a review
+    /// that was still to be restated.
+    fn leave_commit(&mut self) {
+        self.proofs.retain(|_, proof| proof.is_believed);
+        for seat in self.state.retries.values_mut() {
+            seat.failure.take_if(|it| {
+                matches!(
+                    it,
+                    StepFailure::Failed {
+                        reason: Reason::UnreadableReview,
+                        ..
+                    }
+                )
+            });
+        }
+    }
+
     /// A new commit for the last round, which must be gated anew.
     pub(super) fn amend_round(&mut self, commit: Commit) -> Result<(), Inconsistent> {
         self.head = Some(commit.clone());
+        self.leave_commit();
         let has_proofs = !self.proofs.is_empty();
         let round = self.last_round_mut()?;
         (round.commit, round.awaits_proofs) = (commit, has_proofs);

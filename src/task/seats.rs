@@ -4,6 +4,7 @@ use super::fold::Inconsistent;
 use super::*;
 use crate::ids::StepId;
 use crate::review::Reviewer;
+use crate::text::one_line;
 
 impl Task {
     /// The seats that have not answered the review under way.
@@ -13,8 +14,12 @@ impl Task {
             let name = roles.seat(Role::Review, *seat).seat_name();
             round.seats.iter().any(|(answered, _)| answered == name)
         };
+        // With confirming turned off halfway, the answers that are in still count.
+        let is_wanted = round.reviewed.is_none() || round.confirmed < round.confirm;
         let seats = 0..roles.review_seats();
-        seats.filter(|seat| !has_answered(seat)).collect()
+        seats
+            .filter(|seat| is_wanted && !has_answered(seat))
+            .collect()
     }
 
     /// The last round has had its review, so one that runs now confirms it.
@@ -99,10 +104,32 @@ impl Task {
         Ok(())
     }
 
+    /// The seat that a past review step would be given to now.
+    pub fn seat_of(&self, step: &StepRecord) -> u32 {
+        let mut seats = self.policy.roles.reviewers();
+        let same = seats.position(|it| Some(it.seat_name()) == step.seat_name.as_deref());
+        same.unwrap_or(0) as u32
+    }
+
+    /// The findings of answers that wait for the other seats', a line for each.
+    pub fn unmerged_findings(&self) -> Vec<String> {
+        let answers = self
+            .rounds
+            .last()
+            .into_iter()
+            .flat_map(|round| &round.seats);
+        let lines = answers.flat_map(|(seat, answer)| {
+            let findings = answer.review.findings.iter().map(|it| &it.finding);
+            findings
+                .map(move |it| format!("{seat}: {} {}", it.severity.name(), one_line(&it.title)))
+        });
+        lines.collect()
+    }
+
     /// Who reviews now and who has answered, if there is more to say than "review".
     pub(super) fn review_progress(&self) -> Option<String> {
         let round = self.rounds.last()?;
-        let confirming = (round.reviewed.as_ref()).map(|_| {
+        let confirming = (round.reviewed.is_some() && round.confirmed < round.confirm).then(|| {
             format!(
                 "confirming review {} of {}",
                 round.confirmed + 1,

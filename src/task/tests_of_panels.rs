@@ -148,6 +148,28 @@ fn one_seats_success_does_not_excuse_anothers_failures() {
 }
 
 #[test]
+fn a_review_of_an_old_commit_is_not_restated_for_a_new_one() {
+    let mut builder = reviewing(|_| {});
+    let (reason, message, fatal) = (Reason::UnreadableReview, "in doubt".to_owned(), false);
+    end(
+        &mut builder,
+        1,
+        Outcome::Failed {
+            reason,
+            message,
+            fatal,
+        },
+    );
+    answer(&mut builder, 0, Vec::new(), |_| {});
+    assert!(builder.task.retries(1).failure.is_some());
+    let mut edited = builder.task.head.clone().unwrap();
+    edited.id = "edited".into();
+    builder.push([Event::Edited(edited)]).gate(true, |_| {});
+    assert_eq!(builder.task.retries(1).failure, None);
+    assert_eq!(due(&builder), [(Step::Review, 0), (Step::Review, 1)]);
+}
+
+#[test]
 fn a_defect_keeps_its_id_whichever_seat_raises_it_next() {
     let mut builder = reviewing(|_| {});
     both(

@@ -109,18 +109,15 @@ impl Task {
                 .flat_map(|it| &it.findings);
             all.any(|found| found.id == id)
         };
-        let mut joined = BTreeMap::new();
-        for (id, target) in (said.rulings.iter()).filter_map(|it| Some((it.id, it.same_as?))) {
-            if !was_known(id)
-                && ![id, target].iter().any(|it| dismissed.contains_key(it))
-                && review.join(id, target, &round.blocking)
-            {
-                joined.insert(id, target);
+        // One with a proof of its own stays apart, so that both proofs must pass.
+        let unproved = said.rulings.iter().filter(|it| it.proof.is_none());
+        for (id, target) in unproved.filter_map(|it| Some((it.id, it.same_as?))) {
+            if !was_known(id) && ![id, target].iter().any(|it| dismissed.contains_key(it)) {
+                review.join(id, target, &round.blocking);
             }
         }
         for ruling in said.rulings {
-            let id = std::iter::successors(Some(ruling.id), |id| joined.get(id).copied()).last();
-            let found = review.findings.iter().find(|it| Some(it.id) == id);
+            let found = review.findings.iter().find(|it| it.id == ruling.id);
             if let (Some(command), Some(found)) = (ruling.proof, found)
                 && ruling.verified.verdict != Ruling::Refuted
             {
@@ -213,13 +210,17 @@ impl Task {
 
     pub(super) fn verifying_cautions(&self, round: &Round) -> Vec<String> {
         let mut last = BTreeMap::new();
-        for earlier in self.rounds.iter().take(round.number as usize) {
+        // Asking again until a reviewer overlooks it does not make the refutation any surer.
+        let same_code = (self.superseded.iter()).filter(|it| it.commit.tree == round.commit.tree);
+        for earlier in same_code.chain(self.rounds.iter().take(round.number as usize)) {
             let findings = earlier.review().into_iter().flat_map(|it| &it.findings);
             let statuses = earlier.counts.iter().flat_map(|it| &it.statuses);
             last.extend(findings.zip(statuses).map(|it| (it.0.id, it)));
         }
         let refuted = last.into_values().filter(|(found, status)| {
-            **status == FindingStatus::Refuted && found.finding.severity == Severity::Critical
+            **status == FindingStatus::Refuted
+                && found.finding.severity == Severity::Critical
+                && !self.dismissals.findings.contains_key(&found.id)
         });
         let refuted = refuted.map(|(found, _)| {
             let title = truncate(&one_line(&found.finding.title), 80);

@@ -239,3 +239,35 @@ fn a_clean_restatement_of_a_possible_blocker_is_a_caution() {
         "may name a blocker",
     );
 }
+
+#[test]
+fn an_answer_that_is_in_outlasts_any_change_to_the_config() {
+    let late = format!(
+        "if [ -e $T/again.$LOOPDECK_SEAT ]; then\nLATE\nelse touch $T/again.$LOOPDECK_SEAT\n{}\nfi",
+        says(review(&[]))
+    );
+    let (a, b) = (
+        late.replace("LATE", "exit 1"),
+        late.replace("LATE", &says(review(&[1]))),
+    );
+    let stopped = || {
+        let project = with_seats(&format!("{PANEL}loop.confirm = 1"), &[("a", &a), ("b", &b)]);
+        project.run("t", "attention agent");
+        assert_says(
+            &project.ok(&["show", "t"]),
+            "b: CRITICAL header written twice",
+        );
+        project.script("seat-b", &says(review(&[])));
+        project.config("roles.review.panel = [{ name = 'b' }]");
+        project
+    };
+    let project = stopped();
+    project.ok(&["resume", "t"]);
+    assert_eq!(counts(&project.settles("t", "ready")), json!([1, 0]));
+    let project = stopped();
+    project.ok(&["rerun", "t", "--review-only"]);
+    assert_says(
+        &lines(&project.settles("t", "ready"), "cautions"),
+        "header written twice",
+    );
+}

@@ -204,3 +204,26 @@ fn a_killed_verifier_is_run_again_and_its_workdir_is_taken_back() {
         "implement review verify verify fix review"
     );
 }
+
+#[test]
+fn two_proofs_of_what_the_verifier_calls_one_defect_must_both_pass() {
+    let mut second = ruling("F2", "confirmed", Some("test -e second"));
+    second["same_as"] = "F1".into();
+    let rulings = json!([ruling("F1", "confirmed", Some("test -e first")), second]);
+    let project = verifying("", &[1, 2], "", rulings);
+    project.script("fix.2", "touch first");
+    project.script("fix.3", "touch second");
+    assert_eq!(counts(&project.run("t", "ready")), json!([2, 1, 0]));
+}
+
+#[test]
+fn a_rerun_does_not_erase_the_caution_of_a_refuted_critical() {
+    let project = verifying("", &[1], "", json!([ruling("F1", "refuted", None)]));
+    project.run("t", "ready");
+    project.script("review.1", &says(review(&[])));
+    project.ok(&["rerun", "t", "--review-only"]);
+    assert_says(
+        &lines(&project.settles("t", "ready"), "cautions"),
+        "refuted F1",
+    );
+}

@@ -3,11 +3,11 @@
 
 use serde_json::{Value, json};
 
-use super::words::plain;
+use super::words::{mentions, plain};
 use super::{
     Unreadable, embedded, json, markdown, normalize, quoted, read_under, structured, unseen,
 };
-use crate::review::report::{Report, Severity};
+use crate::review::report::{Report, Severity, Verdict};
 use crate::text::decode;
 
 const VERDICT_QUOTE: &str = "verdict_quote";
@@ -35,9 +35,63 @@ pub fn is_restatement(bytes: &[u8]) -> bool {
     String::from_utf8_lossy(bytes).contains(VERDICT_QUOTE)
 }
 
-/// Words of `prose` that may name a blocker.
-pub fn possible_blocker(prose: &str) -> Option<String> {
-    markdown::possible_blocker(prose).map(|words| quoted(&words))
+/// Words of `prose` that may name a blocker which `report`, read from `restated`, does not have.
+pub fn possible_blocker(
+    prose: &str,
+    restated: &[u8],
+    report: &Report,
+    blocking: &[Severity],
+) -> Option<String> {
+    let blocks = Vec::from_iter(
+        report
+            .findings
+            .iter()
+            .map(|it| blocking.contains(&it.severity)),
+    );
+    if !blocks.contains(&true) && !report.criteria.iter().any(|it| it.status.is_unmet()) {
+        return markdown::possible_blocker(prose).map(|words| quoted(&words));
+    }
+    let answer = json_review(restated).ok()?;
+    let findings = answer["findings"].as_array()?.iter().zip(blocks);
+    let quotes = findings.filter_map(|(it, blocks)| blocks.then_some(&it[QUOTE]));
+    let quotes = quotes.chain([&answer[VERDICT_QUOTE]]);
+    let quotes = Vec::from_iter(quotes.filter_map(Value::as_str).map(plain));
+    let is_quoted = |said: String| {
+        quotes
+            .iter()
+            .any(|it| it.contains(&said) || said.contains(it))
+    };
+    // A heading or a label announces findings, and is none itself.
+    let is_claim = |sentence: &&str| sentence.split_whitespace().count() > 4;
+    (sentences(prose).filter(is_claim))
+        .find(|it| markdown::hints_at_blocker(it) && !is_quoted(plain(it)))
+        .map(|words| quoted(words.trim()))
+}
+
+fn sentences(prose: &str) -> impl Iterator<Item = &str> {
+    prose
+        .split("\n\n")
+        .flat_map(|it| it.split(". "))
+        .flat_map(|it| it.split(".\n"))
+}
+
+/// Whether `quote` was cut out from behind a "not".
+fn is_denied(prose: &str, quote: &str) -> bool {
+    const DENIALS: &str = "not, never, cannot, cant, dont, wont, wouldnt, couldnt, shouldnt, isnt";
+    let quote = format!(" {} ", plain(quote));
+    sentences(prose).any(|sentence| {
+        let said = format!(" {} ", plain(sentence));
+        said.split_once(&quote)
+            .is_some_and(|(before, _)| mentions(before, DENIALS))
+    })
+}
+
+fn json_review(bytes: &[u8]) -> Result<Value, Unreadable> {
+    let text = normalize(&decode(bytes).map_err(Unreadable::NotText)?);
+    let whole = |it: &embedded::Object| it.parsed.as_ref().is_ok_and(|keys| keys.has("findings"));
+    let object = embedded::objects(&text).filter(whole).last();
+    let object = object.ok_or_else(|| Unreadable::Malformed("it holds no JSON review".into()))?;
+    serde_json::from_str(&text[object.span]).map_err(|error| json::malformed(&error))
 }
 
 pub fn read_restated(
@@ -46,12 +100,7 @@ pub fn read_restated(
     criteria: &[String],
     blocking: &[Severity],
 ) -> Result<Report, Unreadable> {
-    let text = normalize(&decode(bytes).map_err(Unreadable::NotText)?);
-    let whole = |it: &embedded::Object| it.parsed.as_ref().is_ok_and(|keys| keys.has("findings"));
-    let object = embedded::objects(&text).filter(whole).last();
-    let object = object.ok_or_else(|| Unreadable::Malformed("it holds no JSON review".into()))?;
-    let answer: Value =
-        serde_json::from_str(&text[object.span]).map_err(|error| json::malformed(&error))?;
+    let answer = json_review(bytes)?;
     // Word for word; emphasis and line breaks may differ.
     let said = format!(" {} ", plain(prose));
     let check = |quote: &Value, what: String| match quote.as_str().map(plain) {
@@ -76,7 +125,15 @@ pub fn read_restated(
     if !answer["verdict"].is_string() {
         return Err(Unreadable::Unclear("it gives no verdict".into()));
     }
-    read_under(bytes, criteria, blocking)
+    let report = read_under(bytes, criteria, blocking)?;
+    let quote = answer[VERDICT_QUOTE].as_str().unwrap_or_default();
+    match report.verdict == Verdict::Approve && is_denied(prose, quote) {
+        true => Err(Unreadable::Unclear(format!(
+            "its quote {} leaves out a denial that stands before it",
+            quoted(quote)
+        ))),
+        false => Ok(report),
+    }
 }
 
 /// A review's schema, with the quotes.
@@ -134,6 +191,31 @@ mod tests {
                     .contains("No backoff")
             );
         }
+    }
+
+    #[test]
+    fn a_quote_cannot_drop_its_denial() {
+        let approves = |quote: &str| {
+            let answer = json!({"verdict": "APPROVE", "verdict_quote": quote, "findings": []});
+            let prose = "I would not approve this. It does not break anything.";
+            read_restated(answer.to_string().as_bytes(), prose, &[], BLOCKING).is_ok()
+        };
+        assert!(!approves("approve this") && approves("It does not break anything"));
+    }
+
+    #[test]
+    fn one_blocker_that_is_kept_does_not_excuse_another() {
+        let answer = json!({"verdict": "REQUEST_CHANGES", "verdict_quote": "Mend it", "findings": [
+            {"severity": "CRITICAL", "title": "Two headers", "quote": "the header is doubled"}]});
+        let left_out = |prose: &str| {
+            let said = answer.to_string().into_bytes();
+            let report = read_restated(&said, prose, &[], BLOCKING).unwrap();
+            possible_blocker(prose, &said, &report, BLOCKING)
+        };
+        let first = "A critical problem is that the header is doubled. Mend it.";
+        assert_eq!(left_out(first), None);
+        let both = format!("{first} Another critical problem is the logged key.");
+        assert!(left_out(&both).unwrap().contains("logged key"));
     }
 
     #[test]

@@ -79,7 +79,7 @@ impl PromptContext {
     }
 
     /// Whether `said`, the answer to this prompt, must be a restatement.
-    pub fn is_restated(&self, said: &[u8]) -> bool {
+    fn is_restated(&self, said: &[u8]) -> bool {
         !self.restate.is_empty() && (!self.may_review_again || review::is_restatement(said))
     }
 

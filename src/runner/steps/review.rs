@@ -55,7 +55,7 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
     let turn = cache.worktree_turn.lock();
     let (scan, checked) = step.scan_while(|step| step.check_base(base.as_ref()));
     let scan = checked.and(scan)?;
-    let is_restated = answer.as_ref().is_ok_and(|said| given.is_restated(said));
+    let said = answer.clone().unwrap_or_default();
     let report = answer.and_then(|said| read(step, &given, &said));
     let (repair, tampered) = match report {
         Ok(_) if given.may_repair => (take_repair(step, &scan, &mut diff)?, false),
@@ -74,8 +74,18 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
         Ok(report) => report,
         Err(outcome) => return Ok(outcome),
     };
-    if !warn_of_dropped_blockers(step, &report)? && is_restated {
-        warn_of_a_clean_restatement(step, &given.restate, &report)?;
+    if !warn_of_dropped_blockers(step, &report)?
+        && let Some(words) = review::possible_blocker(
+            &given.restate,
+            &said,
+            &report,
+            &step.task.policy.rules.blocking,
+        )
+    {
+        let round = step.round();
+        step.warn(format!(
+            "a review of round {round} may name a blocker that its restatement leaves out: {words}"
+        ))?;
     }
     if step.repo().may_hide_text(&diff) {
         let text = "the reviewer may not have seen all of the diff: info/attributes in the git folder marks files as binary".to_owned();
@@ -173,22 +183,6 @@ fn last_doubtful_prose(step: &StepContext) -> Option<String> {
     review::doubtful_prose(&said, &criteria_ids(task), &task.policy.rules.blocking)
 }
 
-fn warn_of_a_clean_restatement(step: &mut StepContext, prose: &str, report: &Report) -> Result<()> {
-    let blocking = &step.task.policy.rules.blocking;
-    let blocks = report
-        .findings
-        .iter()
-        .any(|it| blocking.contains(&it.severity))
-        || report.criteria.iter().any(|it| it.status.is_unmet());
-    let round = step.round();
-    match review::possible_blocker(prose).filter(|_| !blocks) {
-        Some(words) => step.warn(format!(
-            "a review of round {round} was restated as clean, but its own words may name a blocker: {words}"
-        )),
-        None => Ok(()),
-    }
-}
-
 fn read(step: &StepContext, given: &PromptContext, said: &[u8]) -> Result<Report, Outcome> {
     let read = given.read_review(
         said,
@@ -211,11 +205,10 @@ fn read(step: &StepContext, given: &PromptContext, said: &[u8]) -> Result<Report
 /// whether one did.
 fn warn_of_dropped_blockers(step: &mut StepContext, report: &Report) -> Result<bool> {
     let (store, task) = (&step.context.store, &step.task);
-    let steps = task
-        .state
-        .unfinished_reviews
-        .iter()
-        .filter(|it| task.step(**it).is_some_and(|it| it.seat == step.plan.seat));
+    let steps = task.state.unfinished_reviews.iter().filter(|it| {
+        task.step(**it)
+            .is_some_and(|it| task.seat_of(it) == step.plan.seat)
+    });
     let ended = steps.filter_map(|it| task.step(*it).filter(|it| it.ended_at.is_some()));
     let mut dropped: Vec<String> = ended
         .flat_map(|step| {

@@ -16,6 +16,12 @@ const INDENT: usize = 6;
 pub fn findings(task: &Task, round: Option<&Round>, width: usize, look: &Look) -> Sheet {
     let theme = look.theme;
     let mut sheet = Sheet::default();
+    let unmerged = task.unmerged_findings().join("\n");
+    if !unmerged.is_empty() {
+        sheet.heading("Raised by the seats that have answered", theme);
+        (sheet.rows).extend(paragraphs(&unmerged, theme.warning, 1, width));
+        sheet.rows.push(Text::default());
+    }
     let Some((round, review)) = round.and_then(|round| Some((round, round.review()?))) else {
         sheet.note("There is no review yet.", theme);
         return sheet;

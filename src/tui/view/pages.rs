@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ratatui::style::Style;
 use ratatui::text::Span;
 
 use super::{Look, Sheet};
@@ -118,35 +119,42 @@ pub fn stats(stats: &Stats, look: &Look) -> Vec<Text> {
             .map(|(name, it)| row(name, &it.loops, it.usage, it.seconds));
         sheet.rows.extend(rows);
     }
-    let seat_row = |name: &str, text: String| {
+    let line = |name: &str, style, cells: &[String], width: usize| {
         let mut row = fit(vec![" ".into(), safe(name, theme.accent)], 16);
-        row.push_span(text);
+        row.extend(
+            cells
+                .iter()
+                .map(|it| Span::styled(format!("{it:>width$}"), style)),
+        );
         row
     };
     if !stats.by_seat.is_empty() {
         sheet.heading("Blockers by seat", theme);
+        let headings = ["RAISED", "REFUTED", "ALONE", "REFUTED"].map(str::to_owned);
+        sheet.rows.push(line("", theme.muted, &headings, 8));
     }
     for (name, it) in &stats.by_seat {
-        let text = format!(
-            "{} raised, {} refuted; {} found alone, {} of those refuted",
-            it.raised, it.refuted, it.alone, it.alone_refuted
-        );
-        sheet.rows.push(seat_row(name, text));
+        let cells = [it.raised, it.refuted, it.alone, it.alone_refuted].map(|it| it.to_string());
+        sheet.rows.push(line(name, Style::new(), &cells, 8));
     }
-    sheet.heading("Seeded defects caught", theme);
-    if stats.calibration.is_none() {
-        sheet.note("`loopdeck calibrate` measures that.", theme);
-    }
-    for it in stats.calibration.iter().flat_map(|it| it.rows()) {
-        let (rate, alarms) = (
-            it.rate_in_words(),
-            count(it.false_alarms as usize, "false alarm"),
+    sheet.heading("Seeded defects", theme);
+    if let Some(measured) = &stats.calibration {
+        let headings = ["CAUGHT", "RATE", "FALSE ALARMS"].map(str::to_owned);
+        sheet.rows.push(line("", theme.muted, &headings, 16));
+        for it in measured.rows() {
+            let of = |part, whole| format!("{part} of {whole}");
+            let cells = [
+                of(it.caught, it.seeded),
+                it.rate_in_words(),
+                of(it.false_alarms, it.controls),
+            ];
+            sheet.rows.push(line(&it.name, Style::new(), &cells, 16));
+        }
+    } else {
+        sheet.note(
+            "`loopdeck calibrate` measures how many your reviewers catch.",
+            theme,
         );
-        let text = format!(
-            "{} of {}: {rate}; {alarms} in {}",
-            it.caught, it.seeded, it.controls
-        );
-        sheet.rows.push(seat_row(&it.name, text));
     }
     let (ended, bounced) = (stats.repairs.ended_loop, stats.repairs.bounced);
     if ended + bounced > 0 {

@@ -50,7 +50,9 @@ pub fn sheet(task: &Task, viewed: Option<&Round>, size: (usize, usize), look: &L
             row.extend(grid.get(at).cloned().unwrap_or_default().spans);
             sheet.rows.push(row);
         }
-        sheet.rows.extend([Text::default(), legend(look.theme)]);
+        sheet
+            .rows
+            .extend([Text::default(), legend(task, look.theme)]);
     }
     history(task, viewed, &mut sheet, look);
     steps(task, &mut sheet, look.theme);
@@ -115,17 +117,25 @@ fn chart(
     chart
 }
 
-fn legend(theme: &Theme) -> Text {
+fn legend(task: &Task, theme: &Theme) -> Text {
     let both = |layer: Layer, status| {
         let signs = format!("{} {}", layer.fill(), Sign::Reported(status).glyph());
         (signs, layer.name(), layer_style(layer, theme))
     };
     let (unmet, resolved) = (Layer::Unmet, Sign::Resolved);
+    let refuted = Sign::Reported(FindingStatus::Refuted);
+    let counts = || task.rounds.iter().flat_map(|round| &round.counts);
+    let has_refuted =
+        |it: &crate::review::RoundCounts| it.statuses.contains(&FindingStatus::Refuted);
     let entries = [
         both(Layer::New, FindingStatus::New),
         both(Layer::Carried, FindingStatus::Carried),
         both(Layer::Returned, FindingStatus::Returned),
-        (unmet.fill().into(), unmet.name(), layer_style(unmet, theme)),
+        // There is room for one of the two.
+        match counts().any(has_refuted) && counts().all(|it| it.unmet.is_empty()) {
+            true => (refuted.glyph().into(), refuted.name(), theme.muted),
+            false => (unmet.fill().into(), unmet.name(), layer_style(unmet, theme)),
+        },
         (resolved.glyph().into(), resolved.name(), theme.good),
     ];
     let spans = entries.into_iter().flat_map(|(signs, name, style)| {

@@ -13,7 +13,7 @@ pub fn says_none(text: &str) -> bool {
         find, see, identified, noted, detected, observed, remain, remaining, new, further, other, significant, or, \
         and, to, report, flag, in, at, this, the, time, round, change, changes, diff, review, needed, required, \
         issue, finding, items, comments, should, must, fix, severity, priority, that, here, all, after, \
-        remains, left, outstanding, reviewed, open, patch, commit";
+        remains, left, outstanding, reviewed, open";
     let sentence = text
         .split(['.', ';', ',', '—', '–', '!', '('])
         .find(|part| !part.trim().is_empty());
@@ -24,6 +24,7 @@ pub fn says_none(text: &str) -> bool {
             .next()
             .unwrap_or_default(),
     );
+    let sentence = (sentence.replace("this patch", "this")).replace("this commit", "this");
     let is_usual = |word: &str| {
         among(word, WORDS) || words::names_defects(word) || words::severity(word).is_some()
     };
@@ -177,7 +178,8 @@ fn names_blocker(sentence: &str) -> bool {
     let denied = |at: usize| {
         all[..at].iter().any(|word| among(word, DENIALS))
             || among(all[all.len() - 1], "none, 0")
-            || all[at..].iter().take(3).any(|word| among(word, "none, 0"))
+            || all[at..].iter().take(3).any(|word| *word == "none")
+            || (sentence.split_once(':')).is_some_and(|(_, tally)| says_none(tally))
             || (mentions(&said, PAST) && !says_still_open(sentence))
     };
     named.is_some_and(|at| !denied(at))

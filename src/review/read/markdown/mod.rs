@@ -12,6 +12,7 @@ mod zero;
 
 use std::collections::HashSet;
 
+pub use self::claims::hints_at_blocker;
 use self::draft::Draft;
 use self::lines::{Line, Shape};
 use self::outline::Outline;

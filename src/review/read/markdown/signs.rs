@@ -110,9 +110,13 @@ pub fn heads_section(line: &Line) -> bool {
 
 /// "☐ APPROVED" or "☐ MAJOR_ISSUES - start again", but no item of a list of things to do.
 pub fn is_unticked_option(line: &Line) -> bool {
-    let label = labelled(line).map_or(unnumbered(&line.text), |(label, _)| label);
+    let (label, rest) = labelled(line).unwrap_or((unnumbered(&line.text), ""));
+    let is_rated = plain(rest)
+        .split(' ')
+        .any(|it| words::severity(it).is_some_and(is_blocking));
     let is_constant = label.contains('_') && !label.contains(char::is_lowercase);
-    line.text.starts_with('☐') && (is_constant || words::verdict(label).is_some())
+    let is_option = is_constant && !is_rated && !claims::hints_at_blocker(rest);
+    line.text.starts_with('☐') && (is_option || words::verdict(label).is_some())
 }
 
 /// Whether a title says only where a finding is and how grave: "[src/a.rs:4] [important]".
