@@ -3,16 +3,18 @@
 mod cases;
 mod reviewing;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::{Result, WrapErr};
 
 pub use cases::{Case, choose};
 use reviewing::{Change, Seat};
 
+use crate::git::remove;
 use crate::process::Cancel;
 use crate::review::{Finding, same_file};
 use crate::runner::RepoContext;
+use crate::store::Lock;
 use crate::task::{Calibration, CaseResult, Policy, SeatResult};
 use crate::text::count;
 
@@ -32,6 +34,10 @@ impl Run<'_> {
         seed: u64,
         mut on_case: impl FnMut(&CaseResult),
     ) -> Result<Calibration> {
+        let _alone = Lock::wait(&self.context.store.lock_path("calibrate"))?;
+        // With what a killed run left there.
+        remove(&self.folder())?;
+        std::fs::create_dir_all(self.folder())?;
         let (mut results, mut stopped) = (Vec::new(), None);
         for case in cases {
             let limit = self.policy.budget.day_usd;
@@ -60,9 +66,15 @@ impl Run<'_> {
         Ok(Calibration::of(seats, results, seed, stopped))
     }
 
+    /// Reviewers see its name.
+    fn folder(&self) -> PathBuf {
+        self.policy.worktree.root.join(".changes")
+    }
+
     /// With why no further case should be paid for, if there is a reason.
     fn one(&self, case: &Case) -> Result<(CaseResult, Option<String>)> {
-        let folder = tempfile::tempdir().wrap_err("cannot make a temporary folder")?;
+        let folder =
+            tempfile::tempdir_in(self.folder()).wrap_err("cannot make a temporary folder")?;
         let change = Change::replay(self, case, &folder.path().canonicalize()?)?;
         let answers = std::thread::scope(|scope| {
             let seats = self.policy.roles.reviewers().enumerate();

@@ -9,7 +9,7 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-pub use proof::has_started;
+pub use proof::{has_failed, has_passed};
 pub use suite::{drops_a_test, is_named_alike, is_test_file};
 
 /// The starts of the names of files that tell a test runner what to run.

@@ -239,7 +239,7 @@ pub struct New {
     /// The branch to start from and land on [default: the one checked out]
     #[arg(long, value_name = "B")]
     pub base: Option<String>,
-    /// The review method: default, adversarial, iterative, routed, repair or your own
+    /// The review method: default, adversarial, iterative, routed, repair, thorough or your own
     #[arg(long, value_name = "P")]
     pub preset: Option<String>,
     /// Start only once this task has merged; repeatable

@@ -10,7 +10,7 @@ use super::json;
 use super::output::{self, BAD, BOLD, DIM, GOOD, PLAIN, WARNING, paint, plain, table};
 use crate::deck::Deck;
 use crate::ids::TaskId;
-use crate::review::Grade;
+use crate::review::{Grade, Tracked};
 use crate::task::{Reason, Round, Status, Task, short};
 use crate::text::{count, dollars, one_line, printable};
 
@@ -248,7 +248,7 @@ fn findings(task: &Task, round: &Round, out: &mut impl Write) -> io::Result<()> 
             Some(status.name().to_owned()),
             finding.place(),
             match found.is_unraised {
-                true => Some("by its proof alone".to_owned()),
+                true => Some("not raised this time".to_owned()),
                 false => review
                     .is_merged()
                     .then(|| format!("by {}", review.raised_by(found).join(" and "))),
@@ -284,6 +284,23 @@ fn findings(task: &Task, round: &Round, out: &mut impl Write) -> io::Result<()> 
         Some(one_line(&format!("{id} {title} ({command})")))
     });
     section(out, "Proved fixed", proved.collect())?;
+    let is_earlier = |it: &&Tracked| review.findings.iter().all(|found| found.id != it.id);
+    let refuted = task
+        .refuted(round)
+        .into_iter()
+        .filter(is_earlier)
+        .map(|found| {
+            let (severity, title) = (
+                found.finding.severity.name(),
+                one_line(&found.finding.title),
+            );
+            format!(
+                "{} {severity} {title}\n    {}",
+                found.id,
+                one_line(&task.evidence(found).join(" "))
+            )
+        });
+    section(out, "Refuted earlier", refuted.collect())?;
     let written = round
         .repair()
         .into_iter()

@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
-use color_eyre::eyre::{Result, eyre};
+use color_eyre::eyre::{Result, bail, eyre};
 
 use super::Deck;
 use crate::calibrate::{self, Case, Run};
@@ -32,6 +32,14 @@ impl Deck {
         let (repo, config) = (&self.context.repo, Config::load(self.checkout(), preset)?);
         let (policy, notes) = config.policy(repo.common_dir())?;
         check_prompts(&policy)?;
+        let spent = self.context.store.spent_today().unwrap_or(0.0);
+        if policy.budget.day_usd.is_some_and(|limit| spent >= limit) {
+            bail!("limits.day_usd is used up for today; raise it, or calibrate tomorrow");
+        }
+        let is_of_a_seat = |note: &String| {
+            let mut seats = policy.roles.reviewers();
+            seats.any(|it| note.contains(&format!("enforced for {},", it.agent.name)))
+        };
         let tip = config
             .base()
             .map_or_else(|| repo.resolve("HEAD"), |base| repo.branch_tip(base))?;
@@ -44,11 +52,8 @@ impl Deck {
         let seed = seed.unwrap_or_else(|| RandomState::new().hash_one(0) % 1_000_000);
         Ok(CalibrationPlan {
             cases: calibrate::choose(repo, &tip, cases, seed)?,
-            // The others are about gates and worktrees, which it does not use.
-            notes: notes
-                .into_iter()
-                .filter(|note| note.contains("budget"))
-                .collect(),
+            // The others are about gates, worktrees and makers, which it does not use.
+            notes: notes.into_iter().filter(is_of_a_seat).collect(),
             policy,
             seed,
         })

@@ -192,7 +192,7 @@ pub struct Tracked {
     pub examined: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verified: Option<Verified>,
-    /// No reviewer reported it this time: it is here because its proof fails.
+    /// No reviewer reported it this time: it is here because its proof fails, or a person wants it fixed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_unraised: bool,
 }

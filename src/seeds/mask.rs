@@ -6,6 +6,8 @@ pub struct Syntax {
     has_long_strings: bool,
     /// A lone `'` starts a lifetime.
     has_lifetimes: bool,
+    /// Whatever else opens a comment or a string, with what closes it.
+    others: &'static [(&'static str, &'static str)],
 }
 
 impl Syntax {
@@ -21,6 +23,13 @@ impl Syntax {
             line_comment,
             has_long_strings: matches!(ending, "rs" | "rb" | "php"),
             has_lifetimes: ending == "rs",
+            others: match ending {
+                "py" => &[],
+                "rb" => &[("\n=begin", "\n=end")],
+                "php" => &[("/*", "*/"), ("#", "\n")],
+                "rs" => &[("/*", "*/"), ("r#\"", "\"#"), ("r##\"", "\"##")],
+                _ => &[("/*", "*/")],
+            },
         })
     }
 
@@ -46,8 +55,21 @@ impl Syntax {
         if rest.starts_with(self.line_comment) {
             return Some((line(), ' '));
         }
-        if rest.starts_with("/*") && self.line_comment == "//" {
-            return Some((rest.find("*/").map_or(rest.len(), |end| end + 2), ' '));
+        let through =
+            |from: usize, close: &str| rest[from..].find(close).map(|at| from + at + close.len());
+        if let Some((open, close)) = self.others.iter().find(|it| rest.starts_with(it.0)) {
+            let filler = if open.ends_with('"') { '"' } else { ' ' };
+            return Some((through(open.len(), close).unwrap_or(rest.len()), filler));
+        }
+        if let Some(after) = ["<<~", "<<-", "<<<"]
+            .iter()
+            .find_map(|it| rest.strip_prefix(it))
+        {
+            let mut words = after
+                .trim_start_matches(['\'', '"'])
+                .split(|c: char| !c.is_ascii_uppercase() && c != '_');
+            let name = words.next().filter(|name| !name.is_empty());
+            return Some((through(line(), name?)?, '"'));
         }
         let quote = ["\"\"\"", "'''", "\"", "'", "`"]
             .into_iter()

@@ -89,6 +89,16 @@ fn types_lifetimes_markup_and_old_lines_are_left_alone() {
     assert!(seeds("a.rb", "class A < B\nend\n", |_| true).is_empty());
     assert!(seeds("a.py", PYTHON, |line| line == 2 || line == 4).is_empty());
     assert!(seeds("a.rs", "mod tests {\n    assert!(a == b);\n}\n", |_| true).is_empty());
+    for (path, text) in [
+        ("a.php", "# if a == b\n"),
+        (
+            "a.rb",
+            "x = <<~SQL\n  if a == b\nSQL\n=begin\nif a == b\n=end\n",
+        ),
+        ("a.rs", "f(r#\"say \" a == b\"#);\n"),
+    ] {
+        assert_eq!(seeds(path, text, |_| true), [], "{text}");
+    }
     assert!(is_code("src/a.go") && !is_code("tests/a.py") && !is_code("README.md"));
 }
 

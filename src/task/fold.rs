@@ -187,7 +187,7 @@ impl Task {
                 if let Ok(finding) = id.parse()
                     && self.dismissals.findings.remove(&finding).is_none()
                 {
-                    self.dismissals.overruled.insert(finding);
+                    self.overrule(finding);
                 }
                 self.dismissals.criteria.remove(&id);
                 self.dismissal_notes.remove(&id);

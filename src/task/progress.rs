@@ -238,6 +238,8 @@ impl Task {
                     if work == Work::Fix && self.disputes_all(&fixes) {
                         self.state.dispute = fixes.clone();
                     }
+                    let is_given = |id: String| fixes.iter().any(|fix| fix.id == id);
+                    (self.state.owed_to_fixer).retain(|id, _| !is_given(id.to_string()));
                     self.open_round(work, commit)?.fixes = fixes;
                 }
                 let maker = if work == Work::Implement {

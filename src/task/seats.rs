@@ -104,11 +104,27 @@ impl Task {
         Ok(())
     }
 
-    /// The seat that a past review step would be given to now.
-    pub fn seat_of(&self, step: &StepRecord) -> u32 {
-        let mut seats = self.policy.roles.reviewers();
-        let same = seats.position(|it| Some(it.seat_name()) == step.seat_name.as_deref());
-        same.unwrap_or(0) as u32
+    /// The reviews that ended without counting, for `seat` to be compared with. The first seat takes
+    /// those of seats that are gone.
+    pub fn uncounted_reviews(&self, seat: u32) -> impl Iterator<Item = &StepRecord> {
+        let is_for_seat = move |step: &&StepRecord| {
+            let name = step.seat_name.as_deref();
+            let mut seats = self.policy.roles.reviewers();
+            let answers = self
+                .rounds
+                .last()
+                .into_iter()
+                .flat_map(|round| &round.seats);
+            let mut answered = answers.flat_map(|(_, answer)| &answer.review.reviewers);
+            step.ended_at.is_some()
+                && seats
+                    .position(|it| Some(it.seat_name()) == name)
+                    .unwrap_or(0)
+                    == seat as usize
+                && (step.failure.is_some() || !answered.any(|it| Some(&*it.seat) == name))
+        };
+        let steps = self.state.unfinished_reviews.iter();
+        steps.filter_map(|id| self.step(*id)).filter(is_for_seat)
     }
 
     /// The findings of answers that wait for the other seats', a line for each.

@@ -99,6 +99,8 @@ pub struct LoopState {
     /// The review steps that have started since one last counted.
     pub unfinished_reviews: Vec<StepId>,
     pub ignores_dependencies: bool,
+    /// Findings whose refutation a person has overruled, until a fixer has had them.
+    pub owed_to_fixer: BTreeMap<FindingId, Tracked>,
     /// No lower id is free, not even that of a finding that has become a wording of another.
     pub next_finding_id: u32,
 }
@@ -351,9 +353,16 @@ impl Round {
     /// Each reviewer's verdict, if there were several.
     pub fn verdicts(&self) -> Option<String> {
         let review = self.review().filter(|review| review.is_merged())?;
-        let each = review.reviewers.iter();
-        let each = each.map(|it| format!("{} {}", it.seat, it.verdict.name()));
-        Some(Vec::from_iter(each).join(", "))
+        let mut text = String::new();
+        for (at, it) in review.reviewers.iter().enumerate() {
+            text += match at {
+                0 => "",
+                _ if it.seat == review.reviewers[0].seat => "; to confirm, ",
+                _ => ", ",
+            };
+            text += &format!("{} {}", it.seat, it.verdict.name());
+        }
+        Some(text)
     }
 
     pub fn repair(&self) -> Option<&Repair> {

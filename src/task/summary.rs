@@ -133,6 +133,11 @@ impl Task {
             Status::Ready => format!(
                 "read it with `loopdeck diff {id}`, then `loopdeck approve {id}` or `loopdeck reject {id} --reason ...`"
             ),
+            Status::Attention(Reason::Discussion)
+                if self.rounds.last().is_some_and(Round::awaits_confirming) =>
+            {
+                format!("{resume} starts that review")
+            }
             Status::Attention(reason) if reason.follows_from_review() => {
                 let best = self.best_round().map(|round| {
                     let left = round.blocking_count().unwrap_or(0);

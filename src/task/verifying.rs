@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::fold::Inconsistent;
 use super::*;
-use crate::review::{FindingId, FindingStatus, Ruling, Severity, Tracked, Verified};
+use crate::review::{FindingId, Ruling, Severity, Tracked, Verified};
 use crate::text::{count, one_line, truncate};
 
 /// A command that fails while a finding's defect is there.
@@ -167,25 +167,24 @@ impl Task {
             return;
         };
         review.findings.retain(|found| !found.is_unraised);
-        for (id, state) in &round.proofs {
-            if *state != ProofState::Stale {
-                review.unconfirmed.retain(|other| other != id);
-            }
-            let Some(proof) = self
+        (review.unconfirmed).retain(|id| {
+            round
                 .proofs
                 .get(id)
-                .filter(|_| *state == ProofState::Failing)
-            else {
-                continue;
-            };
-            match review.findings.iter_mut().find(|found| found.id == *id) {
+                .is_none_or(|it| *it == ProofState::Stale)
+        });
+        let failing = (self.proofs.iter())
+            .filter(|(id, _)| round.proofs.get(id) == Some(&ProofState::Failing))
+            .map(|(_, proof)| &proof.found);
+        for open in failing.chain(self.state.owed_to_fixer.values()) {
+            match review.findings.iter_mut().find(|found| found.id == open.id) {
                 Some(found) if round.blocking.contains(&found.finding.severity) => {}
-                Some(found) => found.finding.severity = proof.found.finding.severity,
+                Some(found) => found.finding.severity = open.finding.severity,
                 None => review.findings.push(Tracked {
                     is_unraised: true,
                     on_fixed_lines: false,
                     wordings: Vec::new(),
-                    ..proof.found.clone()
+                    ..open.clone()
                 }),
             }
         }
@@ -208,30 +207,45 @@ impl Task {
         }
     }
 
-    pub(super) fn verifying_cautions(&self, round: &Round) -> Vec<String> {
-        let mut last = BTreeMap::new();
-        // Asking again until a reviewer overlooks it does not make the refutation any surer.
+    /// It blocks until a fixer has been given it, whether or not a later review raises it.
+    pub(super) fn overrule(&mut self, id: FindingId) {
+        self.dismissals.overruled.insert(id);
+        let found = self.finding(id).cloned();
+        self.state
+            .owed_to_fixer
+            .extend(found.map(|found| (id, found)));
+        self.apply_evidence();
+    }
+
+    /// The findings whose last report, up to `round`, stands refuted.
+    pub fn refuted<'a>(&'a self, round: &Round) -> Vec<&'a Tracked> {
+        // Asking again until a reviewer overlooks one does not make its refutation any surer.
         let same_code = (self.superseded.iter()).filter(|it| it.commit.tree == round.commit.tree);
-        for earlier in same_code.chain(self.rounds.iter().take(round.number as usize)) {
-            let findings = earlier.review().into_iter().flat_map(|it| &it.findings);
-            let statuses = earlier.counts.iter().flat_map(|it| &it.statuses);
-            last.extend(findings.zip(statuses).map(|it| (it.0.id, it)));
-        }
-        let refuted = last.into_values().filter(|(found, status)| {
-            **status == FindingStatus::Refuted
-                && found.finding.severity == Severity::Critical
-                && !self.dismissals.findings.contains_key(&found.id)
-        });
-        let refuted = refuted.map(|(found, _)| {
-            let title = truncate(&one_line(&found.finding.title), 80);
-            format!("the verifier refuted {}, a CRITICAL: {title}", found.id)
-        });
+        let rounds = same_code.chain(self.rounds.iter().take(round.number as usize));
+        let findings = rounds.filter_map(Round::review).flat_map(|it| &it.findings);
+        let last = BTreeMap::from_iter(findings.map(|found| (found.id, found)));
+        let stands = |it: &&Tracked| {
+            self.dismissals.refute(it) && !self.dismissals.findings.contains_key(&it.id)
+        };
+        last.into_values().filter(stands).collect()
+    }
+
+    pub(super) fn verifying_cautions(&self, round: &Round) -> Vec<String> {
+        let refuted = self.refuted(round).into_iter();
+        let refuted = refuted
+            .filter(|it| it.finding.severity == Severity::Critical)
+            .map(|found| {
+                let title = truncate(&one_line(&found.finding.title), 80);
+                format!("the verifier refuted {}, a CRITICAL: {title}", found.id)
+            });
         let stale = (round.proofs.iter())
             .filter(|(id, it)| {
                 **it == ProofState::Stale && !self.dismissals.findings.contains_key(id)
             })
             .map(|(id, _)| {
-                format!("the proof of {id} is stale: it no longer runs, so it shows nothing")
+                format!(
+                    "the proof of {id} is stale: it no longer runs as a test, so it shows nothing"
+                )
             });
         refuted.chain(stale).collect()
     }

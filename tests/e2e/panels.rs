@@ -220,7 +220,7 @@ fn restating(prose: &str, quote: &str) -> Project {
 
 #[test]
 fn doubtful_prose_is_restated_with_quotes_that_are_checked() {
-    let project = restating(PRAISE, "fine by me");
+    let project = restating(PRAISE, "This is fine by me");
     assert_eq!(project.run("t", "ready")["cautions"], json!([]));
     assert_says(&project.prompt("t", "review", 2), PRAISE);
 
@@ -236,7 +236,7 @@ fn a_clean_restatement_of_a_possible_blocker_is_a_caution() {
     let project = restating("Fine by me. The race is a blocker for later.", "Fine by me");
     assert_says(
         &lines(&project.run("t", "ready"), "cautions"),
-        "may name a blocker",
+        "a possible blocker",
     );
 }
 

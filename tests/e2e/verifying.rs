@@ -227,3 +227,21 @@ fn a_rerun_does_not_erase_the_caution_of_a_refuted_critical() {
         "refuted F1",
     );
 }
+
+#[test]
+fn an_overruled_finding_of_an_earlier_round_blocks_until_a_fixer_has_had_it() {
+    let project = verifying("", &[1, 2], "", json!([ruling("F1", "refuted", None)]));
+    project.run("t", "ready");
+    assert_says(
+        &project.ok(&["show", "t"]),
+        "The verifier refuted it: why F1",
+    );
+    project.ok(&["dismiss", "t", "F1", "--undo"]);
+    assert_eq!(
+        counts(&project.settles("t", "attention discussion")),
+        json!([2, 1])
+    );
+    project.ok(&["resume", "t"]);
+    assert_eq!(counts(&project.settles("t", "ready")), json!([2, 1, 0]));
+    assert_says(&project.prompt("t", "fix", 2), "## F1");
+}

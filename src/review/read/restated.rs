@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::words::{mentions, plain};
+use super::words::plain;
 use super::{
     Unreadable, embedded, json, markdown, normalize, quoted, read_under, structured, unseen,
 };
@@ -51,7 +51,9 @@ pub fn possible_blocker(
     if !blocks.contains(&true) && !report.criteria.iter().any(|it| it.status.is_unmet()) {
         return markdown::possible_blocker(prose).map(|words| quoted(&words));
     }
-    let answer = json_review(restated).ok()?;
+    let answer = json_review(restated)
+        .ok()
+        .filter(|it| it[VERDICT_QUOTE].is_string())?;
     let findings = answer["findings"].as_array()?.iter().zip(blocks);
     let quotes = findings.filter_map(|(it, blocks)| blocks.then_some(&it[QUOTE]));
     let quotes = quotes.chain([&answer[VERDICT_QUOTE]]);
@@ -75,14 +77,24 @@ fn sentences(prose: &str) -> impl Iterator<Item = &str> {
         .flat_map(|it| it.split(".\n"))
 }
 
-/// Whether `quote` was cut out from behind a "not".
-fn is_denied(prose: &str, quote: &str) -> bool {
-    const DENIALS: &str = "not, never, cannot, cant, dont, wont, wouldnt, couldnt, shouldnt, isnt";
-    let quote = format!(" {} ", plain(quote));
-    sentences(prose).any(|sentence| {
-        let said = format!(" {} ", plain(sentence));
-        said.split_once(&quote)
-            .is_some_and(|(before, _)| mentions(before, DENIALS))
+/// Whether `quote` is one or more whole clauses of `prose`, so that no "not" was cut from it.
+fn is_whole(prose: &str, quote: &str) -> bool {
+    let clauses = prose.split(['.', ',', ':', ';', '!', '?', '(', ')', '|', '—', '–', '\n']);
+    let clauses = clauses.flat_map(|it| it.split(" - ")).map(plain);
+    let (clauses, quote) = (
+        Vec::from_iter(clauses.filter(|it| !it.is_empty())),
+        plain(quote),
+    );
+    (0..clauses.len()).any(|start| {
+        let mut rest = quote.as_str();
+        for clause in &clauses[start..] {
+            match rest.strip_prefix(clause.as_str()) {
+                Some("") => return true,
+                Some(more) => rest = more.trim_start(),
+                None => break,
+            }
+        }
+        false
     })
 }
 
@@ -127,9 +139,9 @@ pub fn read_restated(
     }
     let report = read_under(bytes, criteria, blocking)?;
     let quote = answer[VERDICT_QUOTE].as_str().unwrap_or_default();
-    match report.verdict == Verdict::Approve && is_denied(prose, quote) {
+    match report.verdict == Verdict::Approve && !is_whole(prose, quote) {
         true => Err(Unreadable::Unclear(format!(
-            "its quote {} leaves out a denial that stands before it",
+            "its quote {} is only a part of what that sentence says",
             quoted(quote)
         ))),
         false => Ok(report),
@@ -200,7 +212,11 @@ mod tests {
             let prose = "I would not approve this. It does not break anything.";
             read_restated(answer.to_string().as_bytes(), prose, &[], BLOCKING).is_ok()
         };
-        assert!(!approves("approve this") && approves("It does not break anything"));
+        assert!(
+            !approves("approve this")
+                && !approves("I would")
+                && approves("It does not break anything")
+        );
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::fixes::last_list;
+use super::unseen;
 use crate::review::report::{FindingId, Ruled, Ruling, Verified};
 use crate::text::truncate;
 
@@ -43,6 +44,8 @@ fn ruled(id: FindingId, entry: &Value) -> Option<Ruled> {
     if verdict == Ruling::Refuted && reason.is_none() {
         return None;
     }
+    let is_guess = verdict == Ruling::Refuted && reason.and_then(unseen::admission).is_some();
+    let verdict = if is_guess { Ruling::Unsure } else { verdict };
     let can_run = |command: &&str| command.len() <= MAX_COMMAND_BYTES && !command.contains('\0');
     Some(Ruled {
         id,
@@ -96,4 +99,13 @@ fn only_a_clear_ruling_on_a_finding_that_was_asked_about_counts() {
         .collect();
     let confirmed = (5, Ruling::Confirmed, Some("sh t.sh"), Some(ids[5]));
     assert_eq!(read, [(1, Ruling::Refuted, None, None), confirmed]);
+}
+
+#[test]
+fn a_verifier_that_did_not_see_the_code_is_unsure() {
+    let entry = json!({"verdict": "refuted", "reason": "I could not open the file."});
+    assert_eq!(
+        ruled(FindingId(1), &entry).unwrap().verified.verdict,
+        Ruling::Unsure
+    );
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use color_eyre::eyre::{OptionExt, Result};
 
 use super::StepContext;
-use crate::checks::has_started;
+use crate::checks::{has_failed, has_passed};
 use crate::gate::Gate;
 use crate::git::{Author, Worktree};
 use crate::ids::CommitId;
@@ -22,8 +22,11 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
 }
 
 /// `None` when cancelled.
-fn run_all(step: &StepContext, log: &mut Log) -> Result<Option<BTreeMap<FindingId, ProofState>>> {
-    let (context, task) = (step.task_context(), &step.task);
+fn run_all(
+    step: &mut StepContext,
+    log: &mut Log,
+) -> Result<Option<BTreeMap<FindingId, ProofState>>> {
+    let (context, task) = (step.task_context(), step.task.clone());
     let round = task.rounds.last().ok_or_eyre("there is no round")?;
     let mut by_files: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (id, proof) in task.due_proofs(round) {
@@ -60,7 +63,11 @@ fn run_all(step: &StepContext, log: &mut Log) -> Result<Option<BTreeMap<FindingI
             } else {
                 ""
             };
-            log.line(&format!("the proof of {id} {how}{so}"));
+            let text = format!("the proof of {id} {how}{so}");
+            log.line(&text);
+            if is_void {
+                step.notice(text)?;
+            }
             results.insert(id, state);
             workdir.restore(None, &commit, &set_up.never_commit)?;
         }
@@ -88,14 +95,18 @@ fn run_one(
 ) -> Result<(ProofState, &'static str)> {
     let (commands, limit) = ([proof.command.clone()], context.policy.gate.timeout);
     let mark = log.mark() + format!("$ {}\n", proof.command).len() as u64;
-    let Some(failed) = context.run_commands("proof", &commands, workdir.path(), limit, log)? else {
-        return Ok((ProofState::Passing, "passes"));
-    };
+    let failed = context.run_commands("proof", &commands, workdir.path(), limit, log)?;
     let output = without_controls(&log.since(mark));
+    let Some(failed) = failed else {
+        return Ok(match has_passed(&output) {
+            true => (ProofState::Passing, "passes"),
+            false => (ProofState::Stale, "ran no test"),
+        });
+    };
     // The last line is the log's own, and quotes the command.
     let output = output.trim_end().rsplit_once('\n').map_or("", |it| it.0);
     Ok(match failed.exit {
-        Exit::Code(code) if has_started(&proof.command, code, output) => {
+        Exit::Code(code) if has_failed(&proof.command, code, output) => {
             (ProofState::Failing, "fails")
         }
         Exit::TimedOut => (ProofState::Stale, "timed out"),

@@ -74,19 +74,7 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
         Ok(report) => report,
         Err(outcome) => return Ok(outcome),
     };
-    if !warn_of_dropped_blockers(step, &report)?
-        && let Some(words) = review::possible_blocker(
-            &given.restate,
-            &said,
-            &report,
-            &step.task.policy.rules.blocking,
-        )
-    {
-        let round = step.round();
-        step.warn(format!(
-            "a review of round {round} may name a blocker that its restatement leaves out: {words}"
-        ))?;
-    }
+    warn_of_dropped_blockers(step, &said, &report)?;
     if step.repo().may_hide_text(&diff) {
         let text = "the reviewer may not have seen all of the diff: info/attributes in the git folder marks files as binary".to_owned();
         step.report(Progress::Caution { commit: head, text })?;
@@ -201,37 +189,38 @@ fn read(step: &StepContext, given: &PromptContext, said: &[u8]) -> Result<Report
     Ok(report)
 }
 
-/// A review that did not count may have named a blocker that this one leaves out. Returns
-/// whether one did.
-fn warn_of_dropped_blockers(step: &mut StepContext, report: &Report) -> Result<bool> {
+/// A review that did not count may have named a blocker that this one, `said`, leaves out.
+fn warn_of_dropped_blockers(step: &mut StepContext, said: &[u8], report: &Report) -> Result<()> {
     let (store, task) = (&step.context.store, &step.task);
-    let steps = task.state.unfinished_reviews.iter().filter(|it| {
-        task.step(**it)
-            .is_some_and(|it| task.seat_of(it) == step.plan.seat)
-    });
-    let ended = steps.filter_map(|it| task.step(*it).filter(|it| it.ended_at.is_some()));
-    let mut dropped: Vec<String> = ended
-        .flat_map(|step| {
-            let said = std::fs::read(store.answer_of(task.id(), step)).unwrap_or_else(|_| {
-                let logged = crate::store::tail(&store.log_of(task.id(), step), MAX_LOGGED_REVIEW);
-                logged.unwrap_or_default().0.into_bytes()
-            });
-            review::dropped_blockers(&said, report, &task.policy.rules.blocking)
-        })
-        .collect();
+    let blocking = &task.policy.rules.blocking;
+    let mut dropped = Vec::new();
+    for earlier in task.uncounted_reviews(step.plan.seat) {
+        let then = std::fs::read(store.answer_of(task.id(), earlier)).unwrap_or_else(|_| {
+            let logged = crate::store::tail(&store.log_of(task.id(), earlier), MAX_LOGGED_REVIEW);
+            logged.unwrap_or_default().0.into_bytes()
+        });
+        let named = review::dropped_blockers(&then, report, blocking);
+        let is_unread = named.is_empty() && store.answer_of(task.id(), earlier).exists();
+        let prose =
+            review::doubtful_prose(&then, &criteria_ids(task), blocking).filter(|_| is_unread);
+        let hinted =
+            prose.and_then(|prose| review::possible_blocker(&prose, said, report, blocking));
+        dropped.extend(
+            named
+                .into_iter()
+                .chain(hinted.map(|words| format!("a possible blocker, {words}"))),
+        );
+    }
     dropped.sort();
     dropped.dedup();
-    if dropped.is_empty() {
-        return Ok(false);
-    }
     let text = format!(
         "a review of round {} that did not count reported what the next one does not: {}",
         step.round(),
         listed(&dropped)
     );
-    match task.notices.iter().any(|notice| notice.text == text) {
-        true => Ok(true),
-        false => step.warn(text).map(|()| true),
+    match dropped.is_empty() || task.notices.iter().any(|notice| notice.text == text) {
+        true => Ok(()),
+        false => step.warn(text),
     }
 }
 

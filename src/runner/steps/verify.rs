@@ -30,6 +30,14 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
     let (rulings, files) = match examine(step, &given, log)? {
         (Ok(said), written) => {
             let rulings = review::read_rulings(&String::from_utf8_lossy(&said), &asked, &blockers);
+            let is_unruled = |id: &&FindingId| rulings.iter().all(|it| it.id != **id);
+            let unruled = Vec::from_iter(asked.iter().filter(is_unruled).map(FindingId::to_string));
+            if !unruled.is_empty() {
+                let (round, ids) = (step.round(), listed(&unruled));
+                step.notice(format!(
+                    "the verifier of round {round} gave no clear ruling on {ids}"
+                ))?;
+            }
             let is_needed = rulings.iter().any(|it| it.proof.is_some());
             let files = written
                 .filter(|_| is_needed)
@@ -46,12 +54,6 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
         }
         (Err(outcome), _) => return Ok(outcome),
     };
-    for id in asked
-        .iter()
-        .filter(|id| rulings.iter().all(|it| it.id != **id))
-    {
-        log.line(&format!("{id} got no clear ruling, and still blocks"));
-    }
     step.save_and_reset("files that changed while the verifier worked were set aside")?;
     Ok(Outcome::Verified(Box::new(Verification {
         asked,

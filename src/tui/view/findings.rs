@@ -134,7 +134,7 @@ fn finding(
     }));
     facts.extend((found.finding.criterion.iter()).map(|id| safe(id, theme.muted)));
     if found.is_unraised {
-        facts.push(Span::styled("by its proof alone", theme.muted));
+        facts.push(Span::styled("not raised this time", theme.muted));
     } else if let Some(review) = round.review().filter(|review| review.is_merged()) {
         let seats = review.raised_by(found).join(", ");
         facts.push(safe(&format!("by {seats}"), theme.muted));

@@ -5,7 +5,7 @@ use ratatui::text::Span;
 
 use super::findings::{fix_words, grade, grade_words, place_in};
 use super::{Item, Look, Sheet, gate_sign, status_style};
-use crate::review::{FindingStatus, FixOutcome, Grade, Severity, Tracked};
+use crate::review::{FixOutcome, Grade, Severity, Tracked};
 use crate::task::{GateResult, Lesson, Pause, Reason, Round, Status, Task};
 use crate::text::{count, dollars};
 use crate::tui::keys::Action;
@@ -41,7 +41,11 @@ pub fn headline(task: &Task, width: usize, look: &Look) -> Vec<Text> {
 fn advice(task: &Task, look: &Look) -> Option<String> {
     let key = |action| look.keys.name(action);
     let (resume, log) = (key(Action::Resume), key(Action::Log));
+    let awaits_confirming = task.rounds.last().is_some_and(Round::awaits_confirming);
     Some(match task.status {
+        Status::Attention(Reason::Discussion) if awaits_confirming => {
+            format!("{resume} starts that review.")
+        }
         Status::Attention(reason) if reason.follows_from_review() => {
             let best = task.best_round()?;
             let blocking = best.blocking_count()?;
@@ -97,12 +101,7 @@ pub fn proposed_lessons(task: &Task) -> Vec<&Lesson> {
     task.lessons.iter().filter(|one| !one.admitted).collect()
 }
 
-fn refuted(round: &Round) -> Vec<(String, String)> {
-    let findings = round.review().into_iter().flat_map(|it| &it.findings);
-    let statuses = round.counts.iter().flat_map(|counts| &counts.statuses);
-    let refuted = findings
-        .zip(statuses)
-        .filter(|it| *it.1 == FindingStatus::Refuted);
+fn refuted(task: &Task, round: &Round) -> Vec<(String, String)> {
     let describe = |found: &Tracked| {
         let reason = found.verified.as_ref().map_or("", |it| &it.reason);
         (
@@ -110,7 +109,7 @@ fn refuted(round: &Round) -> Vec<(String, String)> {
             format!("{}. {reason}", found.finding.title),
         )
     };
-    refuted.map(|(found, _)| describe(found)).collect()
+    task.refuted(round).into_iter().map(describe).collect()
 }
 
 fn questions(round: &Round) -> Vec<&Tracked> {
@@ -239,7 +238,7 @@ pub fn panel(task: &Task, round: &Round, width: usize, look: &Look) -> Sheet {
                 .map(listed)
                 .collect(),
         ),
-        ("Refuted", theme.warning, refuted(round)),
+        ("Refuted", theme.warning, refuted(task, round)),
         ("Deferred", theme.warning, deferred(task, round)),
         (
             "Repaired by the reviewer",
@@ -303,7 +302,7 @@ pub fn facts(task: &Task, round: &Round, width: usize, look: &Look) -> Vec<Text>
     }
     let others = [
         (questions(round).len(), "question"),
-        (refuted(round).len(), "refutation"),
+        (task.refuted(round).len(), "refutation"),
         (deferred(task, round).len(), "deferral"),
         (proposed_lessons(task).len(), "lesson"),
     ];

@@ -123,7 +123,7 @@ pub fn declines(text: &str) -> bool {
 
 /// Whether the reviewer turns the change down, or says that it could not review it.
 pub fn refuses(text: &str) -> bool {
-    const REFUSALS: &str = "do not merge, dont merge, cannot approve, cant approve, not ready to merge, not lgtm, \
+    const REFUSALS: &str = "do not merge, dont merge, cannot approve, cant approve, not approve, dont approve, not ready to merge, not lgtm, \
         cannot ship, cannot be merged, review failed";
     const TASKS: &str = "review, the review, finish the review, complete the review, run the review, \
         access the repository, read the diff, see the diff";
@@ -147,7 +147,11 @@ pub fn insists(text: &str) -> bool {
         let said = plain(sentence);
         let first =
             mentions(&said, "before merge, before merging") && mentions(&said, "please, must");
-        (first || mentions(&said, "must fix, must be fixed, needs to be fixed"))
+        (first
+            || mentions(
+                &said,
+                "must fix, must be fixed, needs to be fixed, has to be fixed",
+            ))
             && !mentions(&said, "nothing, none, no")
     })
 }
