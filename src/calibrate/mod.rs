@@ -10,6 +10,7 @@ use color_eyre::eyre::{Result, WrapErr};
 pub use cases::{Case, choose};
 use reviewing::{Change, Seat};
 
+use crate::config::dirs;
 use crate::git::remove;
 use crate::process::Cancel;
 use crate::review::{Finding, same_file};
@@ -36,8 +37,9 @@ impl Run<'_> {
     ) -> Result<Calibration> {
         let _alone = Lock::wait(&self.context.store.lock_path("calibrate"))?;
         // With what a killed run left there.
-        remove(&self.folder())?;
-        std::fs::create_dir_all(self.folder())?;
+        let folder = self.folder()?;
+        remove(&folder)?;
+        std::fs::create_dir_all(&folder)?;
         let (mut results, mut stopped) = (Vec::new(), None);
         for case in cases {
             let limit = self.policy.budget.day_usd;
@@ -62,19 +64,21 @@ impl Run<'_> {
                 break;
             }
         }
+        remove(&folder)?;
         let seats = self.policy.roles.reviewers().map(|it| it.seat_name());
         Ok(Calibration::of(seats, results, seed, stopped))
     }
 
-    /// Reviewers see its name.
-    fn folder(&self) -> PathBuf {
-        self.policy.worktree.root.join(".changes")
+    /// Away from the user's checkout, which has the code without the seed. Reviewers see its name.
+    fn folder(&self) -> Result<PathBuf> {
+        let own = self.policy.worktree.root.file_name().unwrap_or_default();
+        Ok(dirs::data()?.join("changes").join(own))
     }
 
     /// With why no further case should be paid for, if there is a reason.
     fn one(&self, case: &Case) -> Result<(CaseResult, Option<String>)> {
         let folder =
-            tempfile::tempdir_in(self.folder()).wrap_err("cannot make a temporary folder")?;
+            tempfile::tempdir_in(self.folder()?).wrap_err("cannot make a temporary folder")?;
         let change = Change::replay(self, case, &folder.path().canonicalize()?)?;
         let answers = std::thread::scope(|scope| {
             let seats = self.policy.roles.reviewers().enumerate();

@@ -15,47 +15,77 @@ const NOT_STARTED: &str = "command not found|: not found|can't cd to|No such fil
 
 const PASSED: &str = "passed passing pass";
 const FAILED: &str = "failed failing fail";
-const LEFT_OUT: &str = "skipped ignored deselected xfailed pending filtered";
+const LEFT_OUT: &str = "skipped ignored xfailed pending";
 
 /// `output` is the end of what `command` printed before it exited with `code`, which is not 0.
-pub fn has_failed(command: &str, code: i32, output: &str) -> bool {
+/// `files` are the proof's own.
+pub fn has_failed(command: &str, code: i32, output: &str, files: &[String]) -> bool {
     let says = |signs: &str| signs.split('|').any(|sign| output.contains(sign));
     let is_pytest = words(command).any(|word| word.ends_with("pytest"));
     match tally(output, FAILED) {
         _ if matches!(code, 126 | 127) || says(NOT_LOADED) => false,
-        // Whatever else it prints is then the test's own error.
-        1.. => true,
+        // Any other error comes from the code that it tests.
+        1.. => !files.iter().any(|file| fails_to_load(file, output)),
         0 => !says(NOT_STARTED) && (!is_pytest || tally(output, PASSED) > 0),
     }
 }
 
-/// For a command that exited with 0, as most runners do when they leave every test out.
+/// Whether a line of `file` itself cannot be parsed, or cannot import or open what it needs.
+fn fails_to_load(file: &str, output: &str) -> bool {
+    const ERRORS: [&str; 4] = [
+        "ImportError",
+        "ModuleNotFoundError",
+        "SyntaxError",
+        "FileNotFoundError",
+    ];
+    let place = format!("{file}:");
+    output.lines().any(|line| {
+        let after = line.split_once(&place).map_or("", |(_, after)| after);
+        match after
+            .trim_start_matches(|c: char| c.is_ascii_digit())
+            .trim_end()
+        {
+            rest if rest.len() == after.len() => false,
+            // Node puts the place on a line of its own, and pytest before the error.
+            "" => output.contains("SyntaxError"),
+            rest => rest
+                .strip_prefix(": ")
+                .is_some_and(|error| ERRORS.contains(&error)),
+        }
+    })
+}
+
+/// For a command that exited with 0, as runners do when they skip a test. Any test that was skipped
+/// may be the one that failed before.
 pub fn has_passed(output: &str) -> bool {
     let ran_none = [
         "no tests to run",
         "Ran 0 tests",
         "running 0 tests",
-        "--- SKIP",
+        "deselected",
     ];
-    tally(output, PASSED) > 0
-        || tally(output, LEFT_OUT) == 0 && !ran_none.iter().any(|sign| output.contains(sign))
+    let is_empty = tally(output, PASSED) == 0 && ran_none.iter().any(|sign| output.contains(sign));
+    !is_empty && tally(output, LEFT_OUT) == 0 && !output.contains("--- SKIP")
 }
 
-/// The sum of a runner's own counts, written "2 failed" or, alone on a line, "# fail 2".
+/// The sum of a runner's own counts: "2 failed in 1s", "# fail 2", "Failed: 2" or "skipped=2".
 fn tally(output: &str, names: &str) -> u64 {
-    let is_name = |word: &str| names.split(' ').any(|name| name == word);
-    let in_line = |line: &str| {
-        let words = line.split([' ', ',', ';', '(', ')']);
-        let words =
-            Vec::from_iter(words.filter(|it| it.contains(char::is_alphanumeric) && it.is_ascii()));
-        match words[..] {
-            [name, number] if is_name(name) => number.parse::<u32>().map_or(0, u64::from),
-            _ => (words.windows(2).filter(|pair| is_name(pair[1])))
-                .filter_map(|pair| pair[0].parse::<u32>().ok().map(u64::from))
-                .sum(),
-        }
+    let is_name = |word: &str| names.split(' ').any(|name| name.eq_ignore_ascii_case(word));
+    let count = |part: &str| {
+        let words = part
+            .split([' ', ':', '='])
+            .filter(|it| it.contains(|c: char| c.is_ascii_alphanumeric()));
+        let number = match Vec::from_iter(words)[..] {
+            [.., number, name] | [.., number, name, "in", _] if is_name(name) => number,
+            [name, number] if is_name(name) => number,
+            _ => "",
+        };
+        number.parse::<u32>().map_or(0, u64::from)
     };
-    output.lines().map(in_line).sum()
+    output
+        .split(['\n', ',', ';', '(', ')', '|'])
+        .map(count)
+        .sum()
 }
 
 #[cfg(test)]
@@ -90,6 +120,24 @@ mod tests {
                 "Error: Cannot find module './a'\n# fail 1",
                 false,
             ),
+            (
+                "pytest t.py",
+                1,
+                "m.py:2: ImportError\nFAILED t.py::a - ImportError\n1 failed",
+                true,
+            ),
+            (
+                "pytest t.py",
+                1,
+                "t.py:2: ModuleNotFoundError\n1 failed",
+                false,
+            ),
+            (
+                "node --test",
+                1,
+                "/w/t.js:3\nSyntaxError: bad token\n# fail 1",
+                false,
+            ),
             ("./t.sh", 126, "", false),
             ("cd out && sh t.sh", 2, "sh: 1: cd: can't cd to out", false),
             ("sh t.sh", 2, "sh: 0: cannot open t.sh: No such file", false),
@@ -116,7 +164,12 @@ mod tests {
             ("go test ./...", 1, "FAIL shop [build failed]", false),
         ];
         for (command, code, output, failed) in cases {
-            assert_eq!(has_failed(command, code, output), failed, "{output}");
+            let files = ["t.py", "t.js"].map(str::to_owned);
+            assert_eq!(
+                has_failed(command, code, output, &files),
+                failed,
+                "{output}"
+            );
         }
     }
 
@@ -124,12 +177,12 @@ mod tests {
     fn a_test_that_was_left_out_has_not_passed() {
         let passed = [
             "",
-            "1 passed, 2 skipped",
+            "2 ignored rows, ok",
             "running 0 tests\nok. 1 passed; 4 filtered out",
         ];
         let left_out = [
-            "1 skipped in 0.1s",
-            "ok. 0 passed; 1 ignored",
+            "1 passed, 1 skipped in 0.1s",
+            "OK (skipped=1)",
             "# pass 0\n# skipped 1",
         ];
         assert_eq!(

@@ -118,6 +118,7 @@ pub fn approve(deck: &Deck, args: args::Approve) -> Result<Exit> {
             .cautions_for(round)
             .iter()
             .for_each(|caution| output::warn(caution));
+        round.proved_in_words().into_iter().for_each(say);
     }
     let task = deck.approve(&args.id, &how)?;
     if before.waits_with_plan() {

@@ -220,7 +220,7 @@ fn restating(prose: &str, quote: &str) -> Project {
 
 #[test]
 fn doubtful_prose_is_restated_with_quotes_that_are_checked() {
-    let project = restating(PRAISE, "This is fine by me");
+    let project = restating(PRAISE, "This is fine by me, and well tested");
     assert_eq!(project.run("t", "ready")["cautions"], json!([]));
     assert_says(&project.prompt("t", "review", 2), PRAISE);
 

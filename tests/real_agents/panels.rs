@@ -138,7 +138,7 @@ fn an_approval_in_prose_is_restated_and_not_reviewed_again() {
     let _maker = rig.agent("maker", "claude", maker);
     let mut restated = approval();
     restated["json"]["verdict_quote"] = "I am happy to see it land.".into();
-    let script = json!([{"text": "A tidy change; I am happy to see it land."}, restated]);
+    let script = json!([{"text": "A tidy change. I am happy to see it land."}, restated]);
     let reviewer = rig.agent("reviewer", "codex", script);
     assert_eq!(rig.run(0, "Greet")["cautions"], json!([]));
     let last = reviewer.requests().pop().unwrap();

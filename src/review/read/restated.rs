@@ -77,18 +77,24 @@ fn sentences(prose: &str) -> impl Iterator<Item = &str> {
         .flat_map(|it| it.split(".\n"))
 }
 
-/// Whether `quote` is one or more whole clauses of `prose`, so that no "not" was cut from it.
+/// Whether `quote` is one or more whole sentences of `prose`, so that no "not" or "once" was cut
+/// from it. A line that goes on in lower case was only wrapped.
 fn is_whole(prose: &str, quote: &str) -> bool {
-    let clauses = prose.split(['.', ',', ':', ';', '!', '?', '(', ')', '|', '—', '–', '\n']);
-    let clauses = clauses.flat_map(|it| it.split(" - ")).map(plain);
-    let (clauses, quote) = (
-        Vec::from_iter(clauses.filter(|it| !it.is_empty())),
+    let mut unwrapped = String::new();
+    for line in prose.lines().map(str::trim) {
+        let goes_on = line.starts_with(char::is_lowercase) || unwrapped.ends_with(',');
+        unwrapped += if goes_on { " " } else { "\n" };
+        unwrapped += line;
+    }
+    let whole = unwrapped.split(['.', '!', '?', '|', '\n']).map(plain);
+    let (whole, quote) = (
+        Vec::from_iter(whole.filter(|it| !it.is_empty())),
         plain(quote),
     );
-    (0..clauses.len()).any(|start| {
+    (0..whole.len()).any(|start| {
         let mut rest = quote.as_str();
-        for clause in &clauses[start..] {
-            match rest.strip_prefix(clause.as_str()) {
+        for sentence in &whole[start..] {
+            match rest.strip_prefix(sentence.as_str()) {
                 Some("") => return true,
                 Some(more) => rest = more.trim_start(),
                 None => break,
@@ -209,12 +215,13 @@ mod tests {
     fn a_quote_cannot_drop_its_denial() {
         let approves = |quote: &str| {
             let answer = json!({"verdict": "APPROVE", "verdict_quote": quote, "findings": []});
-            let prose = "I would not approve this. It does not break anything.";
+            let prose =
+                "I would not\napprove this. Once mended, it is good. It does not break anything.";
             read_restated(answer.to_string().as_bytes(), prose, &[], BLOCKING).is_ok()
         };
         assert!(
             !approves("approve this")
-                && !approves("I would")
+                && !approves("it is good")
                 && approves("It does not break anything")
         );
     }

@@ -100,13 +100,14 @@ fn run_one(
     let Some(failed) = failed else {
         return Ok(match has_passed(&output) {
             true => (ProofState::Passing, "passes"),
-            false => (ProofState::Stale, "ran no test"),
+            false => (ProofState::Stale, "skipped a test, or ran none"),
         });
     };
+    let files = proof.files.as_ref().map_or(&[][..], |it| &it.paths);
     // The last line is the log's own, and quotes the command.
     let output = output.trim_end().rsplit_once('\n').map_or("", |it| it.0);
     Ok(match failed.exit {
-        Exit::Code(code) if has_failed(&proof.command, code, output) => {
+        Exit::Code(code) if has_failed(&proof.command, code, output, files) => {
             (ProofState::Failing, "fails")
         }
         Exit::TimedOut => (ProofState::Stale, "timed out"),

@@ -97,6 +97,10 @@ impl App {
         let form = form
             .say(Tone::Plain, &task.spec.title)
             .say(Tone::Quiet, what);
+        let refuted = Some(task.refuted(round).len()).filter(|it| *it > 0);
+        let refuted = refuted.map(|it| format!("{} refuted", count(it, "finding")));
+        let evidence = round.proved_in_words().into_iter().chain(refuted);
+        let form = evidence.fold(form, |form, said| form.say(Tone::Plain, said));
         let form = form.warn(doubts);
         let (form, lessons) = offer_lessons(form, task);
         let how = Approve {

@@ -130,12 +130,12 @@ pub fn stats(stats: &Stats, look: &Look) -> Vec<Text> {
     };
     if !stats.by_seat.is_empty() {
         sheet.heading("Blockers by seat", theme);
-        let headings = ["RAISED", "REFUTED", "ALONE", "REFUTED"].map(str::to_owned);
-        sheet.rows.push(line("", theme.muted, &headings, 8));
+        let headings = ["RAISED", "REFUTED", "ONLY BY IT", "AND REFUTED"].map(str::to_owned);
+        sheet.rows.push(line("", theme.muted, &headings, 12));
     }
     for (name, it) in &stats.by_seat {
         let cells = [it.raised, it.refuted, it.alone, it.alone_refuted].map(|it| it.to_string());
-        sheet.rows.push(line(name, Style::new(), &cells, 8));
+        sheet.rows.push(line(name, Style::new(), &cells, 12));
     }
     sheet.heading("Seeded defects", theme);
     if let Some(measured) = &stats.calibration {

@@ -24,7 +24,11 @@ pub fn says_none(text: &str) -> bool {
             .next()
             .unwrap_or_default(),
     );
-    let sentence = (sentence.replace("this patch", "this")).replace("this commit", "this");
+    // Anywhere else, a commit or a patch may be the thing that is missing.
+    let sentence = match sentence.starts_with("none") && sentence == plain(text) {
+        true => (sentence.replace("this patch", "this")).replace("this commit", "this"),
+        false => sentence,
+    };
     let is_usual = |word: &str| {
         among(word, WORDS) || words::names_defects(word) || words::severity(word).is_some()
     };
@@ -156,9 +160,25 @@ pub fn insists(text: &str) -> bool {
     })
 }
 
+pub fn says_still(text: &str) -> bool {
+    mentions(&plain(text).replace("still pass", ""), "still")
+}
+
 /// Whether prose speaks of a blocker without denying it or calling it closed.
 pub fn hints_at_blocker(text: &str) -> bool {
-    refuses(text) || insists(text) || text.split(['.', ';', '!']).any(names_blocker)
+    let (first, rest) = text.split_once([';', ',']).unwrap_or((text, ""));
+    // "Blockers: none new; the key is still logged."
+    let takes_back = first
+        .split_once(':')
+        .is_some_and(|(label, _)| names_blocker(label))
+        && says_still(rest);
+    takes_back
+        || refuses(text)
+        || insists(text)
+        || text.split(['.', ';', '!']).any(names_blocker)
+        || text
+            .split_once(" (")
+            .is_some_and(|(before, aside)| aside.contains(':') && names_blocker(before))
 }
 
 fn names_blocker(sentence: &str) -> bool {
@@ -174,17 +194,34 @@ fn names_blocker(sentence: &str) -> bool {
     let named = (0..all.len()).find(|at| {
         let (word, next) = (all[*at], all.get(at + 1).copied().unwrap_or_default());
         let before_noun = among(next, NOUNS) || words::names_defects(next);
-        let counted = next.parse::<u32>().is_ok_and(|n| n > 0) && all.len() == 2;
         let shouted = (word == "critical" && capitals) || (word == "should" && hyphenated);
         ((shouted || among(word, "blocker, blockers, p0, p1")) && !among(next, "0, none"))
-            || (words::severity(word).is_some_and(is_blocking) && (before_noun || counted))
+            || (words::severity(word).is_some_and(is_blocking) && before_noun)
     });
     let denied = |at: usize| {
         all[..at].iter().any(|word| among(word, DENIALS))
             || among(all[all.len() - 1], "none, 0")
             || all[at..].iter().take(3).any(|word| *word == "none")
-            || (sentence.split_once(':')).is_some_and(|(_, tally)| says_none(tally))
-            || (mentions(&said, PAST) && !says_still_open(sentence))
+            || all[at..].ends_with(&["0", "open"]) && all.len() <= 4
     };
-    named.is_some_and(|at| !denied(at))
+    // A count above zero outweighs any "none" beside it.
+    let is_counted = sentence.split(',').any(counts_blockers);
+    let is_past = mentions(&said, PAST) && !says_still_open(sentence);
+    !is_past && (is_counted || named.is_some_and(|at| !denied(at)))
+}
+
+/// "Major issues: 2", or "found 2 critical bugs".
+fn counts_blockers(clause: &str) -> bool {
+    let said = plain(clause);
+    let all = Vec::from_iter(said.split(' '));
+    let is_grave = |word: &str| words::severity(word).is_some_and(is_blocking);
+    let is_some = |word: &str| word.parse::<u32>().is_ok_and(|n| n > 0);
+    let is_noun = |word: &str| words::names_defects(word) || among(word, "issue, bug, finding");
+    match all[..] {
+        [label, number] => is_grave(label) && is_some(number),
+        [label, noun, number] if is_some(number) => is_grave(label) && is_noun(noun),
+        _ => all
+            .windows(3)
+            .any(|it| is_some(it[0]) && is_grave(it[1]) && is_noun(it[2])),
+    }
 }

@@ -45,6 +45,12 @@ impl Scan {
                         "the text under {label} is neither a list of findings nor \"None\""
                     ));
                 }
+                (true, false) if section.says_none && claims::says_still(&section.prose) => {
+                    return unclear(format!(
+                        "it lists nothing blocking, yet says {}",
+                        quoted(&section.prose)
+                    ));
+                }
                 (false, true) if at + 1 == sections.len() || stated.verdict.is_none() => {
                     return unclear(format!(
                         "nothing stands under {}; it may be cut off",
