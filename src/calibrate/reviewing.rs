@@ -70,7 +70,12 @@ impl Seat<'_> {
             task: change.message.clone(),
             conventions: change.conventions.clone(),
             changed_files: change.diff.files.iter().map(FileStat::to_string).collect(),
-            diff: prompt::hand_over(&change.diff.patch, self.policy.agent.kind, &scratch)?,
+            diff: prompt::hand_over(
+                &change.diff.patch,
+                self.policy.agent.kind,
+                &scratch.join("change.diff"),
+                prompt::MAX_INLINE_DIFF,
+            )?,
             blocking: blocking.iter().map(|severity| severity.name()).collect(),
             focus: self.policy.focus.clone().unwrap_or_default(),
             ..PromptContext::default()

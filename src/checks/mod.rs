@@ -2,6 +2,7 @@
 
 mod parts;
 mod proof;
+mod ran;
 mod scripts;
 mod suite;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod tests;
 use std::collections::BTreeSet;
 
 pub use proof::{has_failed, has_passed};
+pub use ran::tests_that_ran;
 pub use suite::{drops_a_test, is_named_alike, is_test_file};
 
 /// The starts of the names of files that tell a test runner what to run.

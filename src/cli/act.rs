@@ -45,6 +45,7 @@ pub fn add(deck: &Deck, new: args::New, out: &mut impl Write) -> Result<Vec<Task
         criteria,
         base,
         preset,
+        attempts,
         after,
         key,
         red_base,
@@ -63,6 +64,7 @@ pub fn add(deck: &Deck, new: args::New, out: &mut impl Write) -> Result<Vec<Task
         criteria,
         base,
         preset,
+        attempts,
         after,
         key,
         red_base,
@@ -239,6 +241,37 @@ pub fn dismiss(deck: &Deck, args: &args::Dismiss) -> Result<()> {
         Some(reason) => deck.dismiss(&args.id, &args.what, reason)?,
         None => deck.restore(&args.id, &args.what)?,
     });
+    Ok(())
+}
+
+pub fn rescue(deck: &Deck, args: &args::Rescue) -> Result<()> {
+    let offer = match args.dry_run {
+        true => (deck.as_configured(&args.id)?.offer(args.with)).map_err(|why| eyre!(why))?,
+        false => deck.rescue(&args.id, args.with)?,
+    };
+    let would = if args.dry_run { "would " } else { "" };
+    say(format!("{}: {would}{offer}", args.id));
+    Ok(())
+}
+
+pub fn decide(deck: &Deck, id: &TaskId, text: &str) -> Result<()> {
+    let task = deck.decide(id, text)?;
+    say(format!(
+        "{id}: every later reviewer and maker is given that"
+    ));
+    match task.status {
+        Status::Ready => say(format!(
+            "  next: `loopdeck rerun {id} --review-only --continue` has it reviewed under that"
+        )),
+        status if status.is_resumable() => say(format!("  next: `loopdeck resume {id}` goes on")),
+        _ => {}
+    }
+    Ok(())
+}
+
+pub fn choose(deck: &Deck, id: &TaskId, attempt: u32) -> Result<()> {
+    deck.choose(id, attempt)?;
+    say(format!("{id}: goes on from attempt {attempt}"));
     Ok(())
 }
 

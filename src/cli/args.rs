@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, Subcommand};
 use clap_complete::{ArgValueCandidates, CompletionCandidate};
 
 use crate::config::parse_duration;
 use crate::ids::TaskId;
+use crate::task::{MAX_ATTEMPTS, RemedyKind};
 
 /// Run review-fix-gate loops of coding agents side by side, each in its own git worktree.
 ///
@@ -122,6 +124,9 @@ Examples:
     Show {
         #[arg(add = task_ids())]
         id: TaskId,
+        /// The task as it is in this attempt, in place of the chosen one
+        #[arg(long, value_name = "N")]
+        attempt: Option<u32>,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -163,7 +168,7 @@ Examples:
     /// Let stopped tasks go on, under the current config
     #[command(after_help = "Example:\n  loopdeck resume csv-export --rounds 2")]
     Resume(Resume),
-    /// Run one round again; the old attempt and later rounds are kept as superseded
+    /// Run one round again; it and later rounds are kept as superseded
     #[command(
         after_help = "Examples:\n  loopdeck rerun csv-export --round 2 --note \"leave the header alone\"\n  loopdeck rerun csv-export --review-only --agent codex"
     )]
@@ -173,6 +178,32 @@ Examples:
         after_help = "Examples:\n  loopdeck dismiss csv-export F3 --reason \"Excel needs the BOM\"\n  loopdeck dismiss csv-export F3 --undo"
     )]
     Dismiss(Dismiss),
+    /// Apply the remedy that fits a thrashing loop, and allow two more rounds
+    #[command(
+        after_help = "Examples:\n  loopdeck rescue csv-export\n  loopdeck rescue csv-export --with restart"
+    )]
+    Rescue(Rescue),
+    /// Record a ruling that every later reviewer and maker is given
+    #[command(
+        after_help = "Example:\n  loopdeck decide csv-export \"amounts are in cents, never floats\""
+    )]
+    Decide {
+        #[arg(add = task_ids())]
+        id: TaskId,
+        /// What holds from now on
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+    },
+    /// Go on from another of a task's attempts
+    #[command(
+        after_help = "Example:\n  loopdeck diff csv-export --attempt 2 && loopdeck choose csv-export 2"
+    )]
+    Choose {
+        #[arg(add = task_ids())]
+        id: TaskId,
+        /// Its number, from 1
+        attempt: u32,
+    },
     /// Take a landing back, while it is the base's tip and not pushed
     #[command(after_help = "Example:\n  loopdeck undo add-retry")]
     Undo {
@@ -242,6 +273,9 @@ pub struct New {
     /// The review method: default, adversarial, iterative, routed, repair, thorough or your own
     #[arg(long, value_name = "P")]
     pub preset: Option<String>,
+    /// Have this many implementers work side by side; the best goes on
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_ATTEMPTS)))]
+    pub attempts: Option<u32>,
     /// Start only once this task has merged; repeatable
     #[arg(long, value_name = "ID", add = task_ids())]
     pub after: Vec<TaskId>,
@@ -263,6 +297,9 @@ pub struct Diff {
     /// Only what changed since you last rejected it
     #[arg(long, conflicts_with = "round")]
     pub since_rejection: bool,
+    /// The change of this attempt, in place of the chosen one's
+    #[arg(long, value_name = "N", conflicts_with = "since_rejection")]
+    pub attempt: Option<u32>,
     /// The exact bytes, control characters included, for a pipe or a file
     #[arg(long)]
     pub raw: bool,
@@ -392,6 +429,25 @@ pub struct Dismiss {
     /// Make it count again
     #[arg(long)]
     pub undo: bool,
+}
+
+#[derive(Args)]
+pub struct Rescue {
+    #[arg(add = task_ids())]
+    pub id: TaskId,
+    /// The remedy [default: the one that fits the trend]
+    #[arg(long, value_name = "REMEDY", value_parser = remedies())]
+    pub with: Option<RemedyKind>,
+    /// Only say what would be done, and what it would likely cost
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+fn remedies() -> impl TypedValueParser<Value = RemedyKind> {
+    PossibleValuesParser::new(RemedyKind::ALL.map(RemedyKind::name)).try_map(|name| {
+        let mut kinds = RemedyKind::ALL.into_iter();
+        kinds.find(|it| it.name() == name).ok_or("no such remedy")
+    })
 }
 
 /// For a shell to complete.

@@ -10,7 +10,10 @@ use crate::deck::{Deck, Span};
 use crate::text::printable;
 
 pub fn run(deck: &Deck, args: &args::Diff, out: &mut impl Write) -> Result<()> {
-    let task = deck.task(&args.id)?;
+    let task = deck.attempt(&args.id, args.attempt)?;
+    if task.has_open_attempts() {
+        say("note: no attempt is chosen yet; --attempt N shows one");
+    }
     let span = match args.round {
         Some(number) => Span::Round(number),
         None if args.since_rejection => Span::SinceRejection,

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::deck::Deck;
 use crate::review::{self, FindingId};
-use crate::task::{Criterion, PlanState, Round, Row, Status, StepKind, Task};
+use crate::task::{AttemptSummary, Criterion, PlanState, Round, Row, Status, StepKind, Task};
 
 /// `task` is absent when its journal is damaged.
 pub fn task(deck: &Deck, row: &Row, task: Option<&Task>, with_findings: bool) -> Value {
@@ -39,6 +39,9 @@ pub fn task(deck: &Deck, row: &Row, task: Option<&Task>, with_findings: bool) ->
         "added_at": row.added_at,
         "updated_at": row.updated_at,
         "resumes_at": row.wake_at.filter(|_| row.status.is_busy()),
+        "remedies": list(&|task| task.remedies.iter().map(|it| json!({"kind": it.kind, "round": it.round, "helped": task.has_helped(it)})).collect()),
+        "decisions": task.map(Task::all_decisions).unwrap_or_default(),
+        "attempts": list(&|task| task.attempt_summaries().iter().map(attempt).collect()),
         "best_round": task.and_then(Task::best_round).map(|round| round.number),
         "superseded": list(&|task| rounds(task, &task.superseded)),
         "plan": task.and_then(|task| task.plan.as_ref()).map(|plan| json!({"text": plan.text, "approved": plan.state == PlanState::Approved})),
@@ -46,6 +49,19 @@ pub fn task(deck: &Deck, row: &Row, task: Option<&Task>, with_findings: bool) ->
         "notices": list(&|task| task.notices.iter().map(|notice| json!(notice.text)).collect()),
         "merged_commit": task.and_then(|task| task.landing.as_ref()).filter(|_| row.status == Status::Merged).map(|landing| &landing.commit),
         "pull_request": task.and_then(|task| task.pull_request.as_ref()),
+    })
+}
+
+fn attempt(attempt: &AttemptSummary) -> Value {
+    json!({
+        "number": attempt.number,
+        "commit": attempt.commit.as_ref().map(|commit| &commit.id),
+        "gate": attempt.gate.map(|gate| gate.name()),
+        "blocking": attempt.blocking,
+        "chosen": attempt.is_chosen,
+        "size": attempt.size,
+        "cost_usd": attempt.usage.cost_usd,
+        "failure": attempt.failure,
     })
 }
 
@@ -67,6 +83,7 @@ fn round(task: &Task, round: &Round, with_findings: bool) -> Value {
         "verdict": round.review().map(|review| review.verdict),
         "reviews": round.review().map_or(&[][..], |review| &review.reviewers),
         "blocking": counts.map(|counts| counts.blocking),
+        "blocking_at_review": round.blocking_at_review(),
         "new": counts.map(|counts| counts.new),
         "carried": counts.map(|counts| counts.carried),
         "returned": counts.map(|counts| counts.returned),

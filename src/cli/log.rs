@@ -90,7 +90,7 @@ fn heading(step: &StepRecord) -> String {
         "== step {}, round {}: {}{agent}{cost}",
         step.id,
         step.round.max(1),
-        step.kind.name()
+        step.what()
     ))
 }
 

@@ -80,7 +80,7 @@ fn run_in(deck: &Deck, command: TaskCommand, out: &mut impl Write) -> Result<Exi
         }
         TaskCommand::Wait { ids, timeout } => return act::wait(deck, &ids, timeout),
         TaskCommand::List { json } => list::run(deck, json, out)?,
-        TaskCommand::Show { id, json } => show::run(deck, &id, json, out)?,
+        TaskCommand::Show { id, attempt, json } => show::run(deck, &id, attempt, json, out)?,
         TaskCommand::Diff(args) => diff::run(deck, &args, out)?,
         TaskCommand::Log(args) => log::run(deck, &args, out)?,
         TaskCommand::Path { id } => show::path(deck, &id, out)?,
@@ -91,6 +91,9 @@ fn run_in(deck: &Deck, command: TaskCommand, out: &mut impl Write) -> Result<Exi
         TaskCommand::Resume(args) => return act::resume(deck, args),
         TaskCommand::Rerun(args) => act::rerun(deck, args)?,
         TaskCommand::Dismiss(args) => act::dismiss(deck, &args)?,
+        TaskCommand::Rescue(args) => act::rescue(deck, &args)?,
+        TaskCommand::Decide { id, text } => act::decide(deck, &id, &text)?,
+        TaskCommand::Choose { id, attempt } => act::choose(deck, &id, attempt)?,
         TaskCommand::Undo { id } => output::state(&deck.undo(&id)?.row()),
         TaskCommand::Clean { dry_run, pool } => return clean::run(deck, dry_run, pool, out),
         TaskCommand::Stats { json } => stats::run(deck, json, out)?,

@@ -14,22 +14,48 @@ use crate::review::{Grade, Tracked};
 use crate::task::{Reason, Round, Status, Task, short};
 use crate::text::{count, dollars, one_line, printable};
 
-pub fn run(deck: &Deck, id: &TaskId, as_json: bool, out: &mut impl Write) -> Result<()> {
+pub fn run(
+    deck: &Deck,
+    id: &TaskId,
+    attempt: Option<u32>,
+    as_json: bool,
+    out: &mut impl Write,
+) -> Result<()> {
     let row = deck.row(id);
     if row.as_ref().is_some_and(|row| row.status == Status::PrOpen)
         && let Err(error) = deck.refresh_pull_request(id, Duration::ZERO)
     {
         output::warn(&format!("{error:#}"));
     }
-    let task = deck.task(id)?;
+    let task = deck.attempt(id, attempt)?;
     // Only the row says why a runner's death could not be recorded.
     let row = row
-        .filter(|row| row.updated_at == task.updated_at)
+        .filter(|row| row.updated_at == task.updated_at && !task.is_attempt)
         .unwrap_or_else(|| task.row());
     if as_json {
         return output::json(out, &json::task(deck, &row, Some(&task), true));
     }
     writeln!(out, "{}  {}", paint(BOLD, id), one_line(&task.spec.title))?;
+    if let Some(number) = task.as_attempt() {
+        writeln!(
+            out,
+            "{}",
+            paint(WARNING, format!("attempt {number}, not chosen"))
+        )?;
+        criteria(&task, out)?;
+        rounds(&task, out)?;
+        if let Some(round) = task.last_reviewed() {
+            findings(&task, round, out)?;
+        }
+        let next = format!(
+            "`loopdeck diff {id} --attempt {number}` shows its change, and `loopdeck choose {id} {number}` goes on from it"
+        );
+        return Ok(section(
+            out,
+            "Next",
+            Vec::from_iter((!task.rounds.is_empty()).then_some(next)),
+        )?);
+    }
     writeln!(
         out,
         "{}  {}\n",
@@ -38,7 +64,17 @@ pub fn run(deck: &Deck, id: &TaskId, as_json: bool, out: &mut impl Write) -> Res
     )?;
     facts(deck, &task, out)?;
     criteria(&task, out)?;
+    let attempts = task.attempt_summaries().into_iter().map(|it| {
+        let mark = if it.is_chosen { " (chosen)" } else { "" };
+        format!("{}  {}{mark}", it.number, it.in_words())
+    });
+    section(out, "Attempts (--attempt N shows one)", attempts.collect())?;
     rounds(&task, out)?;
+    let remedies = task.remedies.iter().map(|it| task.remedy_in_words(it));
+    section(out, "Remedies", remedies.collect())?;
+    let decisions = task.decisions.iter();
+    let decisions = decisions.map(|it| format!("by the {}: {}", it.by.name(), it.text));
+    section(out, "Decisions", decisions.collect())?;
     if let Some(round) = task.last_reviewed() {
         findings(&task, round, out)?;
     }
@@ -187,7 +223,7 @@ fn rounds(task: &Task, out: &mut impl Write) -> io::Result<()> {
                     .map_or("not reviewed", |review| review.verdict.name()),
             ),
         ];
-        let counts = round.counts.iter().flat_map(|counts| {
+        let counts = round.counts_at_review.iter().flat_map(|counts| {
             [
                 counts.blocking,
                 counts.new,
@@ -197,6 +233,12 @@ fn rounds(task: &Task, out: &mut impl Write) -> io::Result<()> {
             ]
         });
         cells.extend(counts.map(plain));
+        if let Some(now) = round
+            .blocking_count()
+            .filter(|now| Some(*now) != round.blocking_at_review())
+        {
+            cells[4].1 += &format!(", now {now}");
+        }
         cells
     };
     let headings = [

@@ -59,6 +59,22 @@ pub fn run(deck: &Deck, as_json: bool, out: &mut impl Write) -> Result<()> {
         writeln!(out)?;
         table(out, "", &headings, rows.collect())?;
     }
+    if !stats.by_remedy.is_empty() {
+        let rows = stats.by_remedy.iter().map(|(kind, it)| {
+            let counts = [it.applied, it.helped, it.did_not_help].map(plain).into();
+            let cost = or_unknown(it.usage.cost_usd.map(dollars));
+            [vec![(BOLD, kind.name().to_owned())], counts, vec![cost]].concat()
+        });
+        let headings = [
+            "REMEDY",
+            "APPLIED",
+            "HELPED",
+            "DID NOT",
+            "COST OF ITS ROUNDS",
+        ];
+        writeln!(out)?;
+        table(out, "", &headings, rows.collect())?;
+    }
     if let Some(measured) = &stats.calibration {
         writeln!(out, "\nThe last calibration")?;
         super::calibrate::scores(out, measured)?;

@@ -77,8 +77,9 @@ fn rounds(files: &[PathBuf]) -> Vec<Round> {
         }));
     }
     let blocking = &Severity::BLOCKING_BY_DEFAULT[..];
-    let counted: Vec<_> = reviews.iter().map(|review| (review, blocking)).collect();
-    let all_counts = review::count_rounds(&counted, &Dismissals::default());
+    let none = Dismissals::default();
+    let counted: Vec<_> = reviews.iter().map(|it| (it, blocking, &none)).collect();
+    let all_counts = review::count_rounds(&counted);
     (files.iter().zip(loaded).zip(1..))
         .map(|((file, loaded), number)| Round {
             number,
@@ -99,6 +100,7 @@ fn trend(rounds: &[Round]) -> Trend {
                 round: round.number,
                 counts,
                 clean,
+                follows_fix: true,
             })
         })
         .collect();
@@ -114,6 +116,7 @@ fn round_json(round: &Round) -> Value {
         "gate": "none",
         "verdict": read.map(|(review, _)| review.verdict),
         "blocking": counts.map(|counts| counts.blocking),
+        "blocking_at_review": counts.map(|counts| counts.blocking),
         "new": counts.map(|counts| counts.new),
         "carried": counts.map(|counts| counts.carried),
         "returned": counts.map(|counts| counts.returned),

@@ -116,6 +116,13 @@ impl Config {
         Ok(spec)
     }
 
+    pub(super) fn has_tier(&self, name: &str, tier: &str) -> bool {
+        self.base_spec(name).is_ok_and(|spec| {
+            self.agent(&spec.name).tiers.contains_key(tier)
+                || built_in_tier(spec.kind, tier).is_some()
+        })
+    }
+
     fn agent(&self, name: &str) -> Agent {
         self.settings.agents.get(name).cloned().unwrap_or_default()
     }
@@ -174,7 +181,7 @@ impl Config {
         })
     }
 
-    pub(super) fn require_installed(&self, spec: &AgentSpec) -> Result<()> {
+    pub fn require_installed(&self, spec: &AgentSpec) -> Result<()> {
         let program = &spec.command[0];
         let own_path = spec.env.get("PATH").map(OsStr::new);
         if which::which_in(

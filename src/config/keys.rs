@@ -6,6 +6,7 @@ use crate::intake::shape::Shape::{
     Choice, Flag, List, Named, Number, Parsed, Skipped, Table, Text, Whole,
 };
 use crate::intake::shape::{Fields, OTHER_KEYS, Shape};
+use crate::task::MAX_ATTEMPTS;
 
 const TEXTS: Shape = List(&Text);
 const ANY_TEXT: Shape = Parsed(|_| Ok(()));
@@ -32,6 +33,17 @@ const LOOP: Fields = &[
     ("protected", GLOBS),
     ("verify", Flag),
     ("confirm", Whole { min: 0, max: 10 }),
+    (
+        "remedies",
+        List(&Choice(&["escalate", "arbitrate", "narrow", "restart"])),
+    ),
+    (
+        "attempts",
+        Whole {
+            min: 1,
+            max: MAX_ATTEMPTS as i64,
+        },
+    ),
 ];
 
 const GATE: Fields = &[
@@ -78,6 +90,8 @@ const ROLES: Fields = &[
     ("verify", ROLE),
     ("fix", ROLE),
     ("resolve", ROLE),
+    ("escalate", ROLE),
+    ("arbitrate", ROLE),
 ];
 
 const PRICE: Shape = Table(&[

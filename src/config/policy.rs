@@ -128,15 +128,57 @@ impl Config {
         let implement = role(Role::Implement)?;
         let panel = self.panel().into_iter().map(|it| seat(Role::Review, it));
         let mut panel = panel.collect::<Result<Vec<_>>>()?.into_iter();
+        let review = panel.next().map_or_else(|| role(Role::Review), Ok)?;
+        let fix = role(Role::Fix)?;
+        let escalate = self.understudy(Role::Escalate, &fix, default.as_deref())?;
         Ok(Roles {
             implement,
-            review: panel.next().map_or_else(|| role(Role::Review), Ok)?,
-            fix: role(Role::Fix)?,
+            escalate: Some(RolePolicy {
+                prompt: escalate.prompt.clone().or(fix.prompt.clone()),
+                ..escalate
+            }),
+            arbitrate: Some(self.understudy(Role::Arbitrate, &review, default.as_deref())?),
+            review,
+            fix,
             resolve: role(Role::Resolve)?,
             plan: role(Role::Plan)?,
             verify: (self.uses(Role::Verify).then(|| role(Role::Verify))).transpose()?,
             more_reviewers: panel.collect(),
         })
+    }
+
+    /// A role that is filled like `usual` in whatever it does not set, except that an escalation
+    /// takes the `strong` model where there is one.
+    fn understudy(
+        &self,
+        role: Role,
+        usual: &RolePolicy,
+        default: Option<&str>,
+    ) -> Result<RolePolicy> {
+        let own = self.role(role);
+        let name = own.agent.clone().unwrap_or(usual.agent.name.clone());
+        let is_same = name.eq_ignore_ascii_case(&usual.agent.name);
+        let inherited = |value: &Option<String>| value.clone().filter(|_| is_same);
+        let strong =
+            (role == Role::Escalate && self.has_tier(&name, "strong")).then(|| "strong".into());
+        let settings = RoleSettings {
+            model: own
+                .model
+                .clone()
+                .or(strong)
+                .or(inherited(&usual.agent.model)),
+            effort: own.effort.clone().or(inherited(&usual.agent.effort)),
+            fallback: (own.fallback.clone())
+                .or(inherited(&usual.fallback.clone().map(|it| it.name))),
+            agent: Some(name),
+            ..own
+        };
+        self.role_policy(
+            role,
+            &format!("roles.{}.prompt", role.name()),
+            settings,
+            default,
+        )
     }
 
     /// `key` is that of the prompt in `settings`.
@@ -251,6 +293,12 @@ impl Config {
                     notes.insert(format!("{name} has no strong and cheap models, so it uses its usual one. Set agents.{name}.tiers."));
                 }
             }
+        }
+        if self.uses(Role::Escalate) && roles.get(Role::Escalate).agent == roles.fix.agent {
+            notes.insert(format!(
+                "The remedy escalate cannot apply: there is no stronger model than {}. Name one under [roles.escalate].",
+                roles.fix.agent.in_words()
+            ));
         }
         notes
     }

@@ -11,7 +11,7 @@ use crate::ids::TaskId;
 use crate::intake::Draft;
 use crate::runner::check_prompts;
 use crate::store::{Journal, Lock};
-use crate::task::{Event, Policy, Source, Spec, branch_for, check_id, slug};
+use crate::task::{Event, MAX_ATTEMPTS, Policy, Source, Spec, branch_for, check_id, slug};
 use crate::text::{one_line, truncate};
 
 const MAX_TASK_BYTES: usize = 1024 * 1024;
@@ -121,6 +121,15 @@ impl Deck {
             .map(check_id)
             .transpose()
             .map_err(|why| eyre!(why))?;
+        match (draft.attempts, source) {
+            (Some(attempts), _) if !(1..=MAX_ATTEMPTS).contains(&attempts) => {
+                bail!("a task has 1 to {MAX_ATTEMPTS} attempts, not {attempts}")
+            }
+            (Some(2..), Source::Branch { .. } | Source::Paths(_)) => {
+                bail!("attempts are made by implementers, and a review of existing work has none")
+            }
+            _ => {}
+        }
         let config = Config::load(self.checkout(), draft.preset.as_deref())?;
         let base = self.base_for(draft.base.as_deref().or(config.base()), source)?;
         let (policy, said) = config.policy(self.context.repo.common_dir())?;
@@ -143,6 +152,7 @@ impl Deck {
             key: draft.key,
             red_base: draft.red_base,
             preset: draft.preset,
+            attempts: draft.attempts,
             checkout: self.checkout().to_owned(),
             from_strangers,
             history: draft.history,

@@ -10,7 +10,7 @@ use super::{Deck, allowed};
 use crate::ids::{CommitId, TaskId};
 use crate::scheduler;
 use crate::store::{self, Journal, Memory};
-use crate::task::{Event, Row, Stats, StepRecord, Task};
+use crate::task::{Commit, Event, Row, Stats, StepRecord, Task};
 use crate::text::{one_line, truncate};
 
 /// The last thing that a step printed.
@@ -28,24 +28,39 @@ pub enum Span {
     SinceRejection,
 }
 
+/// Two commits to compare.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Comparison {
+    pub from: CommitId,
+    pub to: CommitId,
+    /// The merge base of each, where the base was merged in between: what it brought is left out.
+    pub merge_bases: Option<(CommitId, CommitId)>,
+}
+
+impl Comparison {
+    /// From the merge base, if there is no `from`.
+    pub fn of(from: Option<&Commit>, to: &Commit) -> Self {
+        let moved = from.filter(|from| from.merge_base != to.merge_base);
+        Self {
+            from: from.map_or(&to.merge_base, |from| &from.id).clone(),
+            to: to.id.clone(),
+            merge_bases: moved.map(|from| (from.merge_base.clone(), to.merge_base.clone())),
+        }
+    }
+}
+
 impl Span {
-    /// The commits to compare.
-    pub fn commits(self, task: &Task) -> Result<(CommitId, CommitId)> {
+    pub fn commits(self, task: &Task) -> Result<Comparison> {
         let Some(head) = &task.head else {
             bail!("{} has not started, so it has no diff yet", task.id());
         };
         Ok(match (self, &task.rejected_at) {
-            (Self::Whole, _) => (head.merge_base.clone(), head.id.clone()),
-            (Self::SinceRejection, Some(rejected)) => (rejected.id.clone(), head.id.clone()),
+            (Self::Whole, _) => Comparison::of(None, head),
+            (Self::SinceRejection, Some(rejected)) => Comparison::of(Some(rejected), head),
             (Self::SinceRejection, None) => bail!("{} has not been rejected", task.id()),
             (Self::Round(number), _) => {
                 let round = allowed(task.chosen_round(Some(number)))?;
-                let from = if number == 1 {
-                    &round.commit.merge_base
-                } else {
-                    &round.from.id
-                };
-                (from.clone(), round.commit.id.clone())
+                Comparison::of((number > 1).then_some(&round.from), &round.commit)
             }
         })
     }
@@ -83,6 +98,15 @@ impl Deck {
             task.apply_unrecorded(stop).map_err(|why| eyre!(why))?;
         }
         Ok(task)
+    }
+
+    /// The task as it is in that attempt, or in the chosen one.
+    pub fn attempt(&self, id: &TaskId, attempt: Option<u32>) -> Result<Task> {
+        let task = self.task(id)?;
+        match attempt {
+            Some(number) => allowed(task.in_attempt(number)),
+            None => Ok(task),
+        }
     }
 
     pub fn ids(&self) -> Result<Vec<TaskId>> {
@@ -149,8 +173,12 @@ impl Deck {
     }
 
     pub fn write_diff(&self, task: &Task, span: Span, out: &mut impl Write) -> Result<()> {
-        let (from, to) = span.commits(task)?;
-        self.context.repo.write_diff(&from, &to, out)
+        let (commits, repo) = (span.commits(task)?, &self.context.repo);
+        let from = match &commits.merge_bases {
+            Some((old, new)) => repo.draft_merge(old, new, &commits.from)?.0,
+            None => commits.from,
+        };
+        repo.write_diff(&from, &commits.to, out)
     }
 
     /// In this repository; `None` when no agent has reported a cost today.

@@ -42,6 +42,7 @@ pub struct NewTasks {
     pub criteria: Vec<String>,
     pub base: Option<String>,
     pub preset: Option<String>,
+    pub attempts: Option<u32>,
     pub after: Vec<TaskId>,
     pub key: Option<String>,
     pub red_base: bool,
@@ -55,6 +56,7 @@ impl NewTasks {
             criteria: Vec::new(),
             base: None,
             preset: None,
+            attempts: None,
             after: Vec::new(),
             key: None,
             red_base: false,
@@ -79,6 +81,7 @@ impl NewTasks {
             );
             draft.base = self.base.clone().or(draft.base.take());
             draft.preset = self.preset.clone().or(draft.preset.take());
+            draft.attempts = self.attempts.or(draft.attempts);
             draft.after.extend(self.after.iter().cloned());
             draft.red_base |= self.red_base;
             if let Some(key) = &self.key {

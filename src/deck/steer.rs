@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use color_eyre::eyre::{Result, bail};
+use color_eyre::eyre::{Result, bail, eyre};
 
 use super::{Deck, allowed};
 use crate::ids::TaskId;
@@ -26,6 +26,15 @@ pub struct Rerun {
     pub keep_going: bool,
 }
 
+/// The task as it is once `configured` has been recorded.
+pub(super) fn under(task: &Task, configured: Option<Event>) -> Result<Task> {
+    let mut task = task.clone();
+    if let Some(event) = configured {
+        task.apply_unrecorded(event).map_err(|why| eyre!(why))?;
+    }
+    Ok(task)
+}
+
 impl Deck {
     /// Records a decision that starts work, under today's config.
     pub(super) fn steer(
@@ -34,9 +43,13 @@ impl Deck {
         decide: impl Fn(&Task) -> Result<Vec<Event>>,
     ) -> Result<()> {
         let mut journal = self.journal(id)?;
-        decide(journal.task())?;
-        let configured = self.reconfigured(journal.task())?;
-        journal.transact(|task| Ok(configured.into_iter().chain(decide(task)?).collect()))?;
+        // A refusal says more than a fault in the config.
+        let configured = (self.reconfigured(journal.task()))
+            .or_else(|fault| decide(journal.task()).and(Err(fault)))?;
+        journal.transact(|task| {
+            let decided = decide(&under(task, configured.clone())?)?;
+            Ok(configured.into_iter().chain(decided).collect())
+        })?;
         self.schedule()
     }
 
@@ -99,9 +112,7 @@ impl Deck {
             .transpose()?
             .map(Box::new);
         self.reconfigured(&task)?;
-        if task.status == Status::Running {
-            self.kill(&[id.to_owned()])?;
-        }
+        self.stop_if_running(&task)?;
         self.steer(id, |task| {
             allowed(
                 task.check_steerable()

@@ -281,7 +281,7 @@ impl Deck {
         );
         let diff = Span::Whole
             .commits(task)
-            .and_then(|(from, to)| self.context.repo.diff(&from, &to));
+            .and_then(|it| self.context.repo.diff(&it.from, &it.to));
         if let (Ok(diff), Some(head)) = (diff, &task.head) {
             let files = diff.files.iter().take(FILES_TOLD).map(|file| {
                 format!(

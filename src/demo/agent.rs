@@ -17,6 +17,13 @@ pub const AGENT_COMMAND: &str = "__demo-agent";
 pub const SPEED_VARIABLE: &str = "LOOPDECK_DEMO_SPEED";
 const REQUESTS_HEADING: &str = "# Requests\n\nThe demo's agents are scripts. They note what you ask for, where real ones would do it.\n\n";
 
+/// With one of these in its prompt, a maker skips the steps that get nowhere.
+const HELP: [&str; 3] = [
+    "# You take over",
+    "# Decisions",
+    "# An earlier implementation was given up",
+];
+
 struct Agent {
     script: Script,
     prompt: String,
@@ -42,6 +49,7 @@ pub fn agent_main() -> Result<()> {
         "implement" | "fix" => agent.make()?,
         "review" => serde_json::to_string_pretty(&agent.review())?,
         "verify" => agent.verify()?,
+        "arbitrate" => agent.arbitrate(),
         "resolve" => agent.resolve()?,
         other => bail!("the demo has no script for the role {other}"),
     };
@@ -101,12 +109,27 @@ impl Agent {
         )
     }
 
+    fn arbitrate(&self) -> String {
+        self.act(&self.reading());
+        let otherwise = "I am a script. Mend every finding, and keep each earlier fix.";
+        self.script
+            .decision
+            .as_deref()
+            .unwrap_or(otherwise)
+            .to_owned()
+    }
+
     fn make(&self) -> Result<String> {
-        let step = self.script.next_step(&self.files);
+        let is_helped = HELP.iter().any(|it| !self.section(it).is_empty());
+        let steps = self.script.steps_left(&self.files);
+        let steps = &steps[..if is_helped {
+            steps.len()
+        } else {
+            steps.len().min(1)
+        }];
         let mut files = self.files.clone();
-        if let Some(step) = step {
-            step.apply(&mut files);
-        }
+        steps.iter().for_each(|step| step.apply(&mut files));
+        let step = steps.last();
         files.insert(self.requests.clone(), self.noted_requests());
         let changed: Vec<_> = files
             .iter()
@@ -154,7 +177,7 @@ impl Agent {
     fn findings(&self) -> impl Iterator<Item = (&str, &Defect)> {
         let lines = self.prompt.lines();
         lines.filter_map(|line| {
-            let heading = line.strip_prefix("## ")?;
+            let heading = line.strip_prefix("## ").filter(|it| it.starts_with('F'))?;
             let mut defects = self.script.defects.iter();
             Some((
                 heading.split(' ').next()?,

@@ -93,6 +93,7 @@ fn settings(real_agents: Vec<String>, speed: u32) -> Result<String> {
     let agent = json!({
         "kind": "command",
         "command": [program.to_string_lossy(), AGENT_COMMAND],
+        "tiers": { "strong": "strong" },
         "env": { agent::SPEED_VARIABLE: speed.to_string() },
     });
     let names = real_agents.into_iter().chain(["scripted".to_owned()]);

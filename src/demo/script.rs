@@ -37,6 +37,8 @@ pub struct Script {
     pub preset: Option<String>,
     /// How long each agent takes.
     pub seconds: f64,
+    /// An arbiter's.
+    pub decision: Option<String>,
     #[serde(default, rename = "criterion")]
     pub criteria: Vec<Criterion>,
     #[serde(rename = "step")]
@@ -122,16 +124,16 @@ impl Script {
             .collect()
     }
 
-    /// The step that follows the version which `files` are most like.
-    pub fn next_step(&self, files: &Files) -> Option<&Step> {
+    /// The steps after the version which `files` are most like.
+    pub fn steps_left(&self, files: &Files) -> &[Step] {
         let mut version = self.files(|path| shop::original(path).to_owned());
         let mut distances = vec![distance(&version, files)];
         for step in &self.steps {
             step.apply(&mut version);
             distances.push(distance(&version, files));
         }
-        let done = (0..distances.len()).min_by_key(|done| distances[*done])?;
-        self.steps.get(done)
+        let done = (0..distances.len()).min_by_key(|done| distances[*done]);
+        &self.steps[done.unwrap_or(0)..]
     }
 }
 
@@ -184,7 +186,7 @@ mod tests {
         let mut files = script.files(|path| shop::original(path).to_owned());
         let mut outcomes = Vec::new();
         for step in &script.steps {
-            assert_eq!(script.next_step(&files).unwrap().says, step.says);
+            assert_eq!(script.steps_left(&files)[0].says, step.says);
             for edit in &step.edits {
                 let old = edit.old.as_deref().unwrap_or_default();
                 assert!(files[&edit.file].contains(old), "{task} lacks {old:?}");
@@ -208,7 +210,7 @@ mod tests {
                 false => "red".to_owned(),
             });
         }
-        assert!(script.next_step(&files).is_none());
+        assert!(script.steps_left(&files).is_empty());
         for criterion in &script.criteria {
             assert!(
                 files[&criterion.file].contains(&criterion.at),

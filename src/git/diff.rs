@@ -40,6 +40,8 @@ pub struct EditedFile {
     pub old_path: Option<String>,
     /// From 1, on the new side.
     pub lines: Vec<Range<u32>>,
+    /// The lines that follow a deletion which put nothing in its place.
+    pub cuts: Vec<u32>,
     /// Nothing changed but white space, mode or name.
     pub is_cosmetic: bool,
 }
@@ -95,6 +97,7 @@ impl Repo {
                 old_path: file.old_path.clone(),
                 is_cosmetic: !edit.whole && edit.before == edit.after,
                 lines: edit.added,
+                cuts: edit.cuts,
             }
         });
         Ok(edited.collect())
@@ -198,6 +201,7 @@ struct Edit {
     /// The number of the next line on the new side; `None` outside a hunk.
     line: Option<u32>,
     added: Vec<Range<u32>>,
+    cuts: Vec<u32>,
     /// The two sides without white space.
     before: String,
     after: String,
@@ -220,6 +224,10 @@ impl Edit {
         if matches!(sign, "+" | " ") {
             self.after.extend(text.split_whitespace());
             self.line = Some(at + 1);
+        }
+        if matches!(sign, "+" | "-") {
+            self.cuts.pop_if(|cut| *cut == at);
+            self.cuts.extend((sign == "-").then_some(at));
         }
         if sign == "+" {
             let run = self.added.pop_if(|run| run.end == at);

@@ -149,6 +149,23 @@ impl Repo {
         })
     }
 
+    /// A commit of that merge, conflict markers and all.
+    pub fn draft_merge(
+        &self,
+        merge_base: &CommitId,
+        onto: &CommitId,
+        commit: &CommitId,
+    ) -> Result<(CommitId, Merged)> {
+        let merged = self.merge(merge_base, onto, commit)?;
+        let draft = self.commit_tree(
+            &merged.tree,
+            &[commit, onto],
+            "Unfinished merge",
+            Author::Loopdeck,
+        )?;
+        Ok((draft, merged))
+    }
+
     /// The `merge` attribute, as `commit` sets it, of those `paths` that git does not merge as text.
     pub fn merge_drivers<'a>(
         &self,

@@ -13,6 +13,7 @@ pub struct Draft {
     pub criteria: Vec<String>,
     pub base: Option<String>,
     pub preset: Option<String>,
+    pub attempts: Option<u32>,
     pub after: Vec<TaskId>,
     pub key: Option<String>,
     pub red_base: bool,

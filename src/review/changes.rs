@@ -9,6 +9,8 @@ use super::report::Finding;
 pub struct Changes {
     /// Every changed or deleted file by its new path, with the changed lines (from 1, new side).
     pub files: BTreeMap<String, Vec<Range<u32>>>,
+    /// For each of those, the lines that follow a deletion.
+    pub cuts: BTreeMap<String, Vec<u32>>,
     /// Old path to new path.
     pub renames: BTreeMap<String, String>,
     /// The `files` that changed in nothing but white space, mode or name.
@@ -26,6 +28,21 @@ impl Changes {
             return false;
         };
         look_up(&self.files, file).is_some_and(|lines| lines.iter().any(|l| l.contains(&line)))
+    }
+
+    /// Whether the place that `finding` names is certainly as it was.
+    pub fn leave_alone(&self, finding: &Finding) -> bool {
+        let Some(file) = &finding.file else {
+            return false;
+        };
+        let mut edits = self.files.iter().filter(|(path, _)| same_file(path, file));
+        edits.all(|(path, written)| {
+            let cuts = self.cuts.get(path).into_iter().flatten();
+            let beside_cuts = cuts.map(|at| at.saturating_sub(1)..at + 1);
+            let changed = Vec::from_iter(written.iter().cloned().chain(beside_cuts));
+            let is_apart = |line| !changed.iter().any(|lines| lines.contains(&line));
+            !changed.is_empty() && finding.line.is_some_and(is_apart)
+        })
     }
 
     pub(super) fn could_have_fixed(&self, finding: &Finding) -> bool {

@@ -77,6 +77,7 @@ impl Sign {
             Self::Reported(FindingStatus::Returned) => "↺",
             Self::Reported(FindingStatus::Dismissed) => "–",
             Self::Reported(FindingStatus::Refuted) => "×",
+            Self::Reported(FindingStatus::Deferred) => "»",
             Self::Resolved => "✓",
             Self::Unconfirmed => "?",
             Self::Absent => "·",

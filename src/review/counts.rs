@@ -12,7 +12,7 @@ pub struct Dismissals {
     /// With the severity that each had when it was dismissed.
     pub findings: BTreeMap<FindingId, Severity>,
     pub criteria: BTreeSet<String>,
-    /// Findings that block whatever a verifier says.
+    /// Findings that block although they were refuted or deferred.
     pub overruled: BTreeSet<FindingId>,
 }
 
@@ -34,11 +34,13 @@ pub enum FindingStatus {
     Returned,
     Dismissed,
     Refuted,
+    /// A narrowed review raised it too late.
+    Deferred,
 }
 
 impl FindingStatus {
     pub fn is_open(self) -> bool {
-        !matches!(self, Self::Dismissed | Self::Refuted)
+        !matches!(self, Self::Dismissed | Self::Refuted | Self::Deferred)
     }
 
     pub fn name(self) -> &'static str {
@@ -48,6 +50,7 @@ impl FindingStatus {
             Self::Returned => "returned",
             Self::Dismissed => "dismissed",
             Self::Refuted => "refuted",
+            Self::Deferred => "deferred",
         }
     }
 }
@@ -68,6 +71,8 @@ pub struct RoundCounts {
     pub new: usize,
     pub carried: usize,
     pub returned: usize,
+    /// How many of `open` are CRITICAL.
+    pub critical: usize,
     /// Open in the round before, and not reported now.
     pub resolved: Vec<FindingId>,
     /// Open in the round before, and now gone or demoted to a severity that does not block, although
@@ -84,18 +89,25 @@ pub struct RoundCounts {
     pub outcome: Outcome,
 }
 
-/// The counts of each review (oldest first), which comes with the severities that blocked then.
-pub fn count_rounds(
-    rounds: &[(&Review, &[Severity])],
-    dismissals: &Dismissals,
-) -> Vec<RoundCounts> {
+/// The counts of each review (oldest first), which comes with the severities that blocked then and
+/// the dismissals to count it under.
+pub fn count_rounds(rounds: &[(&Review, &[Severity], &Dismissals)]) -> Vec<RoundCounts> {
+    let mut has_blocked: HashSet<FindingId> = HashSet::new();
     let mut last_seen: HashMap<FindingId, usize> = HashMap::new();
     let mut all_counts: Vec<RoundCounts> = Vec::with_capacity(rounds.len());
-    for (round, &(review, blocks)) in rounds.iter().enumerate() {
+    for (round, &(review, blocks, dismissals)) in rounds.iter().enumerate() {
+        let is_deferred = |tracked: &Tracked| {
+            tracked.in_reviewed_code
+                && tracked.finding.severity != Severity::Critical
+                && blocks.contains(&tracked.finding.severity)
+                && !has_blocked.contains(&tracked.id)
+                && !dismissals.overruled.contains(&tracked.id)
+        };
         let statuses: Vec<FindingStatus> = (review.findings.iter())
             .map(|tracked| match last_seen.insert(tracked.id, round) {
                 _ if dismissals.cover(tracked) => FindingStatus::Dismissed,
                 _ if dismissals.refute(tracked) => FindingStatus::Refuted,
+                _ if is_deferred(tracked) => FindingStatus::Deferred,
                 None => FindingStatus::New,
                 Some(seen) if seen + 1 >= round => FindingStatus::Carried,
                 Some(_) => FindingStatus::Returned,
@@ -108,6 +120,7 @@ pub fn count_rounds(
             })
             .collect();
         open.sort_by_key(|(tracked, _)| tracked.finding.severity);
+        has_blocked.extend(open.iter().map(|(tracked, _)| tracked.id));
         let with = |wanted| open.iter().filter(move |(_, status)| *status == wanted);
 
         let covered: HashSet<&String> = (open.iter())
@@ -135,6 +148,9 @@ pub fn count_rounds(
             new: with(FindingStatus::New).count(),
             carried: with(FindingStatus::Carried).count(),
             returned: with(FindingStatus::Returned).count(),
+            critical: (open.iter())
+                .filter(|(tracked, _)| tracked.finding.severity == Severity::Critical)
+                .count(),
             unconfirmed: open_before
                 .iter()
                 .copied()
@@ -175,7 +191,7 @@ fn outcome(
         let ids = unverifiable.join(", ");
         return Outcome::NeedsHuman(format!("The reviewer could not verify {ids}"));
     }
-    // Nothing blocks, so any blocking finding or unmet criterion here is dismissed or refuted.
+    // Nothing blocks, so any blocking finding or unmet criterion here is dismissed, refuted or deferred.
     let is_accounted_for = |reviewer: usize| {
         let own: Vec<_> = review.findings_by(reviewer).collect();
         own.iter().any(|(_, said)| blocks.contains(&said.severity))

@@ -106,6 +106,7 @@ impl Tracked {
         self.on_fixed_lines |= other.on_fixed_lines;
         self.wordings.extend(other.wordings);
         self.is_unraised &= other.is_unraised;
+        self.in_reviewed_code &= other.in_reviewed_code;
         // A refutation holds only if it covers every wording.
         let covers_all = self.verified.is_some() && other.verified.is_some();
         let rulings = self.verified.take().into_iter().chain(other.verified);

@@ -23,5 +23,5 @@ pub use read::{
 };
 pub use report::*;
 pub use track::track;
-pub use trend::{Point, Trend, TrendKind, rounds_without_new_low, trend};
+pub use trend::{Point, Trend, TrendKind, rounds_without_new_low, survivors, trend};
 pub use write::to_markdown;

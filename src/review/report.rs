@@ -178,6 +178,16 @@ pub struct FixNote {
     pub reason: Option<String>,
 }
 
+impl FixNote {
+    /// "deferred: needs a migration".
+    pub fn in_words(&self) -> String {
+        match &self.reason {
+            Some(reason) => format!("{}: {reason}", self.outcome.name()),
+            None => self.outcome.name().to_owned(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tracked {
     pub id: FindingId,
@@ -195,6 +205,9 @@ pub struct Tracked {
     /// No reviewer reported it this time: it is here because its proof fails, or a person wants it fixed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_unraised: bool,
+    /// A narrowed review found it in code that the review before saw as it is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_reviewed_code: bool,
 }
 
 impl Tracked {

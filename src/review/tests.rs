@@ -116,9 +116,9 @@ impl Loop {
         let rounds: Vec<_> = self
             .reviews
             .iter()
-            .map(|review| (review, &Severity::BLOCKING_BY_DEFAULT[..]))
+            .map(|review| (review, &Severity::BLOCKING_BY_DEFAULT[..], &self.dismissals))
             .collect();
-        count_rounds(&rounds, &self.dismissals)
+        count_rounds(&rounds)
     }
 
     fn counts(&self) -> RoundCounts {
@@ -132,6 +132,7 @@ impl Loop {
             round,
             counts,
             clean: counts.outcome == Outcome::Clean,
+            follows_fix: true,
         };
         let points: Vec<Point> = all_counts.iter().zip(1..).map(point).collect();
         let Trend { kind, reason } = trend(&points, repeat);
@@ -140,6 +141,66 @@ impl Loop {
             rounds_without_new_low(&points),
         )
     }
+}
+
+#[test]
+fn a_tail_of_one_small_finding_a_round_is_not_thrash_until_it_goes_on() {
+    let kind = |rounds: &str| {
+        Loop::of(rounds)
+            .trend(None)
+            .0
+            .split(':')
+            .next()
+            .unwrap()
+            .to_owned()
+    };
+    assert_eq!([kind("a b c"), kind("ab cde f g h")], ["unsettled"; 2]);
+    assert_eq!(
+        [kind("a b c d"), kind("a b C"), kind("a b cd")],
+        ["churning"; 3]
+    );
+    assert_eq!([kind("a a a"), kind("a b a")], ["stuck", "oscillating"]);
+}
+
+#[test]
+fn a_finding_that_survives_three_fixes_is_named_while_the_count_falls() {
+    let said = |rounds: &str| Loop::of(rounds).trend(None).0;
+    assert!(!said("abcd ab ae").contains("survived"));
+    assert_eq!(
+        said("abcd ab ae a"),
+        "converging: Down from 4 to 1 blocking, a new low; F1 has survived 3 fixes"
+    );
+    assert!(said("abcd ab ae a a").ends_with("F1 has survived 4 fixes"));
+    assert!(!said("abcd bcd abc ab a").contains("survived"));
+}
+
+#[test]
+fn only_a_place_that_is_certainly_as_it_was_is_left_alone() {
+    let mut changes = changed("src/a.rs", 5..7);
+    changes.cuts.insert("src/a.rs".into(), vec![20]);
+    changes.files.insert("logo.png".into(), Vec::new());
+    let is_alone = |place| changes.leave_alone(&at(place, "x"));
+    assert!(
+        ["src/a.rs:4", "a.rs:7", "a.rs:21", "b.rs:5", "b.rs:"]
+            .into_iter()
+            .all(is_alone)
+    );
+    assert!(
+        ![
+            "src/a.rs:5",
+            "a.rs:6",
+            "a.rs:19",
+            "a.rs:20",
+            "a.rs:",
+            "logo.png:1"
+        ]
+        .into_iter()
+        .any(is_alone)
+    );
+    assert!(!changes.leave_alone(&Finding {
+        file: None,
+        ..at("b.rs:5", "x")
+    }));
 }
 
 #[test]
@@ -179,12 +240,12 @@ fn each_trend_has_its_evidence() {
         ),
         (
             "abc ab ac ab",
-            "oscillating: F2 returned in round 4, and 1 other came back too",
+            "oscillating: F2 returned in round 4, and 1 other came back too; F1 has survived 3 fixes",
             2,
         ),
         (
             "ab ac ab ad ab",
-            "oscillating: F2 returned in rounds 3 and 5",
+            "oscillating: F2 returned in rounds 3 and 5; F1 has survived 4 fixes",
             4,
         ),
     ] {

@@ -43,6 +43,7 @@ pub fn track(
             examined: false,
             verified: None,
             is_unraised: false,
+            in_reviewed_code: false,
         })
         .collect();
     Review {

@@ -50,6 +50,41 @@ pub struct Point<'a> {
     pub round: u32,
     pub counts: &'a RoundCounts,
     pub clean: bool,
+    /// A fixer made its commit, with the findings of the round before in hand.
+    pub follows_fix: bool,
+}
+
+/// A finding that is still open after this many fixes is named, whatever the count does.
+const MANY_FIXES: usize = 3;
+
+/// The open findings that many fixes in a row have not mended, with how many, the most first.
+pub fn survivors(points: &[Point]) -> Vec<(FindingId, usize)> {
+    let open = points.last().map_or(&[][..], |last| &last.counts.open);
+    let fixes = |id: &FindingId| {
+        let pairs = points.windows(2).rev();
+        let while_open = pairs.take_while(|pair| pair[0].counts.open.contains(id));
+        while_open.filter(|pair| pair[1].follows_fix).count()
+    };
+    let mut all: Vec<_> = open.iter().map(|id| (*id, fixes(id))).collect();
+    all.retain(|(_, fixes)| *fixes >= MANY_FIXES);
+    all.sort_by_key(|(id, fixes)| (std::cmp::Reverse(*fixes), *id));
+    all
+}
+
+fn survivors_in_words(points: &[Point]) -> Option<String> {
+    let all = survivors(points);
+    let ids: Vec<String> = all.iter().map(|(id, _)| id.to_string()).collect();
+    let (most, least) = (all.first()?.1, all.last()?.1);
+    let (verb, at_least) = match (ids.len(), most == least) {
+        (1, _) => ("has", ""),
+        (_, true) => ("have", ""),
+        (_, false) => ("have", "at least "),
+    };
+    let who = match ids.len() {
+        ..=4 => listed(&ids),
+        many => format!("{many} findings"),
+    };
+    Some(format!("{who} {verb} survived {at_least}{least} fixes"))
 }
 
 /// How many of the latest rounds have failed to beat the lowest count before them.
@@ -78,7 +113,13 @@ pub fn trend(points: &[Point], repeat: Option<(u32, u32)>) -> Trend {
             TrendKind::Early,
             format!("One review so far, with {} blocking", only.counts.blocking),
         ),
-        _ => progress(points),
+        _ => match (progress(points), survivors_in_words(points)) {
+            // Being stuck says as much.
+            ((kind, reason), Some(words)) if !reason.contains("open since") => {
+                (kind, format!("{reason}; {words}"))
+            }
+            (said, _) => said,
+        },
     };
     Trend { kind, reason }
 }
@@ -98,11 +139,21 @@ fn progress(points: &[Point]) -> (TrendKind, String) {
                 format!("{now} blocking in round {round}, after {lowest_count} in round {low}");
             (TrendKind::Unsettled, reason)
         }
+        // Loops that end well often end so.
+        tail @ [_, _] if tail.iter().all(is_one_small_find) => {
+            let reason = format!("One new finding in each round since round {low}, none CRITICAL");
+            (TrendKind::Unsettled, reason)
+        }
         stalled => match returns(stalled) {
             Some(reason) => (TrendKind::Oscillating, reason),
             None => turnover(&points[at..]),
         },
     }
+}
+
+fn is_one_small_find(point: &Point) -> bool {
+    let counts = point.counts;
+    (counts.blocking, counts.new, counts.critical) == (1, 1, 0)
 }
 
 /// Names the finding that returned most often.

@@ -116,12 +116,11 @@ fn merge_with_base(handle: &TaskHandle) -> Result<TrialMerge> {
     let (repo, head, name) = (handle.repo(), handle.head()?, &handle.task.spec.base);
     let base =
         (repo.branch_tip(name)?).ok_or_else(|| eyre!("the base branch {name} no longer exists"))?;
-    let merged = repo.merge(&head.merge_base, &base, &head.id)?;
-    let parents = [&head.id, &base];
+    let (draft, merged) = repo.draft_merge(&head.merge_base, &base, &head.id)?;
     Ok(TrialMerge {
-        draft: repo.commit_tree(&merged.tree, &parents, "Unfinished merge", Author::Loopdeck)?,
         base,
         merged,
+        draft,
     })
 }
 
@@ -179,7 +178,7 @@ pub fn available_agent(
     seat: u32,
 ) -> Result<Availability> {
     let (account, mut soonest) = (context.account()?, Timestamp::MAX);
-    let fallback = &task.policy.roles.seat(role, seat).fallback;
+    let fallback = &task.seat(role, seat).fallback;
     for agent in [task.agent_for(role, seat)].into_iter().chain(fallback) {
         match account.limited_until(&agent.name) {
             None => return Ok(Availability::Now(agent.clone())),

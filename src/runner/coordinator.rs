@@ -14,11 +14,17 @@ use crate::ids::{StepId, TaskId};
 use crate::process::{self, Cancel, Log};
 use crate::store::{Journal, make_parent};
 use crate::task::{
-    Action, Admit, AgentKind, Event, Outcome, Reason, Reviewed, Status, StepPlan, Task,
+    Action, Admit, AgentKind, Event, Outcome, Reason, RemedyKind, Status, StepPlan, Task,
 };
 
 /// Works on the task until it stops. The result must be waited for before the process ends.
-pub fn run(context: &RepoContext, id: &TaskId, cancel: &Cancel) -> Result<Notifier> {
+/// `slots_freed` is called when the task goes on with fewer slots than it had.
+pub fn run(
+    context: &RepoContext,
+    id: &TaskId,
+    cancel: &Cancel,
+    slots_freed: &dyn Fn(),
+) -> Result<Notifier> {
     let mut journal = Journal::open(&context.store, id)?;
     // Waits for the launcher, which records this process while it holds the journal.
     journal.transact(|_| Ok(Vec::new()))?;
@@ -31,7 +37,7 @@ pub fn run(context: &RepoContext, id: &TaskId, cancel: &Cancel) -> Result<Notifi
         notifier: Notifier::default(),
     };
     if runner.is_some_and(|runner| runner.pid.cast_unsigned() == std::process::id())
-        && let Err(error) = coordinator.work()
+        && let Err(error) = coordinator.work(slots_freed)
     {
         coordinator.fail_task(format!("{error:#}"))?;
     }
@@ -57,27 +63,31 @@ impl Coordinator<'_> {
         self.journal.task()
     }
 
-    fn work(&mut self) -> Result<()> {
+    fn work(&mut self, slots_freed: &dyn Fn()) -> Result<()> {
         process::await_idle(&self.context.owner(self.task()));
-        let events = self.with_handle(|handle| {
-            handle.note_shared_changes()?;
-            handle.take_stock()
-        })?;
-        self.journal.append(events)?;
+        self.take_stock()?;
         let mut was_thrashing = self.task().trend().kind.is_thrash();
         loop {
             self.journal.refresh()?;
+            let slots = self.task().slots();
             let stop = match self.task().next() {
-                Action::Run(_) | Action::Recheck if self.cancel.is_set() => {
+                Action::Run(_) | Action::Recheck | Action::Remedy(_) if self.cancel.is_set() => {
                     Some((Status::Interrupted, None))
                 }
                 Action::Run(plans) => self.carry_out(plans)?,
                 Action::Recheck => self.journal.append([Event::Rechecked]).map(|()| None)?,
-                Action::Merge(review) => self.record_merged(review).map(|()| None)?,
+                Action::Merge(review) => {
+                    self.record(Event::ReviewsMerged(review)).map(|()| None)?
+                }
+                Action::Record(event) => self.record(event).map(|()| None)?,
+                Action::Remedy(kind) => self.begin_remedy(kind).map(|()| None)?,
                 Action::Stop(..) if self.stop_as_due()? => return Ok(()),
                 Action::Stop(..) => None,
             };
             let task = self.task();
+            if task.slots() < slots {
+                slots_freed();
+            }
             // A count that a verifier has yet to see may still fall.
             let is_counted = task
                 .rounds
@@ -98,13 +108,72 @@ impl Coordinator<'_> {
         }
     }
 
+    /// Brings each worktree in step with the journal.
+    fn take_stock(&mut self) -> Result<()> {
+        let (task, mut lines) = (self.task(), Vec::new());
+        let is_open = task.has_open_attempts();
+        lines.extend(task.other_attempts().map(|it| it.attempt));
+        lines.extend((!is_open).then_some(None));
+        for attempt in lines {
+            let events = self.with_handle(attempt, |handle| match attempt {
+                Some(_) if !is_open => handle.give_back(),
+                _ => handle
+                    .note_shared_changes()
+                    .and_then(|()| handle.take_stock()),
+            })?;
+            (self.journal).append(events.into_iter().map(|it| it.in_attempt(attempt)))?;
+        }
+        let task = self.task();
+        let chosen = task.rounds.last().filter(|_| task.attempt.is_some());
+        match chosen.and_then(|round| round.review()) {
+            Some(review) => self.context.write_review(task, review),
+            None => Ok(()),
+        }
+    }
+
+    /// Decided under the journal's lock, since a dismissal may just have made it needless.
+    fn begin_remedy(&mut self, kind: RemedyKind) -> Result<()> {
+        let began = self.context.begin_remedy(self.task(), kind, false)?;
+        self.journal.transact(|task| {
+            Ok(Vec::from_iter(
+                (task.next() == Action::Remedy(kind)).then_some(began),
+            ))
+        })?;
+        self.take_stock()
+    }
+
+    fn record(&mut self, event: Event) -> Result<()> {
+        let (attempt, inner) = match &event {
+            Event::InAttempt { attempt, event } => (Some(*attempt), &**event),
+            event => (None, event),
+        };
+        if let Event::ReviewsMerged(merged) = inner {
+            (self.context).write_review(&self.view(attempt)?, &merged.review)?;
+            return self.journal.append_unflushed([event]);
+        }
+        self.journal.append([event])?;
+        self.take_stock()
+    }
+
+    /// The task as it is in `attempt`.
+    fn view(&self, attempt: Option<u32>) -> Result<Task> {
+        match attempt {
+            Some(number) => self.task().in_attempt(number).map_err(|why| eyre!(why)),
+            None => Ok(self.task().clone()),
+        }
+    }
+
     /// For work between steps, on this thread.
-    fn with_handle<T>(&mut self, work: impl FnOnce(&mut TaskHandle) -> Result<T>) -> Result<T> {
+    fn with_handle<T>(
+        &mut self,
+        attempt: Option<u32>,
+        work: impl FnOnce(&mut TaskHandle) -> Result<T>,
+    ) -> Result<T> {
         work(&mut TaskHandle {
             context: self.context,
             cancel: self.cancel,
             cache: self.cache,
-            task: self.journal.task().clone(),
+            task: self.view(attempt)?,
             record: &mut |event| self.journal.append([event]),
         })
     }
@@ -118,14 +187,17 @@ impl Coordinator<'_> {
             .max(1);
         let mut admitted = Vec::new();
         for plan in plans {
-            match self.with_handle(|handle| admission::admit(handle, plan, at_once))? {
+            let attempt = plan.attempt;
+            match self.with_handle(attempt, |handle| admission::admit(handle, plan, at_once))? {
                 Admission::Start(step) => admitted.push(*step),
                 Admission::Skip { plan, why, outcome } => self.skip(&plan, &why, *outcome)?,
                 Admission::Stop(status, detail) => return Ok(Some((status, Some(detail)))),
                 Admission::Rebase(commit) => {
-                    self.journal.append([Event::Rebased(commit)])?;
-                    self.with_handle(|handle| handle.restore_head())?;
-                    return self.journal.append([Event::Restored]).map(|()| None);
+                    self.journal
+                        .append([Event::Rebased(commit).in_attempt(attempt)])?;
+                    self.with_handle(attempt, |handle| handle.restore_head())?;
+                    let restored = Event::Restored.in_attempt(attempt);
+                    return self.journal.append([restored]).map(|()| None);
                 }
             }
         }
@@ -133,11 +205,6 @@ impl Coordinator<'_> {
             true => Ok(None),
             false => self.run_steps(admitted),
         }
-    }
-
-    fn record_merged(&mut self, merged: Box<Reviewed>) -> Result<()> {
-        (self.context).write_review(self.task(), &merged.review)?;
-        (self.journal).append_unflushed([Event::ReviewsMerged(merged)])
     }
 
     /// The log comes before the step's start is recorded, so that whoever sees the step finds it.
@@ -156,7 +223,8 @@ impl Coordinator<'_> {
             outcome,
             usage: None,
         };
-        self.journal.append_unflushed([plan.started(), ended])
+        self.journal
+            .append_unflushed([plan.started(), ended.in_attempt(plan.attempt)])
     }
 
     /// Returns when all have ended.
@@ -172,7 +240,7 @@ impl Coordinator<'_> {
         let (sender, messages) = mpsc::channel();
         thread::scope(|scope| {
             for (step, log, admitted) in started {
-                let (sender, task) = (sender.clone(), self.task().clone());
+                let (sender, task) = (sender.clone(), self.view(admitted.plan.attempt)?);
                 thread::Builder::new().spawn_scoped(scope, move || {
                     let handle = TaskHandle {
                         context,
@@ -208,9 +276,14 @@ impl Coordinator<'_> {
             usage,
             stop,
         } = result;
+        let attempt = self.task().step(step).and_then(|it| it.attempt);
         let (outcome, error) = match outcome {
             Ok(outcome) => (outcome, None),
-            Err(error) => (internal_failure(format!("{error:#}")), Some(error)),
+            // An attempt that has wrecked its worktree fails alone.
+            Err(error) => (
+                internal_failure(format!("{error:#}")),
+                attempt.is_none().then_some(error),
+            ),
         };
         let ended = Event::StepEnded {
             step: Some(step),
@@ -224,7 +297,7 @@ impl Coordinator<'_> {
                 self.context.finish_landing(&mut self.journal)?;
             }
             // The next step's start, or the stop, flushes it before anything depends on it.
-            None => self.journal.append_unflushed([ended])?,
+            None => self.journal.append_unflushed([ended.in_attempt(attempt)])?,
         }
         error.map_or(Ok(stop), Err)
     }
@@ -236,7 +309,7 @@ impl Coordinator<'_> {
             let all: Vec<String> = task.lessons.iter().map(|it| it.id.clone()).collect();
             (self.context).admit(&mut self.journal, &all, "automatically")?;
         }
-        let settings = self.with_handle(auto_merge::todays_settings)?;
+        let settings = self.with_handle(None, auto_merge::todays_settings)?;
         let may_land = settings.is_some();
         self.journal.append(settings.unwrap_or_default())?;
         self.journal.transact(|task| {

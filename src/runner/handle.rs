@@ -63,6 +63,8 @@ pub struct Cache {
     change: Last<(CommitId, TreeId), Diff>,
     /// Steps that run at once share the worktree, and take turns to check and restore it.
     pub worktree_turn: Mutex<()>,
+    /// Likewise for the notices that wait to be recorded.
+    pub notices_turn: Mutex<()>,
 }
 
 impl Cache {
@@ -113,7 +115,7 @@ pub struct TaskHandle<'a> {
 impl<'a> TaskHandle<'a> {
     pub fn report(&mut self, progress: Progress) -> Result<()> {
         let event = Event::from(progress);
-        (self.record)(event.clone())?;
+        (self.record)(event.clone().in_attempt(self.task.as_attempt()))?;
         self.task.apply_unrecorded(event).map_err(|why| eyre!(why))
     }
 
@@ -168,6 +170,7 @@ pub fn variables_of(task: &Task) -> Vec<(OsString, OsString)> {
     [
         ("LOOPDECK_TASK", task.id().to_string()),
         ("LOOPDECK_ROUND", round_of(task).to_string()),
+        ("LOOPDECK_ATTEMPT", task.attempt.unwrap_or(1).to_string()),
         ("LOOPDECK_PORT", port.to_string()),
     ]
     .map(|(name, value)| (name.into(), value.into()))

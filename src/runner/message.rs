@@ -40,14 +40,6 @@ pub fn round_commit(task: &Task, work: Work, round: u32, fixes: &[FixNote]) -> S
     )
 }
 
-/// "deferred: needs a migration".
-pub fn account(fix: &FixNote) -> String {
-    match &fix.reason {
-        Some(reason) => format!("{}: {reason}", fix.outcome.name()),
-        None => fix.outcome.name().to_owned(),
-    }
-}
-
 /// "AC1 is partial: no test".
 pub fn grade(grade: &CriterionGrade) -> String {
     let evidence = grade
@@ -68,7 +60,7 @@ pub fn fix_log(task: &Task, round: u32, fixes: &[FixNote]) -> String {
         let title = found
             .map(|found| format!(" ({})", one_line(&found.finding.title)))
             .unwrap_or_default();
-        format!("- **{}**{title} {}\n", fix.id, one_line(&account(fix)))
+        format!("- **{}**{title} {}\n", fix.id, one_line(&fix.in_words()))
     };
     format!(
         "# Fixes in round {round}\n\n{}",
@@ -88,7 +80,7 @@ fn review_history(task: &Task, landed: &Round) -> String {
     let rounds = &task.rounds[..landed.number as usize];
     let counts: Vec<String> = rounds
         .iter()
-        .filter_map(Round::blocking_count)
+        .filter_map(Round::blocking_at_review)
         .map(|count| count.to_string())
         .collect();
     match landed.blocking_count() {

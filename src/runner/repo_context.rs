@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use color_eyre::eyre::Result;
+use color_eyre::eyre::{Result, eyre};
 
 use crate::config::{self, Config};
 use crate::git::{Author, Repo, Scan, Worktree};
@@ -11,7 +11,9 @@ use crate::ids::{CommitId, TaskId};
 use crate::process::{Cancel, Owner};
 use crate::review::{self, Review};
 use crate::store::{Account, Journal, Store, stable_hash};
-use crate::task::{Event, Landing, Policy, Status, Task, Workspace, ref_for, short};
+use crate::task::{
+    Commit, Event, Landing, Policy, RemedyKind, Status, Task, Workspace, ref_for, short,
+};
 use crate::workdir::{self, Kind, Pool};
 
 #[derive(Clone)]
@@ -123,9 +125,9 @@ impl RepoContext {
 
     /// Gives the task a workdir and ports, unless it has them.
     pub fn place(&self, task: &Task) -> Result<Workspace> {
-        let port = self
-            .account()?
-            .claim_ports(&self.store.task_dir(task.id()))?;
+        let holder = self.store.attempt_dir(task.id(), task.as_attempt());
+        crate::store::make_parent(&holder.join("file"))?;
+        let port = self.account()?.claim_ports(&holder)?;
         let path = match self.workdir_of(task) {
             Some(path) => path.to_owned(),
             None => self.pool().claim(Kind::Work, task.id(), &task.policy)?,
@@ -170,8 +172,32 @@ impl RepoContext {
 
     /// The last round's `REVIEW.md`.
     pub fn write_review(&self, task: &Task, review: &Review) -> Result<()> {
-        let path = (self.store).round_file(task.id(), task.last_round_number(), "REVIEW.md");
+        let path = match task.as_attempt() {
+            None => (self.store).round_file(task.id(), task.last_round_number(), "REVIEW.md"),
+            attempt => self.store.attempt_dir(task.id(), attempt).join("REVIEW.md"),
+        };
         crate::store::write_atomically(&path, review::to_markdown(review).as_bytes())
+    }
+
+    /// The base's tip, as the start of new work.
+    pub fn base_commit(&self, task: &Task) -> Result<Commit> {
+        let name = &task.spec.base;
+        let tip = self.repo.branch_tip(name)?;
+        let id = tip.ok_or_else(|| eyre!("the base branch {name} no longer exists"))?;
+        Ok(Commit {
+            tree: self.repo.tree_of(&id)?,
+            merge_base: id.clone(),
+            id,
+        })
+    }
+
+    pub fn begin_remedy(&self, task: &Task, kind: RemedyKind, by_user: bool) -> Result<Event> {
+        let start = (kind == RemedyKind::Restart).then(|| self.base_commit(task));
+        Ok(Event::RemedyBegan {
+            kind,
+            by_user,
+            start: start.transpose()?,
+        })
     }
 
     /// Pins whatever the worktree holds beyond the task's head: edits, and commits that someone
@@ -181,7 +207,8 @@ impl RepoContext {
             return Ok(None);
         };
         let theirs = scan.head.as_ref().filter(|commit| **commit != head.id);
-        if scan.tree == head.tree && theirs.is_none() {
+        let is_a_round = |it: &Commit| Some(&it.id) == theirs && it.tree == scan.tree;
+        if scan.tree == head.tree && theirs.is_none() || task.commits().any(is_a_round) {
             return Ok(None);
         }
         let message = format!("Save the worktree of {}", task.id());
@@ -208,6 +235,16 @@ impl RepoContext {
         self.save(task, &worktree.scan(&never_commit)?)
     }
 
+    /// Frees one attempt's workdir and ports. Unsaved work is lost.
+    pub(super) fn release_workspace(&self, attempt: &Task, workspace: &Workspace) -> Result<()> {
+        if let Some(path) = self.workdir_of(attempt) {
+            let _ = std::fs::remove_dir_all(workspace.beside(SCRATCH));
+            self.pool().release(path, &attempt.policy)?;
+        }
+        (self.account()?).release_ports(workspace.port, &self.store.task_dir(attempt.id()));
+        Ok(())
+    }
+
     /// Frees a task's workdir, branch and ports. All its work stays pinned.
     pub fn release_workdir(&self, task: &Task) -> Result<Vec<Event>> {
         let (Some(workspace), Some(head)) = (&task.workspace, &task.head) else {
@@ -226,6 +263,17 @@ impl RepoContext {
                 caution: false,
             });
         };
+        for attempt in task.other_attempts() {
+            if let (Some(name), Some(number)) = (self.save_worktree(&attempt)?, attempt.attempt) {
+                kept(
+                    &format!("attempt {number} had edits that were saved"),
+                    &name,
+                );
+            }
+            if let Some(workspace) = &attempt.workspace {
+                self.release_workspace(&attempt, workspace)?;
+            }
+        }
         if let Some(name) = self.save_worktree(task)? {
             kept(
                 "the worktree held edits that were saved before it was removed",
@@ -235,7 +283,7 @@ impl RepoContext {
         if let Some(tip) = self
             .repo
             .branch_tip(&task.branch())?
-            .filter(|tip| *tip != head.id)
+            .filter(|tip| *tip != head.id && task.commits().all(|it| it.id != *tip))
         {
             let name = self.keep(task.id(), &tip)?;
             kept("the task's branch had been moved", &name);

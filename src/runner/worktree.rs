@@ -35,7 +35,7 @@ impl TaskHandle<'_> {
         let head = self.head()?;
         Ok(scan.tree == head.tree
             && scan.head == Some(head.id)
-            && scan.branch == Some(self.task.branch()))
+            && scan.branch == self.task.worktree_branch())
     }
 
     /// Looks at what happened in the worktree while no runner was there, and returns the events
@@ -94,6 +94,19 @@ impl TaskHandle<'_> {
         ])
     }
 
+    /// Frees the workdir of an attempt that was not chosen.
+    pub fn give_back(&mut self) -> Result<Vec<Event>> {
+        self.note_shared_changes()?;
+        let Some(workspace) = self.task.workspace.clone() else {
+            return Ok(Vec::new());
+        };
+        if let Some(name) = self.context.save_worktree(&self.task)? {
+            self.notice(format!("what its worktree held is kept as {name}"))?;
+        }
+        self.context.release_workspace(&self.task, &workspace)?;
+        Ok(vec![Event::WorktreeGone])
+    }
+
     /// Pins what `scan` holds beyond the head, and tells the user where. Returns whether it did.
     pub fn save(&mut self, scan: &Scan, what: &str) -> Result<bool> {
         let Some(name) = self.context.save(&self.task, scan)? else {
@@ -135,7 +148,7 @@ impl TaskHandle<'_> {
 
     pub fn restore_head(&self) -> Result<()> {
         self.worktree()?.restore(
-            Some(&self.task.branch()),
+            self.task.worktree_branch().as_deref(),
             &self.head()?.id,
             &self.task.never_commit,
         )
@@ -164,7 +177,7 @@ impl TaskHandle<'_> {
             &format!("step-{}-{}", self.task.steps.len(), short(&id)),
         );
         self.worktree()?
-            .adopt(scan, &self.task.branch(), &id, &pin)?;
+            .adopt(scan, self.task.worktree_branch().as_deref(), &id, &pin)?;
         Ok(Commit {
             id,
             tree: scan.tree.clone(),
@@ -199,25 +212,31 @@ impl TaskHandle<'_> {
     pub fn watch_shared(&self) -> Result<()> {
         let state = serde_json::to_vec(&self.task_context().shared_state()?)?;
         write_atomically(
-            &self.context.store.before_maker_file(self.task.id()),
+            &self
+                .context
+                .store
+                .before_maker_file(self.task.id(), self.task.as_attempt()),
             &state,
         )
     }
 
     pub fn note_shared_changes(&mut self) -> Result<()> {
+        let turn = self.cache.notices_turn.lock();
         let unreported = self.context.store.unreported_dir(self.task.id());
         for file in names_in(&unreported)?.iter().map(|it| unreported.join(it)) {
             self.notice(std::fs::read_to_string(&file)?)?;
             crate::git::remove(&file)?;
         }
+        drop(turn);
         let (store, task) = (&self.context.store, &self.task);
-        let file = store.before_maker_file(task.id());
+        let file = store.before_maker_file(task.id(), task.as_attempt());
         let Ok(bytes) = std::fs::read(&file) else {
             return Ok(());
         };
-        let copies = store
-            .task_dir(task.id())
-            .join(format!("hooks-{}", task.steps.len()));
+        let copies = store.task_dir(task.id()).join(format!(
+            "hooks-{}",
+            task.own_steps().next_back().map_or(0, |it| it.id.0)
+        ));
         if let Ok(before) = serde_json::from_slice::<SharedState>(&bytes) {
             for (text, caution) in self.task_context().keep_changed(&before, &copies)? {
                 self.report(Progress::Notice { text, caution })?;

@@ -28,7 +28,8 @@ pub fn runner_main(id: &TaskId) -> Result<()> {
     let cancel = Cancel::on_signals()?;
     let lock = Lock::held(process::inherited_lock()?);
     let context = RepoContext::discover(&std::env::current_dir()?)?;
-    let ran = runner::run(&context, id, &cancel);
+    // What cannot be started now is tried again when this runner ends.
+    let ran = runner::run(&context, id, &cancel, &|| drop(dispatch(&context)));
     process::end_spare_guard();
     // The slot is free only now, whether or not the journal could say so.
     drop(lock);

@@ -79,7 +79,7 @@ impl Account {
 
     pub fn release_ports(&self, port: u16, task_dir: &Path) {
         let claim = self.port_path(port);
-        if fs::read_link(&claim).is_ok_and(|owner| owner == task_dir) {
+        if fs::read_link(&claim).is_ok_and(|owner| owner.starts_with(task_dir)) {
             let _ = fs::remove_file(claim);
         }
     }

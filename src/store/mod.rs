@@ -157,8 +157,14 @@ impl Store {
     }
 
     /// The hooks and the stash as they were before the maker that is running.
-    pub fn before_maker_file(&self, id: &TaskId) -> PathBuf {
-        self.task_dir(id).join("before-maker.json")
+    pub fn before_maker_file(&self, id: &TaskId, attempt: Option<u32>) -> PathBuf {
+        self.attempt_dir(id, attempt).join("before-maker.json")
+    }
+
+    /// What is an attempt's own while it runs beside others. With no attempt, the task's folder.
+    pub fn attempt_dir(&self, id: &TaskId, attempt: Option<u32>) -> PathBuf {
+        let task = self.task_dir(id);
+        attempt.map_or(task.clone(), |it| task.join(format!("attempts/{it}")))
     }
 
     /// Notices that wait for the task's runner to record them, one to a file.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::*;
 use crate::review::{self, FindingId, FindingStatus, Point, Trend};
+use crate::text::{one_line, truncate};
 
 /// What follows a reviewed round.
 #[derive(Clone, Debug, PartialEq)]
@@ -12,6 +13,7 @@ pub enum Judgement {
     /// Nothing blocks so far, and another review must say the same.
     Confirm,
     Stop(Reason, Option<String>),
+    Remedy(RemedyKind),
     GoOn,
 }
 
@@ -61,28 +63,68 @@ impl Task {
         self.state.round_limit_override.unwrap_or(self.cap())
     }
 
-    fn points(&self) -> Vec<Point<'_>> {
-        let rounds = self.current_rounds().iter();
+    /// The rounds that the code of round `number` grew from, itself included.
+    pub fn rounds_behind(&self, number: u32) -> &[Round] {
+        let restarts = self
+            .remedies_in_force()
+            .filter(|it| it.kind == RemedyKind::Restart);
+        let first = restarts.map(|it| it.round).rfind(|round| *round <= number);
+        let range = first.unwrap_or(1) as usize - 1..number as usize;
+        self.rounds.get(range).unwrap_or_default()
+    }
+
+    /// The current rounds, less those before a restart.
+    pub(super) fn trend_rounds(&self) -> &[Round] {
+        let rounds = self.rounds_behind(self.last_round_number());
+        &rounds[rounds.partition_point(|it| it.number <= self.state.trend_start)..]
+    }
+
+    pub(super) fn points(&self) -> Vec<Point<'_>> {
+        let rounds = self.trend_rounds().iter();
         rounds
             .filter_map(|round| {
                 Some(Point {
                     round: round.number,
                     counts: round.counts.as_ref()?,
                     clean: round.is_clean() && round.number == self.last_round_number(),
+                    follows_fix: round.work == Work::Fix,
                 })
             })
             .collect()
+    }
+
+    /// Whether it ever thrashed, as its reviews had it then.
+    pub fn has_thrashed(&self) -> bool {
+        let thrashed_at = |last: &Round| {
+            let rounds = self.rounds_behind(last.number).iter();
+            let points = rounds.filter(|it| it.number > last.trend_start);
+            let points = points.filter_map(|round| {
+                let counts = round.counts_at_review.as_ref()?;
+                Some(Point {
+                    round: round.number,
+                    counts,
+                    clean: counts.outcome == review::Outcome::Clean,
+                    follows_fix: round.work == Work::Fix,
+                })
+            });
+            review::trend(&Vec::from_iter(points), None)
+                .kind
+                .is_thrash()
+        };
+        self.was_thrashing || self.trend().kind.is_thrash() || self.rounds.iter().any(thrashed_at)
     }
 
     pub fn trend(&self) -> Trend {
         review::trend(&self.points(), self.repeated_tree())
     }
 
-    /// The last round and the earlier one whose tree its fix restored.
+    /// The last round and the earlier one whose tree its fix restored. A decision since then may
+    /// have asked for just that.
     pub fn repeated_tree(&self) -> Option<(u32, u32)> {
-        let (last, earlier) = self.current_rounds().split_last()?;
+        let (last, earlier) = self.trend_rounds().split_last()?;
         let same = earlier
             .iter()
+            .filter(|round| round.decisions_seen == self.decisions.len())
             .find(|round| round.commit.tree == last.commit.tree)?;
         (last.work == Work::Fix && !last.is_clean_so_far()).then_some((last.number, same.number))
     }
@@ -112,10 +154,12 @@ impl Task {
             .is_some_and(|single_round| round.number >= single_round)
         {
             Judgement::Stop(Reason::SingleRound, None)
-        } else if patience > 0 && stalled >= patience {
-            Judgement::Stop(Reason::Thrash, None)
+        } else if let Some(remedy) = self.due_remedy() {
+            Judgement::Remedy(remedy)
+        } else if patience > 0 && stalled >= patience && !self.is_under_remedy() {
+            Judgement::Stop(Reason::Thrash, self.why_no_remedy())
         } else if round.number >= self.round_limit() {
-            Judgement::Stop(Reason::Cap, None)
+            Judgement::Stop(Reason::Cap, self.why_no_remedy())
         } else {
             Judgement::GoOn
         }
@@ -126,15 +170,16 @@ impl Task {
         if self.status.is_busy() || self.status.has_ended() || self.is_clean() {
             return None;
         }
+        Self::best_of(self.current_rounds())
+    }
+
+    pub(super) fn best_of(rounds: &[Round]) -> Option<&Round> {
         let green = |round: &&Round| {
             round
                 .gate_result()
                 .is_some_and(|gate| gate != GateResult::Failed)
         };
-        let reviewed = self
-            .current_rounds()
-            .iter()
-            .filter(|round| round.counts.is_some());
+        let reviewed = rounds.iter().filter(|round| round.counts.is_some());
         reviewed
             .filter(green)
             .rev()
@@ -161,7 +206,7 @@ impl Task {
                 protected.join(", ")
             ));
         }
-        let so_far = || self.rounds.iter().take(round.number as usize);
+        let so_far = || self.rounds_behind(round.number).iter();
         if so_far()
             .filter_map(|round| round.reviewed.as_ref())
             .any(|reviewed| reviewed.tampered)
@@ -189,6 +234,11 @@ impl Task {
             ));
         }
         cautions.extend(self.verifying_cautions(round));
+        cautions.extend(self.decision_cautions(round));
+        for found in self.deferred(round) {
+            let title = truncate(&one_line(&found.finding.title), 80);
+            cautions.push(format!("{} is deferred, not fixed: {title}", found.id));
+        }
         for id in self.absorbed(round) {
             cautions.push(format!(
                 "a dismissal absorbed {id}, which the reviewer raised again"
@@ -203,9 +253,8 @@ impl Task {
     pub fn unconfirmed(&self, last: &Round) -> BTreeSet<FindingId> {
         let mut ids = BTreeSet::new();
         for counts in self
-            .rounds
+            .rounds_behind(last.number)
             .iter()
-            .take(last.number as usize)
             .filter_map(|round| round.counts.as_ref())
         {
             for id in &counts.open {

@@ -1,13 +1,13 @@
-//! A person's decisions: whether each is allowed now, and the events that record it.
+//! What a person asks for: whether each is allowed now, and the events that record it.
 //! An `Err` is the refusal, in words for that person.
 
 use super::*;
 use crate::review::FindingId;
 
-pub type Decision = Result<Vec<Event>, String>;
+pub type Allowed = Result<Vec<Event>, String>;
 
 impl Task {
-    fn refusal(&self, why: &str) -> String {
+    pub(super) fn refusal(&self, why: &str) -> String {
         format!("{} is {}: {why}", self.id(), self.status.label())
     }
 
@@ -35,7 +35,7 @@ impl Task {
     }
 
     /// `seen` is the text that the person read.
-    pub fn decide_approve_plan(&self, seen: Option<&str>) -> Decision {
+    pub fn decide_approve_plan(&self, seen: Option<&str>) -> Allowed {
         self.check_waits_with_plan()?;
         let plan = self.plan.as_ref().map(|plan| plan.text.as_str());
         if seen.is_some() && seen != plan {
@@ -163,7 +163,7 @@ impl Task {
         ids.iter().map(known).collect()
     }
 
-    pub fn decide_reject(&self, reasons: &[String]) -> Decision {
+    pub fn decide_reject(&self, reasons: &[String]) -> Allowed {
         self.check_steerable()?;
         let reasons: Vec<String> = reasons
             .iter()
@@ -187,7 +187,7 @@ impl Task {
         rounds: Option<u32>,
         note: Option<String>,
         edited: bool,
-    ) -> Decision {
+    ) -> Allowed {
         self.check_steerable()?;
         match self.status {
             _ if self.waits_with_plan() => Err(self.refusal("approve or reject its plan")),
@@ -201,6 +201,9 @@ impl Task {
 
     /// The round that a re-run repeats, and the role that its `--agent` would fill.
     pub fn rerun_target(&self, round: Option<u32>, from: RerunFrom) -> Result<(u32, Role), String> {
+        if self.has_open_attempts() {
+            return Err(self.refusal("its attempts are not finished; resume it, or choose one"));
+        }
         let unmade = round.unwrap_or(1) == self.last_round_number() + 1 && self.head.is_some();
         if let (true, RerunFrom::Start, Some(Step::Make(work))) =
             (unmade, from, self.as_if_resumed().next().step())
@@ -232,10 +235,9 @@ impl Task {
         task
     }
 
-    /// Dismisses a finding or criterion, or with no `reason` restores it, from a
-    /// refutation too. A task that waits on
-    /// its review changes state at once.
-    pub fn decide_dismiss(&self, id: &str, reason: Option<&str>) -> Decision {
+    /// Dismisses a finding or criterion, or with no `reason` restores it, from a refutation or
+    /// a deferral too. A task that waits on its review changes state at once.
+    pub fn decide_dismiss(&self, id: &str, reason: Option<&str>) -> Allowed {
         if self.status.has_ended() || self.approval.is_some() {
             return Err(self.refusal("its findings no longer decide anything"));
         }
@@ -259,7 +261,7 @@ impl Task {
                 reason: reason.to_owned(),
             },
             None if self.dismissal_notes.contains_key(&id) => Event::Undismissed { id },
-            None if id.parse().is_ok_and(|it| self.is_refuted(it)) => Event::Undismissed { id },
+            None if id.parse().is_ok_and(|it| self.is_set_aside(it)) => Event::Undismissed { id },
             None => return Err(format!("{id} is not dismissed")),
         };
         let mut after = self.clone();
@@ -290,7 +292,7 @@ impl Task {
             (Status::Ready, Judgement::Stop(reason, detail)) => {
                 stop(Status::Attention(reason), detail)
             }
-            (Status::Ready, Judgement::GoOn) => stop(
+            (Status::Ready, Judgement::GoOn | Judgement::Remedy(_)) => stop(
                 Status::Attention(Reason::Discussion),
                 Some("a restored finding or criterion blocks again".to_owned()),
             ),

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{AgentSpec, Policy, Reason, Status, StepKind, Usage};
+use super::{AgentSpec, Policy, Reason, RemedyKind, Status, StepKind, Usage};
 use crate::ids::{CommitId, StepId, TaskId, TreeId};
 use crate::review::{FindingId, FixNote, Review, Ruled};
 use crate::text::os_path;
@@ -31,14 +31,24 @@ impl Record {
             Event::Placed { .. }
             | Event::StepStarted { seat: 1.., .. }
             | Event::StepStarted {
-                kind: StepKind::Verify | StepKind::Prove,
+                kind: StepKind::Verify | StepKind::Prove | StepKind::Arbitrate,
                 ..
             }
             | Event::ReviewsMerged(_)
+            | Event::RemedyBegan { .. }
+            | Event::Decided { .. }
+            | Event::AttemptsBegan { .. }
+            | Event::InAttempt { .. }
+            | Event::Chosen { .. }
             | Event::StepEnded {
-                outcome: Outcome::GateRan(_) | Outcome::Verified(_) | Outcome::Proved(_),
+                outcome:
+                    Outcome::GateRan(_)
+                    | Outcome::Verified(_)
+                    | Outcome::Proved(_)
+                    | Outcome::Arbitrated(_),
                 ..
             } => 2,
+            Event::Added { spec, .. } if spec.attempts.is_some() => 2,
             Event::Added { policy, .. } | Event::Configured(policy) if policy.needs_format_2() => 2,
             _ => 1,
         };
@@ -91,6 +101,28 @@ pub enum Event {
     Rechecked,
     /// The last round's review, now with the answers of a panel or of a confirming review.
     ReviewsMerged(Box<Reviewed>),
+    RemedyBegan {
+        kind: RemedyKind,
+        /// A person asked for it, which also queues the task and allows more rounds.
+        by_user: bool,
+        /// The base's tip, for a restart.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        start: Option<Commit>,
+    },
+    /// This many implementers start from the task's head.
+    AttemptsBegan {
+        count: u32,
+    },
+    /// What happened in one of them.
+    InAttempt {
+        attempt: u32,
+        event: Box<Event>,
+    },
+    /// The task goes on from this attempt.
+    Chosen {
+        attempt: u32,
+        by_user: bool,
+    },
     Noticed {
         text: String,
         caution: bool,
@@ -127,6 +159,9 @@ pub enum Event {
     },
     Undismissed {
         id: String,
+    },
+    Decided {
+        text: String,
     },
     PlanEdited(String),
     PlanApproved,
@@ -175,6 +210,9 @@ pub struct Spec {
     pub red_base: bool,
     /// The `--preset` flag, which outranks the config whenever that is read again.
     pub preset: Option<String>,
+    /// The `--attempts` flag, which does so too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<u32>,
     /// The checkout whose config and copied files the task uses.
     #[serde(with = "os_path")]
     pub checkout: PathBuf,
@@ -267,6 +305,8 @@ pub enum Outcome {
     Reviewed(Box<Reviewed>),
     Verified(Box<Verification>),
     Proved(BTreeMap<FindingId, ProofState>),
+    /// The arbiter's decision.
+    Arbitrated(String),
     /// `fatal` failures are not worth another try.
     Failed {
         reason: Reason,

@@ -1,7 +1,7 @@
 //! What a fixer is asked to mend, and what its account of that amounts to.
 
 use super::*;
-use crate::review::{FixNote, FixOutcome, Severity, Tracked};
+use crate::review::{FindingId, FixNote, FixOutcome, Severity, Tracked};
 
 impl Round {
     /// What its fixer is given, most severe first. Only the author could answer a question, so
@@ -52,9 +52,78 @@ impl Round {
 }
 
 impl Task {
-    /// Whether the fixer rejects everything that blocks the last round.
+    /// The round whose findings the next fix is for: the last, unless an escalation goes back.
+    pub fn round_to_fix(&self) -> Option<&Round> {
+        match self.last_remedy() {
+            Some(it) if it.kind == RemedyKind::Escalate && it.round > self.last_round_number() => {
+                self.round(it.from_round)
+            }
+            _ => self.rounds.last(),
+        }
+    }
+
+    /// What became of a finding or criterion in each round since it first blocked, a sentence
+    /// for each. Empty if no fix has met it yet.
+    pub fn history_of(&self, id: &str) -> Vec<String> {
+        let blocks = |round: &Round| {
+            let mut open = round.open_findings().iter();
+            open.any(|it| it.to_string() == id) || round.unmet().iter().any(|it| it == id)
+        };
+        let reviewed = self.rounds_behind(self.last_round_number());
+        let mut rounds =
+            (reviewed.iter().filter(|it| it.counts.is_some())).skip_while(|it| !blocks(it));
+        let Some(first) = rounds.next() else {
+            return Vec::new();
+        };
+        let (mut lines, mut was_open) = (Vec::new(), true);
+        for round in rounds {
+            let said = round
+                .fixes
+                .iter()
+                .find(|fix| fix.id == id)
+                .map(FixNote::in_words);
+            let said = said.map_or(String::new(), |said| format!(" Its fixer said: {said}"));
+            let what = match round.work {
+                Work::Fix => format!("the fix in commit {}", short(&round.commit.id)),
+                _ => format!("commit {}", short(&round.commit.id)),
+            };
+            let became = match (was_open, blocks(round)) {
+                (true, true) => format!("still open after {what}"),
+                (true, false) => format!("gone after {what}"),
+                (false, true) => {
+                    let ids = Vec::from_iter(round.fixes.iter().map(|fix| fix.id.as_str()));
+                    let aim =
+                        (!ids.is_empty()).then(|| format!(", which was for {}", ids.join(", ")));
+                    format!("brought back by {what}{}", aim.unwrap_or_default())
+                }
+                (false, false) => continue,
+            };
+            lines.push(format!("Round {}: {became}.{said}", round.number));
+            was_open = blocks(round);
+        }
+        if !lines.is_empty() {
+            lines.insert(0, format!("Round {}: first raised.", first.number));
+        }
+        lines
+    }
+
+    /// For the latest time that `id` returned: the fix that had mended it, and the one that undid that.
+    pub fn undoing_fixes(&self, id: FindingId) -> Option<[&Round; 2]> {
+        let rounds = self.rounds_behind(self.last_round_number());
+        let counted = || {
+            rounds
+                .iter()
+                .filter_map(|it| Some((it, it.counts.as_ref()?)))
+        };
+        let (back, _) = counted().rfind(|(_, counts)| counts.came_back.contains(&id))?;
+        let (gone, _) = counted()
+            .rfind(|(it, counts)| it.number < back.number && counts.resolved.contains(&id))?;
+        Some([gone, back])
+    }
+
+    /// Whether the fixer rejects everything that blocks the round that it was given.
     pub fn disputes_all(&self, fixes: &[FixNote]) -> bool {
-        let Some(counts) = self.rounds.last().and_then(|round| round.counts.as_ref()) else {
+        let Some(counts) = self.round_to_fix().and_then(|round| round.counts.as_ref()) else {
             return false;
         };
         let mut blockers = counts

@@ -95,6 +95,12 @@ impl Task {
             dismissals: review::Dismissals::default(),
             dismissal_notes: Default::default(),
             proofs: Default::default(),
+            decisions: Vec::new(),
+            remedies: Vec::new(),
+            was_thrashing: false,
+            attempts: Vec::new(),
+            attempt: None,
+            is_attempt: false,
             rejected_at: None,
             note: None,
             notices: Vec::new(),
@@ -109,7 +115,7 @@ impl Task {
         }
     }
 
-    fn apply(&mut self, event: Event, at: Timestamp) -> Result<(), Inconsistent> {
+    pub(super) fn apply(&mut self, event: Event, at: Timestamp) -> Result<(), Inconsistent> {
         match event {
             Event::Added { .. } => return Err("it holds two tasks"),
             Event::Configured(policy) => {
@@ -119,6 +125,15 @@ impl Task {
                 self.policy = *policy;
             }
             Event::ReviewsMerged(reviewed) => self.take_merged(*reviewed)?,
+            Event::RemedyBegan {
+                kind,
+                by_user,
+                start,
+            } => self.begin_remedy(kind, by_user, start, at)?,
+            Event::AttemptsBegan { count } => self.begin_attempts(count),
+            Event::InAttempt { attempt, event } => self.apply_in_attempt(attempt, *event, at)?,
+            Event::Chosen { attempt, by_user } => self.choose(attempt, by_user, at)?,
+            Event::Decided { text } => self.take_decision(text, Decider::User),
             Event::Launched(runner) => {
                 self.runner = Some(runner);
                 self.wake_at = None;
@@ -126,7 +141,9 @@ impl Task {
                 if self.status != Status::Merging {
                     self.status = Status::Running;
                 }
-                for seat in self.state.retries.values_mut() {
+                let states = self.attempts.iter_mut().map(|it| &mut it.state);
+                let states = states.chain([&mut self.state]);
+                for seat in states.flat_map(|state| state.retries.values_mut()) {
                     seat.failure
                         .take_if(|it| matches!(it, StepFailure::Limited(_)));
                 }
@@ -173,6 +190,7 @@ impl Task {
                 keep_going,
             } => {
                 self.requeue(at);
+                self.was_thrashing = self.has_thrashed();
                 let overrides_reviewer = self.supersede(round, from)?;
                 self.state.agent_override = agent.map(|agent| AgentOverride {
                     round,
@@ -287,6 +305,7 @@ impl Task {
         for step in &mut self.steps {
             step.ended_at.get_or_insert(at);
         }
+        self.was_thrashing |= status == Status::Attention(Reason::Thrash);
         if status == Status::Attention(Reason::MergeGate) && self.status == Status::Merging {
             self.state.merge_failure = self.steps.last().map(|step| step.id);
         }
@@ -323,19 +342,21 @@ impl Task {
         Ok(())
     }
 
-    fn recount(&mut self) {
-        let reviews: Vec<_> = self
-            .rounds
-            .iter()
-            .filter_map(|round| Some((round.review()?, round.blocking.as_slice())))
-            .collect();
-        let mut all_counts = review::count_rounds(&reviews, &self.dismissals).into_iter();
-        for round in self
-            .rounds
-            .iter_mut()
-            .filter(|round| round.reviewed.is_some())
-        {
-            round.counts = all_counts.next();
+    pub(super) fn recount(&mut self) {
+        let count = |is_today: bool| {
+            let reviews = self.rounds.iter().filter_map(|round| {
+                let dismissals = match is_today {
+                    true => &self.dismissals,
+                    false => &round.dismissals_at_review,
+                };
+                Some((round.review()?, round.blocking.as_slice(), dismissals))
+            });
+            review::count_rounds(&Vec::from_iter(reviews))
+        };
+        let both = count(true).into_iter().zip(count(false));
+        let reviewed = self.rounds.iter_mut().filter(|it| it.reviewed.is_some());
+        for (round, (today, then)) in reviewed.zip(both) {
+            (round.counts, round.counts_at_review) = (Some(today), Some(then));
         }
     }
 }
@@ -364,6 +385,11 @@ fn reads_counts(event: &Event) -> bool {
     }
     matches!(
         event,
-        Event::Edited(_) | Event::Resumed { .. } | Event::Rerun { .. } | Event::Undone { .. }
+        Event::Edited(_)
+            | Event::RemedyBegan { .. }
+            | Event::Chosen { .. }
+            | Event::Resumed { .. }
+            | Event::Rerun { .. }
+            | Event::Undone { .. }
     )
 }

@@ -1,9 +1,11 @@
 //! Pure: a task's events, the state folded from them, its next step, and the scheduler.
 
 mod assess;
+mod attempts;
 mod budget;
 mod calibration;
 mod decide;
+mod decisions;
 mod event;
 mod fixing;
 mod fold;
@@ -13,6 +15,8 @@ mod next;
 mod policy;
 mod progress;
 mod protected;
+mod remedies;
+mod rescue;
 mod row;
 mod schedule;
 mod seats;
@@ -26,19 +30,26 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 #[cfg(test)]
+mod tests_of_attempts;
+#[cfg(test)]
 mod tests_of_panels;
+#[cfg(test)]
+mod tests_of_remedies;
 mod verifying;
 
 pub use assess::Judgement;
-
+pub use attempts::{Attempt, AttemptSummary, MAX_ATTEMPTS};
 pub use budget::Allowance;
 pub use calibration::{Calibration, CaseResult, Score, SeatResult};
+pub use decisions::{Decider, Decision, MAX_DECISION_BYTES};
 pub use event::*;
 pub use gating::{Gate, RedCommit};
 pub use id::{branch_for, check_id, ref_for, slug};
 pub use next::{Action, Step, StepPlan};
 pub use policy::*;
 pub use protected::protected_paths;
+pub use remedies::{REMEDY_ROUNDS, Remedy, RemedyKind};
+pub use rescue::Offer;
 pub use row::Row;
 pub use schedule::{Move, can_go_on, schedule};
 pub use state::*;

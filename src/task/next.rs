@@ -11,6 +11,9 @@ pub enum Action {
     Recheck,
     /// Every seat has answered: record this as the round's review.
     Merge(Box<Reviewed>),
+    /// Record this, and ask again.
+    Record(Event),
+    Remedy(RemedyKind),
     Stop(Status, Option<String>),
 }
 
@@ -24,6 +27,7 @@ pub enum Step {
     Review,
     Verify,
     Prove,
+    Arbitrate,
     Land,
 }
 
@@ -32,6 +36,8 @@ pub enum Step {
 pub struct StepPlan {
     pub step: Step,
     pub seat: u32,
+    /// Of a step that comes before the choice among attempts.
+    pub attempt: Option<u32>,
     pub agent: Option<AgentSpec>,
     /// What it starts from; a task's first setup has none.
     pub commit: Option<CommitId>,
@@ -41,11 +47,12 @@ pub struct StepPlan {
 
 impl StepPlan {
     pub fn started(&self) -> Event {
-        Event::StepStarted {
+        let started = Event::StepStarted {
             kind: self.step.kind(),
             agent: self.agent.as_ref().map(|agent| agent.name.clone()),
             seat: self.seat,
-        }
+        };
+        started.in_attempt(self.attempt)
     }
 }
 
@@ -82,6 +89,7 @@ impl Step {
             Self::Review => StepKind::Review,
             Self::Verify => StepKind::Verify,
             Self::Prove => StepKind::Prove,
+            Self::Arbitrate => StepKind::Arbitrate,
             Self::Land => StepKind::Land,
         }
     }
@@ -96,7 +104,9 @@ impl Task {
         if self.kill_requested {
             return Action::Stop(Status::Killed, None);
         }
-
+        if self.has_open_attempts() {
+            return self.next_in_attempts();
+        }
         let mut seats = self.state.retries.iter();
         if let Some(stop) = seats.find_map(|(seat, it)| self.after_failure(*seat, it)) {
             return stop;
@@ -110,7 +120,11 @@ impl Task {
         if !self.state.dispute.is_empty() {
             return attention(Reason::Discussion, Some(self.dispute_in_words()));
         }
+        if self.state.awaits_arbiter {
+            return self.run(Step::Arbitrate);
+        }
         match (self.state.pending_work, self.rounds.last()) {
+            (None, _) if self.state.awaits_recheck => Action::Recheck,
             (None, Some(round)) => self.continue_round(round),
             (pending_work, _) => self.before_making(pending_work.unwrap_or(Work::Implement)),
         }
@@ -135,6 +149,7 @@ impl Task {
         StepPlan {
             step,
             seat,
+            attempt: self.as_attempt(),
             agent: role.map(|role| self.agent_for(role, seat).clone()),
             commit: self.head.as_ref().map(|head| head.id.clone()),
             finds_unfinished_edits: self.worktree == WorktreeState::HalfDone,
@@ -142,7 +157,7 @@ impl Task {
     }
 
     fn after_failure(&self, seat: u32, retries: &Retries) -> Option<Action> {
-        let mut steps = self.steps.iter().rev();
+        let mut steps = self.own_steps().rev();
         let name = (steps.find(|step| step.seat == seat)).and_then(|step| step.seat_name.as_ref());
         let name = name.filter(|_| self.policy.roles.review_seats() > 1);
         let whose = name.map_or(String::new(), |name| format!("seat {name}: "));
@@ -170,6 +185,9 @@ impl Task {
             None if wants_plan => self.run(Step::Plan),
             Some(PlanState::Rejected) => self.run(Step::Plan),
             Some(PlanState::Proposed) => attention(Reason::Plan, None),
+            _ if self.wants_attempts() => Action::Record(Event::AttemptsBegan {
+                count: self.attempts_wanted(),
+            }),
             _ => self.run(Step::Make(work)),
         }
     }
@@ -181,7 +199,10 @@ impl Task {
             && self.state.repeat_acknowledged_round != round.number
             && self.repeated_tree().is_some()
         {
-            return attention(Reason::Thrash, None);
+            return match self.due_remedy() {
+                Some(remedy) => Action::Remedy(remedy),
+                None => attention(Reason::Thrash, self.why_no_remedy()),
+            };
         }
         if let Some(action) = self.next_gate(round) {
             return action;
@@ -199,6 +220,7 @@ impl Task {
                 Judgement::Clean => Action::Stop(Status::Ready, None),
                 Judgement::Confirm => self.review(round),
                 Judgement::Stop(reason, detail) => attention(reason, detail),
+                Judgement::Remedy(remedy) => Action::Remedy(remedy),
                 Judgement::GoOn if round.blocking_count() == Some(0) && !is_red => Action::Recheck,
                 Judgement::GoOn => self.run(Step::Make(Work::Fix)),
             },
@@ -239,6 +261,7 @@ impl Task {
                 is_for_reviewer,
                 agent,
             }) if seat == 0
+                && role != Role::Arbitrate
                 && *is_for_reviewer == (role == Role::Review)
                 && self
                     .last_reviewed()
@@ -246,7 +269,15 @@ impl Task {
             {
                 agent
             }
-            _ => &self.policy.roles.seat(role, seat).agent,
+            _ => &self.seat(role, seat).agent,
+        }
+    }
+
+    /// The settings of `role` now.
+    pub fn seat(&self, role: Role, seat: u32) -> &RolePolicy {
+        match role == Role::Fix && self.is_escalated() {
+            true => self.policy.roles.get(Role::Escalate),
+            false => self.policy.roles.seat(role, seat),
         }
     }
 }

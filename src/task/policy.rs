@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::RemedyKind;
 use crate::review::Severity;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,7 +34,12 @@ pub struct Policy {
 impl Policy {
     /// The first format would run it without what these ask for.
     pub(super) fn needs_format_2(&self) -> bool {
-        self.roles.review_seats() > 1 || self.rules.confirm > 0 || self.rules.verify
+        let rules = &self.rules;
+        self.roles.review_seats() > 1
+            || rules.confirm > 0
+            || rules.verify
+            || !rules.remedies.is_empty()
+            || rules.attempts > 1
     }
 
     /// All but the tree that decides the result of gating with `commands`.
@@ -72,6 +78,16 @@ pub struct LoopRules {
     /// A verifier examines each new blocker before a fixer is paid.
     #[serde(default)]
     pub verify: bool,
+    /// Those that may start by themselves.
+    #[serde(default)]
+    pub remedies: Vec<RemedyKind>,
+    /// How many implementers work side by side.
+    #[serde(default = "one")]
+    pub attempts: u32,
+}
+
+fn one() -> u32 {
+    1
 }
 
 impl LoopRules {
@@ -79,6 +95,8 @@ impl LoopRules {
         match role {
             Role::Plan => self.plan != PlanMode::Off,
             Role::Verify => self.verify,
+            Role::Escalate => self.remedies.contains(&RemedyKind::Escalate),
+            Role::Arbitrate => self.remedies.contains(&RemedyKind::Arbitrate),
             _ => true,
         }
     }
@@ -132,22 +150,27 @@ pub enum Role {
     Verify,
     Fix,
     Resolve,
+    /// Only a set of settings: the agent that has them is called in the role `Fix`.
+    Escalate,
+    Arbitrate,
 }
 
 impl Role {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 8] = [
         Self::Plan,
         Self::Implement,
         Self::Review,
         Self::Verify,
         Self::Fix,
         Self::Resolve,
+        Self::Escalate,
+        Self::Arbitrate,
     ];
 
     pub fn is_maker(self) -> bool {
         match self {
-            Self::Implement | Self::Fix | Self::Resolve => true,
-            Self::Plan | Self::Review | Self::Verify => false,
+            Self::Implement | Self::Fix | Self::Resolve | Self::Escalate => true,
+            Self::Plan | Self::Review | Self::Verify | Self::Arbitrate => false,
         }
     }
 
@@ -159,6 +182,8 @@ impl Role {
             Self::Verify => "verify",
             Self::Fix => "fix",
             Self::Resolve => "resolve",
+            Self::Escalate => "escalate",
+            Self::Arbitrate => "arbitrate",
         }
     }
 }
@@ -172,6 +197,10 @@ pub struct Roles {
     pub resolve: RolePolicy,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verify: Option<RolePolicy>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub escalate: Option<RolePolicy>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arbitrate: Option<RolePolicy>,
     /// Reviewers in the seats after the first, which read the same commit side by side.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub more_reviewers: Vec<RolePolicy>,
@@ -186,10 +215,10 @@ impl Roles {
         [&self.review].into_iter().chain(&self.more_reviewers)
     }
 
-    /// Every role, and every seat of the reviewer's.
+    /// Every role that is filled, and every seat of the reviewer's.
     pub fn all(&self) -> impl Iterator<Item = (Role, &RolePolicy)> {
         let more = self.more_reviewers.iter().map(|it| (Role::Review, it));
-        let each = Role::ALL.into_iter().map(|role| (role, self.get(role)));
+        let each = (Role::ALL.into_iter()).filter_map(|role| Some((role, self.own(role)?)));
         each.chain(more)
     }
 
@@ -200,15 +229,24 @@ impl Roles {
             .unwrap_or(self.get(role))
     }
 
-    pub fn get(&self, role: Role) -> &RolePolicy {
+    fn own(&self, role: Role) -> Option<&RolePolicy> {
         match role {
-            Role::Plan => &self.plan,
-            Role::Implement => &self.implement,
-            Role::Review => &self.review,
-            Role::Verify => self.verify.as_ref().unwrap_or(&self.review),
-            Role::Fix => &self.fix,
-            Role::Resolve => &self.resolve,
+            Role::Plan => Some(&self.plan),
+            Role::Implement => Some(&self.implement),
+            Role::Review => Some(&self.review),
+            Role::Verify => self.verify.as_ref(),
+            Role::Fix => Some(&self.fix),
+            Role::Resolve => Some(&self.resolve),
+            Role::Escalate => self.escalate.as_ref(),
+            Role::Arbitrate => self.arbitrate.as_ref(),
         }
+    }
+
+    pub fn get(&self, role: Role) -> &RolePolicy {
+        self.own(role).unwrap_or(match role.is_maker() {
+            true => &self.fix,
+            false => &self.review,
+        })
     }
 }
 
@@ -258,6 +296,17 @@ pub struct AgentSpec {
 }
 
 impl AgentSpec {
+    /// "claude (opus, high)".
+    pub fn in_words(&self) -> String {
+        let settings: Vec<&str> = (self.model.iter().chain(&self.effort))
+            .map(String::as_str)
+            .collect();
+        match settings.is_empty() {
+            true => self.name.clone(),
+            false => format!("{} ({})", self.name, settings.join(", ")),
+        }
+    }
+
     /// Whether a money budget can count this agent's calls.
     pub fn has_known_cost(&self) -> bool {
         match self.kind {

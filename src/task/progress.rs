@@ -21,6 +21,7 @@ impl Task {
             .replace(commit.clone())
             .ok_or("a round has no start")?;
         self.state.pending_work = None;
+        self.state.awaits_recheck = false;
         self.state.red_gates = 0;
         self.leave_commit();
         self.rounds.push(Round {
@@ -40,6 +41,9 @@ impl Task {
             repaired: Vec::new(),
             blocking: Vec::new(),
             counts: None,
+            dismissals_at_review: Default::default(),
+            counts_at_review: None,
+            decisions_seen: 0,
         });
         self.last_round_mut()
     }
@@ -98,7 +102,7 @@ impl Task {
     ) {
         let last = self.last_round_number();
         let opens_round = self.state.pending_work.is_some()
-            || kind.makes_changes()
+            || (kind.makes_changes() || kind == StepKind::Arbitrate)
                 && self
                     .rounds
                     .last()
@@ -130,6 +134,7 @@ impl Task {
             id: number,
             kind,
             seat,
+            attempt: self.as_attempt(),
             seat_name,
             round,
             agent,
@@ -235,7 +240,7 @@ impl Task {
                 if work == Work::FixGate {
                     self.amend_round(commit)?;
                 } else {
-                    if work == Work::Fix && self.disputes_all(&fixes) {
+                    if work == Work::Fix && self.disputes_all(&fixes) && !self.has_new_decision() {
                         self.state.dispute = fixes.clone();
                     }
                     let is_given = |id: String| fixes.iter().any(|fix| fix.id == id);
@@ -252,7 +257,10 @@ impl Task {
             }
             Outcome::Disputed(fixes) => {
                 self.set_worktree_state(WorktreeState::Current);
-                self.state.dispute = fixes;
+                match self.has_new_decision() {
+                    true => (self.state.awaits_recheck, self.state.pending_work) = (true, None),
+                    false => self.state.dispute = fixes,
+                }
             }
             Outcome::Gated(result) => {
                 self.take_gate_run(GateRun::new(GateKind::Worktree, result), step)?
@@ -266,6 +274,7 @@ impl Task {
             Outcome::Reviewed(reviewed) => self.take_review(*reviewed, step)?,
             Outcome::Verified(said) => self.take_verification(*said)?,
             Outcome::Proved(results) => self.take_proofs(results)?,
+            Outcome::Arbitrated(text) => self.take_decision(text, Decider::Arbiter),
             Outcome::Finished
             | Outcome::Refused(_)
             | Outcome::Failed { .. }

@@ -17,8 +17,14 @@ pub struct Row {
     pub summary: String,
     pub round: u32,
     pub round_limit: u32,
-    /// Each round's blocking count; `None` until it has been reviewed.
+    /// Each round's blocking count when it was reviewed, but the last one's today; `None` until then.
     pub counts: Vec<Option<usize>>,
+    /// The remedy that is having its rounds.
+    #[serde(default)]
+    pub remedy: Option<RemedyKind>,
+    /// Those of `max_parallel` that it needs beyond one.
+    #[serde(default)]
+    pub extra_slots: usize,
     pub trend: Trend,
     pub gate: Option<GateResult>,
     pub cautions: Vec<String>,
@@ -54,6 +60,8 @@ impl Row {
             round: 0,
             round_limit: 0,
             counts: Vec::new(),
+            remedy: None,
+            extra_slots: 0,
             trend: Trend {
                 kind: TrendKind::Early,
                 reason: "Nothing is known".to_owned(),
@@ -96,6 +104,10 @@ impl Row {
 impl Task {
     pub fn row(&self) -> Row {
         let waits = self.head.is_none() && !self.state.ignores_dependencies;
+        let count = |round: &Round| match round.number == self.last_round_number() {
+            true => round.blocking_count(),
+            false => round.blocking_at_review(),
+        };
         Row {
             id: self.spec.id.clone(),
             title: self.spec.title.clone(),
@@ -105,7 +117,9 @@ impl Task {
             summary: self.summary(),
             round: self.current_round(),
             round_limit: self.round_limit().max(self.current_round()),
-            counts: self.rounds.iter().map(Round::blocking_count).collect(),
+            counts: self.rounds.iter().map(count).collect(),
+            remedy: self.remedy_at_work(),
+            extra_slots: self.slots().saturating_sub(1),
             trend: self.trend(),
             gate: self.rounds.last().and_then(Round::gate_result),
             cautions: self.cautions(),

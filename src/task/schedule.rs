@@ -30,11 +30,9 @@ pub fn schedule(
     queue.sort_by_key(|row| (row.queued_at, &row.id));
     let mut moves = next_landings(&queue);
 
-    let running = queue
-        .iter()
-        .filter(|row| row.status == Status::Running)
-        .count();
-    let mut slots = max_parallel.saturating_sub(running);
+    let slots_of = |row: &Row| (1 + row.extra_slots).min(max_parallel).max(1);
+    let running = queue.iter().filter(|row| row.status == Status::Running);
+    let mut slots = max_parallel.saturating_sub(running.map(|row| slots_of(row)).sum());
     let mut wake_at: Option<Timestamp> = None;
     for row in queue {
         match (row.status, row.wake_at) {
@@ -55,13 +53,13 @@ pub fn schedule(
                 id: row.id.clone(),
                 why,
             });
-        } else if slots > 0
-            && needed
-                .iter()
-                .all(|(_, status)| *status == Some(Status::Merged))
+        } else if needed
+            .iter()
+            .all(|(_, status)| *status == Some(Status::Merged))
         {
-            slots -= 1;
-            moves.push(Move::Launch(row.id.clone()));
+            // One that needs several keeps those that are free, or it might never start.
+            moves.extend((slots >= slots_of(row)).then(|| Move::Launch(row.id.clone())));
+            slots = slots.saturating_sub(slots_of(row));
         }
     }
     moves.extend(wake_at.map(Move::WakeAt));

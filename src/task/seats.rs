@@ -50,11 +50,17 @@ impl Task {
             seat: step.seat_name.clone().unwrap_or_default(),
             verdict: reviewed.review.verdict,
         }];
+        let name = self.policy.roles.seat(Role::Review, step.seat).seat_name();
+        let name = name.to_owned();
+        let given = self.decisions.iter().filter(|it| it.next_step <= step.id);
+        let (given, round) = (given.count(), self.last_round_mut()?);
+        if round.seats.is_empty() || given < round.decisions_seen {
+            round.decisions_seen = given;
+        }
         if self.reviews_alone() {
             return self.take_merged(reviewed);
         }
-        let name = self.policy.roles.seat(Role::Review, step.seat).seat_name();
-        let answer = (name.to_owned(), reviewed);
+        let answer = (name, reviewed);
         self.last_round_mut()?.seats.push(answer);
         Ok(())
     }
@@ -92,7 +98,9 @@ impl Task {
             if let Some(repair) = &reviewed.repair {
                 self.amend_round(repair.commit.clone())?;
             }
+            let dismissals = self.dismissals.clone();
             let round = self.last_round_mut()?;
+            round.dismissals_at_review = dismissals;
             let repaired = reviewed.repair.iter().flat_map(|it| it.lines.keys());
             round.repaired.extend(repaired.cloned());
             (round.confirmed, round.confirm) = (0, rules.confirm);

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 
 use super::*;
 use crate::ids::{CommitId, StepId, TaskId};
-use crate::review::{Dismissals, FindingId, FixNote, Review, RoundCounts, Severity, Tracked};
+use crate::review::{
+    Dismissals, FindingId, FindingStatus, FixNote, Review, RoundCounts, Severity, Tracked,
+};
 
 #[derive(Clone, Debug)]
 pub struct Task {
@@ -36,13 +38,24 @@ pub struct Task {
     /// What the human held against earlier plans.
     pub plan_objections: Vec<String>,
     pub rounds: Vec<Round>,
-    /// Attempts that a re-run replaced, oldest first.
+    /// Rounds that a re-run replaced, oldest first.
     pub superseded: Vec<Round>,
     pub steps: Vec<StepRecord>,
     pub dismissals: Dismissals,
     /// By finding or criterion id.
     pub dismissal_notes: BTreeMap<String, DismissalNote>,
     pub proofs: BTreeMap<FindingId, Proof>,
+    /// A person's and arbiters', oldest first.
+    pub decisions: Vec<Decision>,
+    pub remedies: Vec<Remedy>,
+    /// It was seen to thrash, whatever its rounds say today.
+    pub was_thrashing: bool,
+    /// Empty unless several implementers were set to work.
+    pub attempts: Vec<Attempt>,
+    /// The attempt that the fields above describe. It is absent until one is chosen.
+    pub attempt: Option<u32>,
+    /// This is one attempt, seen as a task of its own.
+    pub is_attempt: bool,
     /// The head at the human's last rejection.
     pub rejected_at: Option<Commit>,
     /// What the human told the agents when resuming or re-running.
@@ -103,6 +116,9 @@ pub struct LoopState {
     pub owed_to_fixer: BTreeMap<FindingId, Tracked>,
     /// No lower id is free, not even that of a finding that has become a wording of another.
     pub next_finding_id: u32,
+    pub awaits_arbiter: bool,
+    /// The fixer found nothing to change after a decision, so the reviewer must hear of it.
+    pub awaits_recheck: bool,
 }
 
 /// How one seat's step has fared since it last succeeded.
@@ -185,6 +201,11 @@ pub struct Round {
     pub blocking: Vec<Severity>,
     /// The counts under today's dismissals; present when it has been reviewed.
     pub counts: Option<RoundCounts>,
+    /// The dismissals in force when it was reviewed, and its counts under those.
+    pub dismissals_at_review: Dismissals,
+    pub counts_at_review: Option<RoundCounts>,
+    /// How many of the task's decisions its reviewers were given.
+    pub decisions_seen: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -192,6 +213,8 @@ pub struct StepRecord {
     pub id: StepId,
     pub kind: StepKind,
     pub seat: u32,
+    /// Of a step that ran before the choice among attempts.
+    pub attempt: Option<u32>,
     /// What its review is signed with.
     pub seat_name: Option<String>,
     pub round: u32,
@@ -270,7 +293,12 @@ impl Task {
     }
 
     pub fn open_steps(&self) -> impl DoubleEndedIterator<Item = &StepRecord> {
-        self.steps.iter().filter(|step| step.ended_at.is_none())
+        self.own_steps().filter(|step| step.ended_at.is_none())
+    }
+
+    /// All of them or, in one attempt, that attempt's.
+    pub fn own_steps(&self) -> impl DoubleEndedIterator<Item = &StepRecord> {
+        (self.steps.iter()).filter(|step| !self.is_attempt || step.attempt == self.attempt)
     }
 
     /// The one that started last, of those under way.
@@ -301,7 +329,7 @@ impl Task {
             .find(|found| found.id == id)
     }
 
-    /// Superseded attempts count too, so that an id never names two defects.
+    /// Superseded rounds count too, so that an id never names two defects.
     pub fn next_finding_id(&self) -> FindingId {
         let reviews = self
             .rounds
@@ -333,6 +361,14 @@ impl Task {
 }
 
 impl StepRecord {
+    /// "gate", "gate, attempt 2".
+    pub fn what(&self) -> String {
+        match self.attempt {
+            Some(attempt) => format!("{}, attempt {attempt}", self.kind.name()),
+            None => self.kind.name().to_owned(),
+        }
+    }
+
     /// Its agent, with the seat where that has a name of its own.
     pub fn by(&self) -> Option<String> {
         let agent = self.agent.as_ref()?;
@@ -377,9 +413,36 @@ impl Round {
     pub fn blocking_count(&self) -> Option<usize> {
         self.counts.as_ref().map(|counts| counts.blocking)
     }
+
+    /// What no later dismissal changes.
+    pub fn blocking_at_review(&self) -> Option<usize> {
+        self.counts_at_review.as_ref().map(|counts| counts.blocking)
+    }
+
+    pub fn open_findings(&self) -> &[FindingId] {
+        self.counts.as_ref().map_or(&[], |counts| &counts.open)
+    }
+
+    /// Those of its review, each with its status today.
+    pub fn findings(&self) -> impl Iterator<Item = (&Tracked, FindingStatus)> {
+        let findings = self.review().into_iter().flat_map(|it| &it.findings);
+        findings.zip(
+            self.counts
+                .iter()
+                .flat_map(|it| it.statuses.iter().copied()),
+        )
+    }
 }
 
 impl Usage {
+    pub fn of<'a>(steps: impl Iterator<Item = &'a StepRecord>) -> Self {
+        let mut sum = Self::default();
+        steps
+            .filter_map(|step| step.usage)
+            .for_each(|it| sum.add(it));
+        sum
+    }
+
     pub fn add(&mut self, more: Usage) {
         if let Some(usd) = more.cost_usd {
             *self.cost_usd.get_or_insert(0.0) += usd;

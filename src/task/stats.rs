@@ -13,11 +13,23 @@ pub struct Stats {
     pub by_preset: BTreeMap<String, LoopStats>,
     pub by_agent: BTreeMap<String, CallStats>,
     pub by_role: BTreeMap<String, CallStats>,
+    pub by_remedy: BTreeMap<RemedyKind, RemedyStats>,
     pub repairs: RepairStats,
     /// Of tasks with a panel or a verifier.
     pub by_seat: BTreeMap<String, SeatStats>,
     /// The last whole run of `calibrate`.
     pub calibration: Option<Calibration>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct RemedyStats {
+    pub applied: u32,
+    /// Its rounds reached a new low, or did not. The rest are not over, or were cut short.
+    pub helped: u32,
+    pub did_not_help: u32,
+    /// Of its rounds.
+    #[serde(flatten)]
+    pub usage: Usage,
 }
 
 /// Blocking findings, each counted once however many rounds it lasted.
@@ -81,6 +93,16 @@ impl Stats {
         add_calls(&mut self.by_role, task, |step| {
             step.agent.as_ref().map(|_| step.kind.name())
         });
+        for remedy in &task.remedies {
+            let (stats, helped) = (
+                self.by_remedy.entry(remedy.kind).or_default(),
+                task.has_helped(remedy),
+            );
+            stats.applied += 1;
+            stats.helped += u32::from(helped == Some(true));
+            stats.did_not_help += u32::from(helped == Some(false));
+            stats.usage.add(task.usage_of_remedy(remedy));
+        }
         if task.policy.roles.review_seats() > 1 || task.policy.rules.verify {
             self.add_seats(task);
         }
@@ -155,9 +177,7 @@ impl LoopStats {
     fn add(&mut self, task: &Task) {
         self.tasks += 1;
         self.reviewed += u32::from(task.last_reviewed().is_some());
-        self.thrashed += u32::from(
-            task.trend().kind.is_thrash() || task.status == Status::Attention(Reason::Thrash),
-        );
+        self.thrashed += u32::from(task.has_thrashed());
         if task.is_clean() {
             self.clean += 1;
             self.clean_rounds += task.last_round_number();

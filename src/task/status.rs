@@ -173,6 +173,7 @@ pub enum StepKind {
     Prove,
     Fix,
     Resolve,
+    Arbitrate,
     Land,
 }
 
@@ -189,6 +190,7 @@ impl StepKind {
             Self::Prove => "prove",
             Self::Fix => "fix",
             Self::Resolve => "resolve",
+            Self::Arbitrate => "arbitrate",
             Self::Land => "land",
         }
     }
@@ -202,6 +204,7 @@ impl StepKind {
             Self::Verify => Some(Role::Verify),
             Self::Fix => Some(Role::Fix),
             Self::Resolve => Some(Role::Resolve),
+            Self::Arbitrate => Some(Role::Arbitrate),
             Self::Setup | Self::Gate | Self::BaseGate | Self::Prove | Self::Land => None,
         }
     }

@@ -17,6 +17,9 @@ impl Task {
         state.retries.clear();
         state.base_is_in_doubt = true;
         state.dispute.clear();
+        for attempt in &mut self.attempts {
+            attempt.state.retries.clear();
+        }
     }
 
     /// The cap and the trend count from the next round.
@@ -77,6 +80,7 @@ impl Task {
         self.requeue(at);
         self.restart_trend();
         self.state.pending_work = Some(Work::Implement);
+        self.state.awaits_arbiter = false;
         self.rejected_at = self.head.clone();
         self.note = None;
         let source = format!("your rejection of round {}", self.last_round_number());
@@ -102,7 +106,11 @@ impl Task {
         for note in self.dismissal_notes.values_mut() {
             note.round = note.round.min(number - 1);
         }
+        for remedy in &mut self.remedies {
+            remedy.is_superseded |= remedy.attempt == self.attempt && remedy.round > number;
+        }
         let state = &mut self.state;
+        (state.awaits_arbiter, state.awaits_recheck) = (false, false);
         state.trend_start = round.trend_start;
         state.stop_acknowledged_round = state.stop_acknowledged_round.min(number - 1);
         if is_remade {
@@ -114,7 +122,7 @@ impl Task {
         }
         state.pending_work = None;
         (state.repeat_acknowledged_round, state.review_rerun_round) = (number, number);
-        (round.reviewed, round.counts) = (None, None);
+        (round.reviewed, round.counts, round.counts_at_review) = (None, None, None);
         round.seats.clear();
         if from != RerunFrom::Review {
             round.gate = None;

@@ -44,10 +44,12 @@ impl Task {
             Status::Queued if self.head.is_none() && !self.spec.after.is_empty() => {
                 format!("Waits for {}", self.spec.after.join(", "))
             }
+            Status::Queued if self.slots() > 1 => format!("Waits for {} slots", self.slots()),
             Status::Queued => "Waits for a slot".to_owned(),
             Status::Running => {
                 let step = self.current_step().unwrap_or(StepKind::Setup);
                 let progress = self.review_progress().filter(|_| step == StepKind::Review);
+                let progress = self.attempts_progress(step).or(progress);
                 let doing = progress.as_deref().unwrap_or(step.name());
                 format!("Round {}: {doing}", self.current_round().max(1))
             }
@@ -143,8 +145,11 @@ impl Task {
                     let left = round.blocking_count().unwrap_or(0);
                     format!("; the best round is {0} with {left} blocking: `loopdeck approve {id} --round {0} --force`", round.number)
                 });
+                let rescue = (self.offer(None).ok())
+                    .map(|offer| format!("`loopdeck rescue {id}` ({offer}), "));
                 format!(
-                    "`loopdeck resume {id} --rounds 2`, `loopdeck dismiss {id} FINDING --reason ...` or reject it{}",
+                    "{}`loopdeck resume {id} --rounds 2`, `loopdeck decide {id} TEXT`, `loopdeck dismiss {id} FINDING --reason ...` or reject it{}",
+                    rescue.unwrap_or_default(),
                     best.unwrap_or_default()
                 )
             }

@@ -39,6 +39,8 @@ pub fn policy() -> Policy {
             protected: Vec::new(),
             confirm: 0,
             verify: false,
+            remedies: Vec::new(),
+            attempts: 1,
         },
         gate: GatePolicy {
             commands: vec!["true".to_owned()],
@@ -56,6 +58,8 @@ pub fn policy() -> Policy {
             fix: role(),
             resolve: role(),
             verify: None,
+            escalate: None,
+            arbitrate: None,
             more_reviewers: Vec::new(),
         },
         worktree: WorktreePolicy {
@@ -118,6 +122,7 @@ impl TaskBuilder {
             key: None,
             red_base: false,
             preset: None,
+            attempts: None,
             checkout: "/shop".into(),
             from_strangers: false,
             history: String::new(),

@@ -347,6 +347,26 @@ fn free_slots_go_to_the_oldest_that_can_start() {
 }
 
 #[test]
+fn a_task_with_attempts_waits_for_all_its_slots_and_is_not_overtaken() {
+    let wide = |status| Row {
+        extra_slots: 2,
+        ..row("wide", status, 1)
+    };
+    let moves = |rows: &[Row], most| schedule(rows, most, |_| None, Timestamp::UNIX_EPOCH);
+    let (running, late) = (
+        row("running", Status::Running, 0),
+        row("late", Status::Queued, 2),
+    );
+    assert_eq!(moves(&[running, wide(Status::Queued), late.clone()], 3), []);
+    assert_eq!(
+        moves(&[wide(Status::Queued), late.clone()], 2),
+        [launch("wide")]
+    );
+    assert_eq!(moves(&[wide(Status::Running), late.clone()], 3), []);
+    assert_eq!(moves(&[wide(Status::Running), late], 4), [launch("late")]);
+}
+
+#[test]
 fn landings_go_one_at_a_time_and_take_no_slot() {
     let mut rows = vec![
         row("a", Status::Running, 0),

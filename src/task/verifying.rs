@@ -183,6 +183,7 @@ impl Task {
                 None => review.findings.push(Tracked {
                     is_unraised: true,
                     on_fixed_lines: false,
+                    in_reviewed_code: false,
                     wordings: Vec::new(),
                     ..open.clone()
                 }),

@@ -58,7 +58,7 @@ fn urgency(row: &Row) -> u8 {
 
 /// Still spending, and getting nowhere.
 pub fn is_thrashing(row: &Row) -> bool {
-    row.status == Status::Running && row.trend.kind.is_thrash()
+    row.status == Status::Running && row.trend.kind.is_thrash() && row.remedy.is_none()
 }
 
 pub fn wants_person(row: &Row) -> bool {
@@ -79,6 +79,7 @@ pub fn state_word(row: &Row) -> &'static str {
             Some(StepKind::Prove) => "proving",
             Some(StepKind::Fix) => "fixing",
             Some(StepKind::Resolve) => "resolving",
+            Some(StepKind::Arbitrate) => "arbitrating",
             Some(StepKind::Land) => "merging",
         },
         Status::Attention(Reason::Cap) => "at its cap",

@@ -4,7 +4,7 @@ use color_eyre::eyre::{Result, bail, ensure, eyre};
 
 use crate::deck::{Approve, Deck, NewTasks, Origin, Rerun};
 use crate::ids::TaskId;
-use crate::task::{Row, Status, Task};
+use crate::task::{RemedyKind, Row, Status, Task};
 use crate::text::count;
 
 /// The new-task form, as it was filled in.
@@ -13,6 +13,7 @@ pub struct NewTask {
     pub text: Option<String>,
     pub criteria: Vec<String>,
     pub preset: Option<String>,
+    pub attempts: Option<u32>,
     pub base: Option<String>,
     pub after: Vec<TaskId>,
     pub issue: Option<String>,
@@ -56,6 +57,19 @@ pub enum Command {
     Rerun {
         id: TaskId,
         how: Rerun,
+    },
+    Rescue {
+        id: TaskId,
+        with: RemedyKind,
+    },
+    Decide {
+        id: TaskId,
+        text: String,
+        then_resume: bool,
+    },
+    Choose {
+        id: TaskId,
+        attempt: u32,
     },
     /// `subject` is a finding's or a criterion's id.
     Dismiss {
@@ -134,6 +148,24 @@ impl Command {
                 format!("Resumed {}", ids.join(", "))
             }
             Self::Rerun { id, how } => format!("{id}: round {} runs again", deck.rerun(id, how)?),
+            Self::Rescue { id, with } => {
+                let offer = deck.rescue(id, Some(*with))?;
+                format!("{id}: {}", offer.what)
+            }
+            Self::Decide {
+                id,
+                text,
+                then_resume,
+            } => {
+                if deck.decide(id, text)?.status.is_resumable() && *then_resume {
+                    deck.resume(id, None, None)?;
+                }
+                format!("{id}: every later reviewer and maker is given that")
+            }
+            Self::Choose { id, attempt } => {
+                deck.choose(id, *attempt)?;
+                format!("{id} goes on from attempt {attempt}")
+            }
             Self::Dismiss {
                 id,
                 subject,
@@ -176,6 +208,7 @@ fn add(deck: &Deck, task: &NewTask) -> Result<Report> {
         criteria: task.criteria.clone(),
         base: task.base.clone(),
         preset: task.preset.clone(),
+        attempts: task.attempts,
         after: task.after.clone(),
         ..NewTasks::of(origin)
     })?;

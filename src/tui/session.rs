@@ -158,6 +158,9 @@ impl Session {
                 Effect::Stats => {
                     self.spawn(|deck| Message::Stats(guarded(|| Ok(Box::new(deck.stats()?)))));
                 }
+                Effect::Remedies(id) => self.spawn(move |deck| {
+                    Message::Remedies(guarded(|| deck.as_configured(&id).map(Box::new)))
+                }),
                 Effect::Command(command) => {
                     let running = self.verb_running.clone();
                     self.spawn(move |deck| {

@@ -114,6 +114,24 @@ fn the_tasks_play_out_and_one_lands_with_a_key() {
 }
 
 #[test]
+fn one_key_rescues_each_kind_of_thrash() {
+    let mut demo = Demo::start(FAST);
+    for (id, remedy, counts) in [
+        ("csv-export", "arbitrate", [2, 3, 3, 4, 0]),
+        ("order-lock", "escalate", [3, 3, 3, 3, 0]),
+        ("report-since", "narrow", [2, 2, 3, 3, 0]),
+    ] {
+        demo.outcome(id);
+        let terminal = demo.terminal.types(&format!("/{id}\r"));
+        terminal.sees(&format!("H rescues it: {remedy}")).types("H");
+        terminal.sees("agent calls").types("\r");
+        terminal.sees(&format!("{remedy} from round 5: it helped"));
+        assert_eq!(demo.outcome(id), json!([counts, "clean"]));
+        demo.terminal.types("/\x1b").sees("round-tax");
+    }
+}
+
+#[test]
 fn the_agents_answer_what_the_user_does() {
     let demo = Demo::start(FAST);
     let does = |args: &[&str]| demo.loopdeck(args).exits(0).out;

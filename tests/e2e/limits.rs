@@ -59,6 +59,34 @@ fn a_task_budget_parks_the_loop_and_raising_it_resumes() {
 }
 
 #[test]
+fn attempts_share_the_budget_and_go_on_when_it_is_raised() {
+    let project = paying("loop.attempts = 2\nlimits.task_usd = 1.5");
+    let task = project.run("t", "parked budget");
+    let arguments = project.get("arguments");
+    assert_eq!(arguments.matches("--max-budget-usd 0.75").count(), 2);
+    assert_eq!(task["attempts"][1]["cost_usd"], 1.0);
+    configure(&project, "loop.attempts = 2\nlimits.task_usd = 9.0");
+    project.settles("t", "ready");
+    assert_eq!(project.calls("t"), "implement implement review review");
+}
+
+#[test]
+fn a_remedy_waits_at_the_budget_and_a_rescue_says_what_it_would_cost() {
+    let config = "loop.remedies = ['restart']\nlimits.task_usd";
+    let project = paying(&format!("{config} = 2.5\nloop.patience = 0"));
+    project.reviews(&[&[0], &[0], &[0]]);
+    project.run("t", "parked budget");
+    let offer = project.loopdeck(&["rescue", "t", "--dry-run", "--with", "restart"]);
+    offer.exits(0).saying("$2.00 or more");
+    configure(&project, &format!("{config} = 3.0"));
+    project.ok(&["resume", "t"]);
+    project.settles("t", "parked budget");
+    configure(&project, &format!("{config} = 9.0"));
+    assert_eq!(project.settles("t", "ready")["remedies"][0]["helped"], true);
+    assert_says(&project.ok(&["stats", "--json"]), "by_remedy");
+}
+
+#[test]
 fn token_and_day_budgets_park_too() {
     let project = paying("[limits]\ntask_tokens = 1000");
     assert!(

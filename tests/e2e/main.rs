@@ -1,5 +1,6 @@
 //! loopdeck as a user runs it: the built binary, real git, real processes and scripted agents.
 
+mod attempts;
 mod calibrating;
 mod checkout;
 mod config;
@@ -23,6 +24,7 @@ mod pool;
 mod processes;
 mod project;
 mod pty;
+mod remedies;
 mod shapes;
 mod steering;
 mod stored;

@@ -222,8 +222,6 @@ fn sign_colour(sign: Sign) -> Color {
         Sign::Reported(FindingStatus::Carried) | Sign::Unconfirmed => layer_colour(Layer::Carried),
         Sign::Reported(FindingStatus::Returned) => layer_colour(Layer::Returned),
         Sign::Resolved => Color::Green,
-        Sign::Reported(FindingStatus::Dismissed | FindingStatus::Refuted) | Sign::Absent => {
-            Color::DarkGrey
-        }
+        Sign::Reported(_) | Sign::Absent => Color::DarkGrey,
     }
 }

@@ -136,7 +136,7 @@ impl Project {
         let commit = (self.repo).commit_tree(&scan.tree, &[parent], "round", Author::Loopdeck);
         let commit = commit.unwrap();
         worktree
-            .adopt(&scan, BRANCH, &commit, "refs/loopdeck/1")
+            .adopt(&scan, Some(BRANCH), &commit, "refs/loopdeck/1")
             .unwrap();
         commit
     }

@@ -16,14 +16,20 @@ use crate::threads::at_once;
 
 impl Worktree {
     /// Pins `commit`, which holds the tree of `scan`, and points the branch, HEAD and index at it.
-    pub fn adopt(&self, scan: &Scan, branch: &str, commit: &CommitId, pin: &str) -> Result<()> {
-        if !self.is_plainly_on(branch) {
+    pub fn adopt(
+        &self,
+        scan: &Scan,
+        branch: Option<&str>,
+        commit: &CommitId,
+        pin: &str,
+    ) -> Result<()> {
+        let Some(branch) = branch.filter(|branch| self.is_plainly_on(branch)) else {
             self.repo.pin(pin, commit)?;
             let index = self.private_index()?;
-            self.point_head(Some(branch), commit)?;
+            self.point_head(branch, commit)?;
             self.reset(&index, "--mixed", commit)?;
             return self.install(&index);
-        }
+        };
         self.point_head(Some(branch), commit)?;
         // At once, so that the disk can flush them together.
         let (pinned, moved) = at_once(

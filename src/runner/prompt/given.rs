@@ -10,10 +10,10 @@ use crate::agent;
 use crate::git::Repo;
 use crate::ids::CommitId;
 use crate::review::{self, Report, Severity};
-use crate::task::AgentKind;
+use crate::task::{AgentKind, Decision};
 
 /// A larger diff is handed over as a file.
-const MAX_INLINE_DIFF: usize = 256 * 1024;
+pub const MAX_INLINE_DIFF: usize = 256 * 1024;
 /// Starts the message of a failure to restate a review.
 pub const BAD_RESTATEMENT: &str = "its restatement did not count";
 
@@ -27,6 +27,7 @@ pub struct PromptContext {
     pub objections: Vec<String>,
     pub plan: String,
     pub note: String,
+    pub decisions: Vec<Decision>,
     pub conventions: Vec<PromptFile>,
     pub memory: String,
     pub may_teach: bool,
@@ -35,6 +36,15 @@ pub struct PromptContext {
     pub other_findings: Vec<PromptFinding>,
     pub proof_files: Vec<PromptFile>,
     pub unmet: Vec<String>,
+    pub earlier_fixes: Vec<PromptFix>,
+    /// The first call of an escalation's fixer.
+    pub takes_over: bool,
+    /// Why earlier work was given up, and what blocked it.
+    pub restart: String,
+    pub went_wrong: Vec<PromptFinding>,
+    pub is_narrowed: bool,
+    /// For a narrowed review: what changed since the one before.
+    pub fixes_diff: String,
     pub conflicts: Vec<String>,
     pub task_commits: String,
     pub base_commits: String,
@@ -119,22 +129,32 @@ pub struct PromptFinding {
     pub detail: Option<String>,
     pub place: Option<String>,
     pub fix: Option<String>,
+    /// What became of it in earlier rounds.
+    pub history: Vec<String>,
     /// The verifier's reason.
     pub confirmed: Option<String>,
     /// The command of a proof that fails.
     pub proof: Option<String>,
 }
 
-/// The patch in a fence or, where it cannot go in a prompt whole and unaltered, in a file.
-pub fn hand_over(patch: &str, to: AgentKind, scratch: &Path) -> Result<String> {
+#[derive(Serialize)]
+pub struct PromptFix {
+    pub round: u32,
+    pub commit: String,
+    /// What its fixer was given.
+    pub ids: Vec<String>,
+    pub diff: String,
+}
+
+/// The patch in a fence or, where it cannot go in a prompt whole and unaltered, in the file `path`.
+pub fn hand_over(patch: &str, to: AgentKind, path: &Path, limit: usize) -> Result<String> {
     if patch.is_empty() {
         return Ok(String::new());
     }
-    if patch.len() <= MAX_INLINE_DIFF && agent::inlines_verbatim(to, patch) {
+    if patch.len() <= limit && agent::inlines_verbatim(to, patch) {
         return Ok(fenced(patch));
     }
-    let path = scratch.join("change.diff");
-    std::fs::write(&path, patch).wrap_err_with(|| format!("cannot write {}", path.display()))?;
+    std::fs::write(path, patch).wrap_err_with(|| format!("cannot write {}", path.display()))?;
     Ok(format!(
         "The diff has {} lines and is in this file. Read all of it:\n\n{}",
         patch.lines().count(),

@@ -14,6 +14,7 @@ use crate::task::{CustomPrompt, Policy, Role};
 
 const CONTEXT: &str = include_str!("../../../assets/prompts/parts/context.md");
 const ANSWER: &str = include_str!("../../../assets/prompts/parts/answer.md");
+const STEERING: &str = include_str!("../../../assets/prompts/parts/steering.md");
 const AGAIN: &str = include_str!("../../../assets/prompts/parts/again.md");
 const RESTATE: &str = include_str!("../../../assets/prompts/parts/restate.md");
 
@@ -21,17 +22,24 @@ const RESTATE: &str = include_str!("../../../assets/prompts/parts/restate.md");
 fn variables(role: Role) -> Vec<&'static str> {
     let own = match role {
         Role::Plan => "task criteria conventions memory plan objections",
-        Role::Implement => "task criteria conventions memory may_teach plan rejections unfinished",
+        Role::Implement => {
+            "task criteria conventions memory may_teach plan rejections gate_commands restart went_wrong unfinished"
+        }
         Role::Review => {
-            "task criteria conventions plan diff changed_files files gate_output gate_commands left_out edited_checks base_checks_output findings blocking may_repair focus unreadable restate"
+            "task criteria conventions plan diff changed_files files gate_output gate_commands left_out edited_checks base_checks_output findings blocking may_repair focus is_narrowed fixes_diff unreadable restate"
         }
         Role::Verify => "task criteria conventions plan diff findings other_findings gate_commands",
-        Role::Fix => {
-            "criteria conventions memory may_teach findings proof_files unmet gate_output passes_only_here left_out provided diff files unfinished"
+        Role::Fix | Role::Escalate => {
+            "task criteria conventions memory may_teach findings earlier_fixes takes_over proof_files unmet gate_commands gate_output passes_only_here left_out provided diff files unfinished"
         }
-        Role::Resolve => "task conflicts task_commits base_commits unfinished",
+        Role::Resolve => {
+            "task criteria conventions conflicts task_commits base_commits gate_commands unfinished"
+        }
+        Role::Arbitrate => "task criteria conventions findings earlier_fixes diff",
     };
-    own.split(' ').chain(["role", "round", "note"]).collect()
+    own.split(' ')
+        .chain(["role", "round", "note", "decisions"])
+        .collect()
 }
 
 fn instructions(role: Role) -> &'static str {
@@ -40,7 +48,8 @@ fn instructions(role: Role) -> &'static str {
         Role::Implement => include_str!("../../../assets/prompts/implement.md"),
         Role::Review => include_str!("../../../assets/prompts/review.md"),
         Role::Verify => include_str!("../../../assets/prompts/verify.md"),
-        Role::Fix => include_str!("../../../assets/prompts/fix.md"),
+        Role::Arbitrate => include_str!("../../../assets/prompts/arbitrate.md"),
+        Role::Fix | Role::Escalate => include_str!("../../../assets/prompts/fix.md"),
         Role::Resolve => include_str!("../../../assets/prompts/resolve.md"),
     }
 }
@@ -97,8 +106,7 @@ fn is_template(role: Role, custom: &CustomPrompt) -> Result<bool> {
 
 /// Finds a wrong template before any work is paid for.
 pub fn check(policy: &Policy) -> Result<()> {
-    let is_set = |role| role != Role::Verify || policy.roles.verify.is_some();
-    for (role, seat) in policy.roles.all().filter(|(role, _)| is_set(*role)) {
+    for (role, seat) in policy.roles.all() {
         if let Some(custom) = &seat.prompt {
             is_template(role, custom)?;
         }
@@ -123,6 +131,8 @@ pub fn render(role: Role, custom: Option<&CustomPrompt>, given: &PromptContext) 
             .render_str(template, Serde(values))
             .map_err(|error| eyre!("{error}"))
     };
+    let steering = fill(STEERING, &values)?;
+    values.insert("steering".to_owned(), steering.clone().into());
     let (context, answer, again) = (
         fill(CONTEXT, &values)?,
         fill(ANSWER, &values)?,
@@ -141,7 +151,13 @@ pub fn render(role: Role, custom: Option<&CustomPrompt>, given: &PromptContext) 
                 .wrap_err_with(|| format!("cannot fill in {}", custom.name))?;
             // A template may leave the format out, but not once an answer was unreadable.
             let lacks_format = !given.unreadable.is_empty() && !text.contains(&answer);
-            text + if lacks_format { &answer } else { "" }
+            // Nor may it keep a decision or a remedy from its agent.
+            let steering = if text.contains(&steering) {
+                ""
+            } else {
+                &steering
+            };
+            text + steering + if lacks_format { &answer } else { "" }
         }
         Some(custom) => format!("{}\n{context}{answer}", custom.text.trim_end()),
         None => fill(instructions(role), &values)? + &context + &answer,
@@ -182,7 +198,7 @@ mod tests {
         };
         assert_eq!(told(Role::Implement), [true, true, true]);
         assert_eq!(told(Role::Review), [true, false, true]);
-        assert_eq!(told(Role::Fix), [false, true, false]);
+        assert_eq!(told(Role::Fix), [true, true, false]);
         assert_eq!(told(Role::Resolve), [true, false, false]);
     }
 

@@ -48,7 +48,7 @@ pub fn ask_in(
     log: &mut Log,
 ) -> Result<Answer> {
     let ((role, agent), task, store) = (role_and_agent(step)?, &step.task, &step.context.store);
-    let custom = task.policy.roles.seat(role, step.plan.seat).prompt.as_ref();
+    let custom = task.seat(role, step.plan.seat).prompt.as_ref();
     let prompt = prompt::render(role, custom, given)?;
     let record = task.step(step.id).ok_or_eyre("the step has not started")?;
     let (prompt_file, answer_file) = (

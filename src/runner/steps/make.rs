@@ -3,6 +3,7 @@
 use color_eyre::eyre::{OptionExt, Result};
 
 use super::agent_call::ask;
+use super::history::{fixes_tried, what_went_wrong};
 use super::prompt_context::{
     basics, files_in_full, findings_of, hand_over_diff, output_of, proof_files,
 };
@@ -16,7 +17,7 @@ use crate::runner::handle::{Progress, TaskHandle};
 use crate::runner::message;
 use crate::runner::prompt::PromptContext;
 use crate::store::write_atomically;
-use crate::task::{Commit, GateResult, Outcome, Reason, StepFailure, Work};
+use crate::task::{Commit, GateResult, Outcome, Reason, RemedyKind, StepFailure, Work};
 use crate::threads::at_once;
 
 pub fn run(
@@ -100,7 +101,11 @@ fn maker_prompt(
             )?;
         }
         (Work::Fix | Work::FixGate, _) => {
-            let round = task.rounds.last().ok_or_eyre("there is no round to fix")?;
+            let round = match work {
+                Work::Fix => task.round_to_fix(),
+                _ => task.rounds.last(),
+            };
+            let round = round.ok_or_eyre("there is no round to fix")?;
             if let Some(gate) = round
                 .gate
                 .as_ref()
@@ -114,6 +119,13 @@ fn maker_prompt(
                 }
             }
             given.findings = findings_of(task, round, &[]);
+            for finding in &mut given.findings {
+                finding.history = task.history_of(&finding.id);
+            }
+            given.earlier_fixes = fixes_tried(step, round)?;
+            given.takes_over = task
+                .last_remedy()
+                .is_some_and(|it| it.kind == RemedyKind::Escalate && it.round == step.round());
             given.proof_files = proof_files(step, round)?;
             let grades = round
                 .review()
@@ -121,7 +133,11 @@ fn maker_prompt(
                 .flat_map(|review| &review.criteria);
             given.unmet = grades
                 .filter(|grade| round.unmet().contains(&grade.id))
-                .map(message::grade)
+                .map(|it| {
+                    [vec![message::grade(it)], task.history_of(&it.id)]
+                        .concat()
+                        .join("\n  - ")
+                })
                 .collect();
             let mut named: Vec<String> = round
                 .to_fix()
@@ -134,7 +150,12 @@ fn maker_prompt(
             let patch = step.change()?.patch;
             given.diff = hand_over_diff(step, &patch)?;
         }
-        _ => {}
+        _ => {
+            if let Some(restart) = task.pending_restart() {
+                given.restart = restart.cause.clone();
+                given.went_wrong = what_went_wrong(task);
+            }
+        }
     }
     Ok(given)
 }
@@ -188,7 +209,9 @@ fn take_work(
     if scan.tree == *before && work != Work::Resolve {
         return reject_attempt(
             step,
-            match step.task.disputes_all(&fixes) {
+            match step.task.disputes_all(&fixes)
+                || work == Work::Fix && step.task.has_new_decision()
+            {
                 true => Outcome::Disputed(fixes),
                 false if matches!(work, Work::FixGate | Work::FixMerge) => failed(
                     Reason::NoChange,
@@ -263,7 +286,7 @@ fn tree_of_base(step: &StepContext, commit: &CommitId) -> Result<TreeId> {
 /// Reads the fixer's account of each finding, and writes it out for people.
 fn log_fixes(step: &TaskHandle, said: &str) -> Result<Vec<FixNote>> {
     let (task, number) = (&step.task, step.round());
-    let round = task.rounds.last().ok_or_eyre("there is no round to fix")?;
+    let round = task.round_to_fix().ok_or_eyre("there is no round to fix")?;
     let fixes = round.account_of(&review::read_fixes(said));
     let path = (step.context.store).round_file(task.id(), number, "FIX-LOG.md");
     write_atomically(&path, message::fix_log(task, number, &fixes).as_bytes())?;

@@ -3,7 +3,9 @@
 //! A new kind of step is a file here and an arm in [`run`]; `docs/architecture.md` has the rest.
 
 mod agent_call;
+mod arbitrate;
 mod gate;
+mod history;
 mod land;
 mod make;
 mod plan;
@@ -69,6 +71,7 @@ pub fn run(handle: TaskHandle, id: StepId, admitted: Admitted, mut log: Log) -> 
         Step::Review => review::run(step, log),
         Step::Verify => verify::run(step, log),
         Step::Prove => prove::run(step, log),
+        Step::Arbitrate => arbitrate::run(step, log),
         Step::Land => land::run(step, log),
     };
     if step.plan.agent.is_some() {

@@ -7,8 +7,9 @@ use color_eyre::eyre::Result;
 
 use super::StepContext;
 use super::agent_call::role_and_agent;
+use crate::checks::tests_that_ran;
 use crate::ids::{CommitId, StepId};
-use crate::review::{FixNote, Ruling};
+use crate::review::{FixNote, Ruling, Tracked};
 use crate::runner::prompt::{self, PromptContext, PromptCriterion, PromptFile, PromptFinding};
 use crate::store;
 use crate::task::{ProofState, Role, Round, Task};
@@ -16,6 +17,7 @@ use crate::task::{ProofState, Role, Round, Task};
 /// For all the files that one prompt shows whole.
 const MAX_INLINE_FILES: usize = 128 * 1024;
 const MAX_GATE_OUTPUT: u64 = 64 * 1024;
+const MAX_SEARCHED_OUTPUT: u64 = 4 * 1024 * 1024;
 
 /// The parts that need no more than the task.
 pub fn basics(step: &StepContext) -> Result<PromptContext> {
@@ -34,12 +36,10 @@ pub fn basics(step: &StepContext) -> Result<PromptContext> {
     Ok(PromptContext {
         round: step.round(),
         task: match (role, task.spec.history.as_str()) {
-            (Role::Review | Role::Verify | Role::Fix | Role::Resolve, _) | (_, "") => {
-                task.spec.text.clone()
-            }
-            (Role::Plan | Role::Implement, history) => {
+            (Role::Plan | Role::Implement, history) if !history.is_empty() => {
                 format!("{}\n\n{history}", task.spec.text)
             }
+            _ => task.spec.text.clone(),
         },
         // The reviewer grades a waived criterion too, so that restoring it needs no new review.
         criteria: criteria
@@ -50,6 +50,11 @@ pub fn basics(step: &StepContext) -> Result<PromptContext> {
             .collect(),
         plan: task.approved_plan().unwrap_or_default().to_owned(),
         note: task.note_for(role).unwrap_or_default().to_owned(),
+        decisions: task.all_decisions(),
+        gate_commands: match role {
+            Role::Review => Vec::new(),
+            _ => task.policy.gate.commands.clone(),
+        },
         conventions,
         memory: step
             .context
@@ -76,7 +81,13 @@ fn conventions(step: &StepContext) -> Result<Vec<PromptFile>> {
 }
 
 pub fn hand_over_diff(step: &StepContext, patch: &str) -> Result<String> {
-    prompt::hand_over(patch, role_and_agent(step)?.1.kind, &step.scratch())
+    hand_over(step, patch, "change.diff", prompt::MAX_INLINE_DIFF)
+}
+
+/// A patch of more than `limit` bytes goes in a file called `name`.
+pub fn hand_over(step: &StepContext, patch: &str, name: &str, limit: usize) -> Result<String> {
+    let (agent, file) = (role_and_agent(step)?.1.kind, step.scratch().join(name));
+    prompt::hand_over(patch, agent, &file, limit)
 }
 
 /// Those of `paths` that exist at the head, with as many texts as fit.
@@ -124,21 +135,44 @@ fn files_at(step: &StepContext, commit: &CommitId, paths: &[String]) -> Result<V
 
 /// The end of what a step printed, as it printed it.
 pub fn output_of(step: &StepContext, earlier: StepId) -> String {
+    excerpt(step, earlier, MAX_GATE_OUTPUT, |text, skipped| {
+        let cut = (skipped > 0).then(|| format!("the first {skipped} bytes are"));
+        (text, cut)
+    })
+}
+
+/// As much of a green gate's output as shows which tests ran, above all those in `patch`.
+pub fn tests_run_in(step: &StepContext, gate: StepId, patch: &str) -> String {
+    excerpt(step, gate, MAX_SEARCHED_OUTPUT, |text, skipped| {
+        let kept = tests_that_ran(&text, patch);
+        let is_cut = skipped > 0 || kept.lines().count() < text.lines().count();
+        (
+            kept,
+            is_cut.then(|| "the gate passed, so most lines are".to_owned()),
+        )
+    })
+}
+
+/// `cut` gets the end of the step's log and how much came before, and says what it left out.
+fn excerpt(
+    step: &StepContext,
+    earlier: StepId,
+    limit: u64,
+    cut: impl FnOnce(String, u64) -> (String, Option<String>),
+) -> String {
     let Some(earlier) = step.task.step(earlier) else {
         return String::new();
     };
     let log = step.context.store.log_of(step.task.id(), earlier);
-    match store::tail(&log, MAX_GATE_OUTPUT) {
-        Ok((text, 0)) => text,
-        Ok((text, skipped)) => {
+    match store::tail(&log, limit).map(|(text, skipped)| cut(text, skipped)) {
+        Ok((text, None)) => text,
+        Ok((text, Some(what))) => {
             let whole = step.scratch().join(format!("gate-{}.log", earlier.id));
             let place = fs::hard_link(&log, &whole)
                 .or_else(|_| fs::copy(&log, &whole).map(drop))
                 .map_or(log, |()| whole);
-            format!(
-                "[the first {skipped} bytes are left out here; all of it is in {}]\n{text}",
-                place.display()
-            )
+            let place = place.display();
+            format!("[{what} left out here; all of it is in {place}]\n{text}")
         }
         Err(error) => format!("[its output cannot be read: {error}]"),
     }
@@ -146,26 +180,28 @@ pub fn output_of(step: &StepContext, earlier: StepId) -> String {
 
 /// The open findings of `round`, with the fixer's account of each where there is one.
 pub fn findings_of(task: &Task, round: &Round, fixes: &[FixNote]) -> Vec<PromptFinding> {
-    let describe = |found: &crate::review::Tracked| {
-        let id = found.id.to_string();
-        PromptFinding {
-            fix: fixes
-                .iter()
-                .find(|fix| fix.id == id)
-                .map(crate::runner::message::account),
-            id,
-            severity: found.finding.severity.name(),
-            blocking: round.blocking.contains(&found.finding.severity),
-            title: found.finding.title.clone(),
-            detail: round.review().and_then(|review| review.full_detail(found)),
-            place: found.finding.place(),
-            confirmed: (found.verified.as_ref())
-                .filter(|it| it.verdict == Ruling::Confirmed)
-                .map(|it| it.reason.clone()),
-            proof: (task.proof_of(found.id))
-                .filter(|(_, state)| *state == ProofState::Failing)
-                .map(|(proof, _)| proof.command.clone()),
-        }
+    let with_account = |found: &Tracked| PromptFinding {
+        fix: (fixes.iter().find(|fix| fix.id == found.id.to_string())).map(FixNote::in_words),
+        ..describe(task, round, found)
     };
-    round.to_fix().into_iter().map(describe).collect()
+    round.to_fix().into_iter().map(with_account).collect()
+}
+
+pub fn describe(task: &Task, round: &Round, found: &Tracked) -> PromptFinding {
+    PromptFinding {
+        id: found.id.to_string(),
+        severity: found.finding.severity.name(),
+        blocking: round.blocking.contains(&found.finding.severity),
+        title: found.finding.title.clone(),
+        detail: round.review().and_then(|review| review.full_detail(found)),
+        place: found.finding.place(),
+        fix: None,
+        history: Vec::new(),
+        confirmed: (found.verified.as_ref())
+            .filter(|it| it.verdict == Ruling::Confirmed)
+            .map(|it| it.reason.clone()),
+        proof: (task.proof_of(found.id))
+            .filter(|(_, state)| *state == ProofState::Failing)
+            .map(|(proof, _)| proof.command.clone()),
+    }
 }

@@ -3,13 +3,15 @@
 use color_eyre::eyre::{OptionExt, Result};
 
 use super::agent_call::{ask, role_and_agent};
-use super::prompt_context::{basics, files_in_full, findings_of, hand_over_diff, output_of};
+use super::prompt_context::{
+    basics, files_in_full, findings_of, hand_over, hand_over_diff, output_of, tests_run_in,
+};
 use super::{StepContext, failed};
 use crate::git::{Diff, FileStat, Repo, Scan};
 use crate::process::{Access, Log};
 use crate::review::{self, Changes, Report};
 use crate::runner::handle::Progress;
-use crate::runner::prompt::{BAD_RESTATEMENT, PromptContext};
+use crate::runner::prompt::{BAD_RESTATEMENT, MAX_INLINE_DIFF, PromptContext};
 use crate::runner::protected::{instructions, protected_among};
 use crate::task::{
     GateResult, Outcome, Reason, Repair, Reviewed, ReviewerMode, Role, Round, Size, Source,
@@ -77,13 +79,27 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
     warn_of_dropped_blockers(step, &said, &report)?;
     if step.repo().may_hide_text(&diff) {
         let text = "the reviewer may not have seen all of the diff: info/attributes in the git folder marks files as binary".to_owned();
-        step.report(Progress::Caution { commit: head, text })?;
+        let commit = head.clone();
+        step.report(Progress::Caution { commit, text })?;
     }
     // To a repair's commit: a finding that it mended is not unconfirmed.
     let changes = repair
         .as_ref()
         .map_or(since_last, |it| changes_to(&it.commit.id))?;
-    let review = track(step, report, changes.as_ref());
+    let mut review = track(step, report, changes.as_ref());
+    if let Some(changes) = changes.filter(|_| step.task.is_narrowed()) {
+        let exists = |file: &String| {
+            diff.files
+                .iter()
+                .any(|it| review::same_file(&it.path, file))
+                || repo.text_at(&head, file).is_some()
+        };
+        for found in &mut review.findings {
+            let finding = &found.finding;
+            found.in_reviewed_code =
+                changes.leave_alone(finding) && finding.file.as_ref().is_some_and(exists);
+        }
+    }
     if step.task.reviews_alone() {
         step.context.write_review(&step.task, &review)?;
     }
@@ -118,7 +134,7 @@ fn reviewer_prompt(step: &StepContext, diff: &Diff) -> Result<PromptContext> {
         .as_ref()
         .filter(|gate| gate.result != GateResult::None)
     {
-        given.gate_output = output_of(step, gate.step);
+        given.gate_output = tests_run_in(step, gate.step, &diff.patch);
         given.left_out = gate.left_out.own.clone();
         if let Some(red) = gate.failed_base_checks() {
             given.edited_checks = gate.edited_checks.clone();
@@ -139,6 +155,14 @@ fn reviewer_prompt(step: &StepContext, diff: &Diff) -> Result<PromptContext> {
             (given.may_repair, given.gate_commands) = (true, task.policy.gate.commands.clone())
         }
         _ => {}
+    }
+    if let Some(last) = earlier_rounds(task).last().filter(|_| task.is_narrowed()) {
+        let fixes = step.repo().diff(&last.commit.id, &round.commit.id)?.patch;
+        given.fixes_diff = hand_over(step, &fixes, "fixes.diff", MAX_INLINE_DIFF)?;
+        given.is_narrowed = true;
+        if given.findings.is_empty() {
+            given.findings = findings_of(task, last, &[]);
+        }
     }
     if let Some(StepFailure::Failed {
         reason: Reason::UnreadableReview,
@@ -166,7 +190,7 @@ fn criteria_ids(task: &Task) -> Vec<String> {
 fn last_doubtful_prose(step: &StepContext) -> Option<String> {
     let task = &step.task;
     let of_seat = |it: &&StepRecord| it.seat == step.plan.seat && it.id != step.id;
-    let last = task.steps.iter().rfind(of_seat)?;
+    let last = task.own_steps().rfind(of_seat)?;
     let said = std::fs::read(step.context.store.answer_of(task.id(), last)).ok()?;
     review::doubtful_prose(&said, &criteria_ids(task), &task.policy.rules.blocking)
 }
@@ -233,6 +257,7 @@ fn changes(repo: &Repo, from: &str, to: &str) -> Result<Changes> {
         changes
             .cosmetic
             .extend(file.is_cosmetic.then(|| file.path.clone()));
+        changes.cuts.insert(file.path.clone(), file.cuts);
         changes.files.insert(file.path, file.lines);
     }
     Ok(changes)
@@ -249,7 +274,7 @@ fn earlier_rounds(task: &Task) -> impl Iterator<Item = &Round> {
 
 fn track(step: &StepContext, report: Report, changes: Option<&Changes>) -> review::Review {
     let task = &step.task;
-    // Superseded attempts count, so that a dismissal outlives a re-run of the round it was made in.
+    // Superseded rounds count, so that a dismissal outlives a re-run of the round it was made in.
     let rounds = task.superseded.iter().chain(earlier_rounds(task));
     let earlier: Vec<_> = rounds.filter_map(Round::review).collect();
     review::track(report, &earlier, changes, task.next_finding_id())

@@ -65,7 +65,11 @@ fn run_again(step: &mut StepContext, commit: &CommitId, log: &mut Log) -> Result
     worktree.restore(None, commit, &step.task.never_commit)?;
     let set_up = step.task_context().set_up(&worktree, commit, log)?;
     let never_commit = set_up.never_commit;
-    worktree.restore(Some(&step.task.branch()), &step.head()?.id, &never_commit)?;
+    worktree.restore(
+        step.task.worktree_branch().as_deref(),
+        &step.head()?.id,
+        &never_commit,
+    )?;
     Ok(match set_up.failed {
         Some(command) if command.was_cancelled() => Outcome::Cancelled,
         _ => Outcome::SetUp { never_commit },
@@ -74,15 +78,17 @@ fn run_again(step: &mut StepContext, commit: &CommitId, log: &mut Log) -> Result
 
 /// The branch may have been committed to since its worktree was lost.
 fn add_worktree(step: &mut StepContext, path: &Path) -> Result<Worktree> {
-    let (repo, branch, head) = (step.repo(), step.task.branch(), step.head()?);
-    if let Some(tip) = repo.branch_tip(&branch)?.filter(|tip| *tip != head.id) {
+    let (repo, branch, head) = (step.repo(), step.task.worktree_branch(), step.head()?);
+    if let Some(branch) = &branch
+        && let Some(tip) = repo.branch_tip(branch)?.filter(|tip| *tip != head.id)
+    {
         let name = step.context.keep(step.task.id(), &tip)?;
         step.notice(format!(
             "{branch} was not at the task's last commit; where it was is kept as {name}"
         ))?;
     }
     let (policy, owner) = (&step.task.policy, step.context.owner(&step.task));
-    (step.context.pool()).check_out(path, Some(&branch), &head.id, policy, Some(&owner))
+    (step.context.pool()).check_out(path, branch.as_deref(), &head.id, policy, Some(&owner))
 }
 
 fn set_aside(
@@ -92,7 +98,11 @@ fn set_aside(
     what: &str,
 ) -> Result<()> {
     if step.save(&worktree.scan(never_commit)?, what)? {
-        worktree.restore(Some(&step.task.branch()), &step.head()?.id, never_commit)?;
+        worktree.restore(
+            step.task.worktree_branch().as_deref(),
+            &step.head()?.id,
+            never_commit,
+        )?;
     }
     Ok(())
 }
@@ -112,21 +122,16 @@ fn place(step: &mut StepContext) -> Result<PathBuf> {
 
 fn first_commit(step: &StepContext) -> Result<Commit> {
     let (repo, spec) = (step.repo(), &step.task.spec);
-    let tip = repo
-        .branch_tip(&spec.base)?
-        .ok_or_else(|| eyre!("the base branch {} no longer exists", spec.base))?;
-    let (id, merge_base) = match &spec.source {
-        Source::Branch { name, commit } => {
-            let merge_base = repo
-                .merge_base(commit, &tip)?
-                .ok_or_else(|| eyre!("{name} shares no history with {}", spec.base))?;
-            (commit.clone(), merge_base)
-        }
-        _ => (tip.clone(), tip),
+    let base = step.context.base_commit(&step.task)?;
+    let Source::Branch { name, commit } = &spec.source else {
+        return Ok(base);
     };
+    let merge_base = repo
+        .merge_base(commit, &base.id)?
+        .ok_or_else(|| eyre!("{name} shares no history with {}", spec.base))?;
     Ok(Commit {
-        tree: repo.tree_of(&id)?,
-        id,
+        tree: repo.tree_of(commit)?,
+        id: commit.clone(),
         merge_base,
     })
 }

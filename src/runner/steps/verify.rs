@@ -21,7 +21,6 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
     let blockers = Vec::from_iter(round.counts.iter().flat_map(|it| it.open.clone()));
     let mut given = basics(step)?;
     given.diff = hand_over_diff(step, &step.change()?.patch)?;
-    given.gate_commands = step.task.policy.gate.commands.clone();
     let is_among = |ids: &[FindingId], id: &str| ids.iter().any(|it| it.to_string() == id);
     (given.findings, given.other_findings) = (findings_of(&step.task, round, &[]).into_iter())
         .filter(|found| is_among(&blockers, &found.id))

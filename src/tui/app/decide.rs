@@ -21,6 +21,7 @@ impl App {
         }
         let on_diff = self.tab == Tab::Diff && !self.areas.detail.is_empty();
         let again = self.settings.keys.name(Action::Diff);
+        let choose = self.settings.keys.name(Action::Choose);
         let (comments, opened) = (self.own_comments().len(), self.opened);
         let detail = self.detail()?;
         let task = &detail.task;
@@ -33,7 +34,12 @@ impl App {
             return self.ask_for(form, Command::ApprovePlan { id, text });
         }
         if detail.is_superseded() {
-            return Err("A superseded attempt cannot land".to_owned());
+            return Err("A superseded round cannot land".to_owned());
+        }
+        if detail.other_attempt().is_some() {
+            return Err(format!(
+                "This attempt is not the chosen one; {choose} chooses it"
+            ));
         }
         let chosen = detail.chosen_round();
         let round = task.approvable(chosen, None, true)?;

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::deck::Comparison;
 use crate::ids::StepId;
 use crate::review::FindingStatus;
 use crate::task::{Round, StepRecord, Task};
@@ -52,11 +53,12 @@ pub enum Scope {
     SinceRejection,
 }
 
-/// A place in [`Task::rounds`] or [`Task::superseded`].
+/// A place in [`Task::rounds`] or [`Task::superseded`], or an attempt that is not the chosen one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Attempt {
+enum Viewed {
     Current(usize),
     Superseded(usize),
+    Attempt(u32),
 }
 
 pub struct OpenDiff {
@@ -76,7 +78,9 @@ pub struct OpenDiff {
 pub struct Detail {
     pub task: Task,
     /// `None` follows the latest round, or step.
-    attempt: Option<Attempt>,
+    viewed: Option<Viewed>,
+    /// The task as it is in the attempt that is viewed.
+    attempt: Option<Task>,
     step: Option<StepId>,
     pub scope: Scope,
     pub prompt: bool,
@@ -89,6 +93,7 @@ impl Detail {
     pub fn new(task: Task) -> Self {
         Self {
             task,
+            viewed: None,
             attempt: None,
             step: None,
             scope: Scope::Whole,
@@ -100,13 +105,31 @@ impl Detail {
     }
 
     pub fn update(&mut self, task: Task) {
-        if task.superseded.len() != self.task.superseded.len() {
-            self.attempt = None;
+        if task.superseded.len() != self.task.superseded.len() || task.attempt != self.task.attempt
+        {
+            self.viewed = None;
         }
         self.task = task;
+        self.load_attempt();
         self.forget_sheets();
         if let Some(log) = &mut self.log {
             log.refresh();
+        }
+    }
+
+    fn load_attempt(&mut self) {
+        self.attempt = (self.other_attempt()).and_then(|it| self.task.in_attempt(it).ok());
+    }
+
+    /// The task that the round on screen belongs to.
+    pub fn shown(&self) -> &Task {
+        self.attempt.as_ref().unwrap_or(&self.task)
+    }
+
+    pub fn other_attempt(&self) -> Option<u32> {
+        match self.viewed {
+            Some(Viewed::Attempt(number)) => Some(number),
+            _ => None,
         }
     }
 
@@ -116,16 +139,17 @@ impl Detail {
     }
 
     pub fn round(&self) -> Option<&Round> {
-        match self.attempt {
+        match self.viewed {
             None => self.task.rounds.last(),
-            Some(Attempt::Current(at)) => self.task.rounds.get(at),
-            Some(Attempt::Superseded(at)) => self.task.superseded.get(at),
+            Some(Viewed::Current(at)) => self.task.rounds.get(at),
+            Some(Viewed::Superseded(at)) => self.task.superseded.get(at),
+            Some(Viewed::Attempt(_)) => self.shown().rounds.last(),
         }
     }
 
     /// Unless a round was chosen, the latest review stays up while the next is made.
     pub fn reviewed_round(&self) -> Option<&Round> {
-        match self.attempt {
+        match self.viewed {
             None => self.task.last_reviewed(),
             Some(_) => self.round(),
         }
@@ -133,24 +157,31 @@ impl Detail {
 
     /// The number of the round chosen, unless that is simply the latest.
     pub fn chosen_round(&self) -> Option<u32> {
-        self.attempt.and(self.round()).map(|round| round.number)
+        (self.viewed.and(self.round()))
+            .filter(|_| self.attempt.is_none())
+            .map(|round| round.number)
     }
 
     pub fn is_superseded(&self) -> bool {
-        matches!(self.attempt, Some(Attempt::Superseded(_)))
+        matches!(self.viewed, Some(Viewed::Superseded(_)))
     }
 
-    /// Superseded attempts come before the rounds that replaced them.
+    /// Other attempts come first, and superseded rounds before those that replaced them.
     pub fn step_round(&mut self, by: isize) -> Result<(), String> {
-        let superseded = (0..self.task.superseded.len()).map(|at| Some(Attempt::Superseded(at)));
+        let superseded = (0..self.task.superseded.len()).map(|at| Some(Viewed::Superseded(at)));
         let earlier = 0..self.task.rounds.len().saturating_sub(1);
-        let mut all: Vec<_> = superseded.collect();
-        all.extend(earlier.map(|at| Some(Attempt::Current(at))).chain([None]));
-        let here = all.iter().position(|attempt| *attempt == self.attempt);
+        let is_other =
+            |it: &u32| Some(*it) != self.task.attempt && !self.task.rounds_of(Some(*it)).is_empty();
+        let others = self.task.attempt_numbers().filter(is_other);
+        let others = others.map(|it| Some(Viewed::Attempt(it)));
+        let mut all: Vec<_> = others.chain(superseded).collect();
+        all.extend(earlier.map(|at| Some(Viewed::Current(at))).chain([None]));
+        let here = all.iter().position(|viewed| *viewed == self.viewed);
         let next = here.unwrap_or(all.len() - 1).checked_add_signed(by);
-        self.attempt = *next
+        self.viewed = *next
             .and_then(|at| all.get(at))
             .ok_or_else(|| no_more("round", by))?;
+        self.load_attempt();
         self.forget_sheets();
         self.diff = None;
         Ok(())
@@ -159,8 +190,8 @@ impl Detail {
     /// Brings the diff to the round whose review is on screen.
     pub fn choose_reviewed_round(&mut self) {
         let (reviewed, last) = (self.reviewed_round(), self.task.last_round_number());
-        if let (None, Some(round)) = (self.attempt, reviewed.filter(|it| it.number != last)) {
-            self.attempt = Some(Attempt::Current(round.number as usize - 1));
+        if let (None, Some(round)) = (self.viewed, reviewed.filter(|it| it.number != last)) {
+            self.viewed = Some(Viewed::Current(round.number as usize - 1));
         }
         self.scope = Scope::Whole;
         self.diff = None;
@@ -204,14 +235,24 @@ impl Detail {
 
     /// Opens the diff that is wanted. With `hold`, one that is open already stays.
     pub fn show_diff(&mut self, hold: bool, comments: &[Comment], common_dir: &Path, wake: &Wake) {
-        let wanted = self.round().map(|round| Source {
-            common_dir: common_dir.to_owned(),
-            from: match (self.scope, &self.task.rejected_at) {
-                (Scope::Round, _) if round.number > 1 => round.from.id.clone(),
-                (Scope::SinceRejection, Some(rejected)) => rejected.id.clone(),
-                _ => round.commit.merge_base.clone(),
-            },
-            to: round.commit.id.clone(),
+        let wanted = self.round().map(|round| {
+            let from = match self.scope {
+                Scope::Whole => None,
+                Scope::Round => (round.number > 1).then_some(&round.from),
+                Scope::SinceRejection => self.task.rejected_at.as_ref(),
+            };
+            let Comparison {
+                from,
+                to,
+                merge_bases,
+            } = Comparison::of(from, &round.commit);
+            let common_dir = common_dir.to_owned();
+            Source {
+                common_dir,
+                from,
+                to,
+                merge_bases,
+            }
         });
         match &mut self.diff {
             Some(diff) if Some(diff.view.source()) == wanted.as_ref() => diff.outdated = false,
@@ -258,7 +299,7 @@ impl Detail {
             }
         });
         let so_far = self
-            .task
+            .shown()
             .rounds
             .iter()
             .take(round.map_or(0, |it| it.number as usize));

@@ -5,7 +5,7 @@ use crossterm::event::KeyEvent;
 use super::{App, Draft, Effect, KeyResult, Overlay};
 use crate::deck::{Approve, Rerun};
 use crate::ids::TaskId;
-use crate::task::RerunFrom;
+use crate::task::{RemedyKind, RerunFrom};
 use crate::text::count;
 use crate::tui::commands::{Command, Done, NewTask};
 use crate::tui::diff::{Comment, Place};
@@ -30,6 +30,10 @@ pub mod label {
     pub const REPEAT: &str = "Repeat";
     pub const AGENT: &str = "Agent";
     pub const THEN: &str = "Then";
+    pub const REMEDY: &str = "Remedy";
+    pub const DECISION: &str = "Decision";
+    pub const ATTEMPT: &str = "Attempt";
+    pub const ATTEMPTS: &str = "Attempts";
     pub const LESSONS: &str = "Lessons";
 }
 
@@ -226,6 +230,11 @@ fn completed(mut command: Command, form: &Form) -> Result<Command, String> {
                 text: form.text(label::TASK),
                 criteria: words(label::CRITERIA, &['\n']),
                 preset: chosen(label::PRESET),
+                attempts: (form
+                    .text(label::ATTEMPTS)
+                    .map(|text| text.parse())
+                    .transpose())
+                .map_err(|_| "Attempts must be a number, 1 or more")?,
                 base: form.text(label::BASE),
                 after: words(label::AFTER, &[',', ' '])
                     .into_iter()
@@ -262,6 +271,21 @@ fn completed(mut command: Command, form: &Form) -> Result<Command, String> {
                 note: form.text(label::NOTE),
                 keep_going: form.chosen(label::THEN) == 1,
             };
+        }
+        Command::Rescue { with, .. } => {
+            let mut kinds = RemedyKind::ALL.into_iter();
+            let named = kinds.find(|it| Some(it.name()) == form.text(label::REMEDY).as_deref());
+            *with = named.unwrap_or(*with);
+        }
+        Command::Decide {
+            text, then_resume, ..
+        } => {
+            *text = form.text(label::DECISION).unwrap_or_default();
+            *then_resume &= form.chosen(label::THEN) == 0;
+        }
+        Command::Choose { attempt, .. } => {
+            let number = form.text(label::ATTEMPT).and_then(|it| it.parse().ok());
+            *attempt = number.unwrap_or(*attempt);
         }
         Command::Dismiss { reason, .. } => *reason = form.text(label::REASON).unwrap_or_default(),
         _ => {}

@@ -154,7 +154,7 @@ fn draw_sheet(
     look: &Look,
 ) {
     let mut pane = std::mem::take(&mut detail.panes[tab as usize]);
-    let (task, width) = (&detail.task, usize::from(area.width).saturating_sub(1));
+    let (task, width) = (detail.shown(), usize::from(area.width).saturating_sub(1));
     let (reviewed, measure) = (detail.reviewed_round(), width.min(MEASURE));
     pane.lay_out(area, || match tab {
         Tab::Rounds => rounds::sheet(task, detail.round(), (width, area.height.into()), look),
@@ -189,6 +189,7 @@ fn viewing(detail: &Detail, tab: Tab, look: &Look) -> Option<Span<'static>> {
         .filter(|_| !matches!(tab, Tab::Log | Tab::Task))?;
     let number = round.number;
     let text = match (tab, detail.scope) {
+        _ if let Some(attempt) = detail.other_attempt() => format!("attempt {attempt}"),
         _ if detail.is_superseded() => format!("superseded round {number}"),
         (Tab::Diff, Scope::Round) => format!("round {number} alone"),
         (Tab::Diff, Scope::SinceRejection) => "since you rejected it".to_owned(),
@@ -230,7 +231,7 @@ fn draw_diff(detail: &mut Detail, with_panel: bool, mut area: Rect, buf: &mut Bu
             draw_sheet(detail, Tab::Diff, false, side, buf, look);
             Vec::new()
         }
-        (Some(_), Some(round)) => verdict::strip(&detail.task, round, width, look),
+        (Some(_), Some(round)) => verdict::strip(detail.shown(), round, width, look),
         _ => vec![Text::styled(
             " There is no change to show yet.",
             theme.muted,

@@ -80,6 +80,12 @@ impl App {
             ],
             _ => Vec::new(),
         };
+        let task = self.detail.as_ref().map(|detail| &detail.task);
+        if task.is_some_and(|it| it.check_rescuable().is_ok() && it.fitting_remedy().is_some())
+            && row.remedy.is_none()
+        {
+            hints.push((Rescue, "rescue"));
+        }
         hints.extend(match row.status {
             Status::Ready => vec![(Approve, "approve"), (Reject, "reject")],
             Status::Attention(Reason::Plan) => {
@@ -88,6 +94,7 @@ impl App {
             Status::Attention(reason) if reason.follows_from_review() => {
                 vec![
                     (MoreRounds, "more rounds"),
+                    (Decide, "decide"),
                     (Reject, "reject"),
                     (Rerun, "re-run"),
                     (Approve, "approve"),
@@ -101,7 +108,9 @@ impl App {
             }
             _ => Vec::new(),
         });
-        let task = self.detail.as_ref().map(|detail| &detail.task);
+        if task.is_some_and(|it| it.attempt.is_some() && !it.status.has_ended()) {
+            hints.push((Choose, "attempts"));
+        }
         if row.status == Status::Ready
             && task.is_some_and(|it| !verdict::proposed_lessons(it).is_empty())
         {

@@ -99,7 +99,7 @@ impl App {
         use Action::*;
         if !matches!(
             action,
-            Comment | Reject | Rerun | MoreRounds | Dismiss | Find
+            Comment | Reject | Rerun | MoreRounds | Decide | Dismiss | Find
         ) {
             return Err(why);
         }
@@ -120,6 +120,9 @@ impl App {
             Action::Kill => return self.kill(),
             Action::Resume => return self.resume(false),
             Action::MoreRounds => return self.resume(true),
+            Action::Rescue => return self.rescue(),
+            Action::Decide => return self.decide(),
+            Action::Choose => return self.choose(),
             Action::Dismiss => return self.dismiss(),
             Action::Edit => return self.edit(),
             Action::Shell => return self.shell(),

@@ -10,6 +10,7 @@ mod draw_detail;
 mod footer;
 mod input;
 mod navigate;
+mod rescue;
 mod steer;
 #[cfg(test)]
 mod tests;
@@ -53,6 +54,8 @@ pub enum Message {
     Choices(Choices),
     Page(Request, Result<Page, String>),
     Stats(Result<Box<Stats>, String>),
+    /// The answer to [`Effect::Remedies`].
+    Remedies(Result<Box<Task>, String>),
     DiffProgress,
     Done(Command, Done),
     Edited(Draft, String),
@@ -69,6 +72,8 @@ pub enum Effect {
     Read(Request),
     Command(Command),
     Stats,
+    /// Loads the task under today's config, to offer its remedies.
+    Remedies(TaskId),
     Theme(String),
     Alert(String),
     EditText(Draft, String),
@@ -248,6 +253,7 @@ impl App {
                 let overlay = Overlay::Stats(stats?, Pane::default());
                 self.overlay.get_or_insert(overlay);
             }
+            Message::Remedies(task) => return self.offer_remedies(&*task?),
             Message::DiffProgress => return self.diff_progress(),
             Message::Done(command, done) => return self.finish(&command, done),
             Message::Edited(draft, text) => self.edited(draft, text),

@@ -43,7 +43,12 @@ impl App {
                 "or take the task from a GitHub issue: its number",
             )
             .input(label::FILE, 1, "or from a Markdown or TOML file: its path")
-            .input(label::BRANCH, 1, "or review work that exists: its branch");
+            .input(label::BRANCH, 1, "or review work that exists: its branch")
+            .input(
+                label::ATTEMPTS,
+                1,
+                "how many implementers work side by side",
+            );
         self.ask_for(form, Command::Add(Box::default()))
     }
 
@@ -142,7 +147,7 @@ impl App {
         let form = form
             .say(
                 Tone::Quiet,
-                "The old attempt and any later rounds are kept, as superseded.",
+                "That round and any later ones are kept, as superseded.",
             )
             .choice(label::ROUND, rounds.collect(), round as usize - 1)
             .choice(
@@ -174,14 +179,18 @@ impl App {
         let item = self
             .item()
             .and_then(|item| Some((item.id.clone()?, item.text.clone())));
-        let task = &self.detail()?.task;
+        let detail = self.detail()?;
+        let task = &detail.task;
+        if detail.other_attempt().is_some() {
+            return Err("That is another attempt's; choose that attempt first".to_owned());
+        }
         let (subject, text) =
             item.ok_or("Open the Findings or the Criteria, and choose one to dismiss")?;
         let id = task.id().to_owned();
-        let is_refuted = subject
+        let is_set_aside = subject
             .parse()
-            .is_ok_and(|finding| task.is_refuted(finding));
-        if is_refuted || task.dismissal_notes.contains_key(&subject) {
+            .is_ok_and(|finding| task.is_set_aside(finding));
+        if is_set_aside || task.dismissal_notes.contains_key(&subject) {
             self.send_command(Command::Restore { id, subject });
             return Ok(());
         }
@@ -189,7 +198,7 @@ impl App {
             .say(Tone::Plain, text)
             .say(
                 Tone::Quiet,
-                "It no longer blocks, even if a later review raises it again.",
+                "It no longer blocks, and later agents are given your reason.",
             )
             .input(label::REASON, 2, "Why does it not apply?");
         let reason = String::new();

@@ -10,6 +10,7 @@ use std::thread;
 use color_eyre::eyre::Report;
 
 use super::{LoadState, Source, Wake, flags};
+use crate::git::Repo;
 use crate::git::read::{ChangedFile, Content, Entry, Mode, Reader, TextDiff};
 use crate::ids::CommitId;
 use crate::text::one_line;
@@ -150,7 +151,12 @@ impl Loader {
 fn load(source: &Source, wanted: &AtomicUsize, outbox: &Outbox) -> LoadState {
     let words = |error: Report| one_line(&format!("{error:#}"));
     let mut reader = Reader::open(&source.common_dir);
-    let files = match reader.changed_files(&source.from, &source.to) {
+    let from = match &source.merge_bases {
+        Some((old, new)) => Repo::discover(&source.common_dir)
+            .and_then(|repo| Ok(repo.draft_merge(old, new, &source.from)?.0)),
+        None => Ok(source.from.clone()),
+    };
+    let files = match from.and_then(|from| reader.changed_files(&from, &source.to)) {
         Ok(files) => files,
         Err(error) => return LoadState::Failed(words(error)),
     };

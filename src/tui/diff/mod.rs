@@ -42,6 +42,8 @@ pub struct Source {
     pub common_dir: PathBuf,
     pub from: CommitId,
     pub to: CommitId,
+    /// Those of the two, if they differ. What came from the base in between is left out.
+    pub merge_bases: Option<(CommitId, CommitId)>,
 }
 
 impl Source {

@@ -49,6 +49,7 @@ impl Viewer {
         let (wake, woken) = channel();
         let common_dir = sample.common_dir();
         let source = Source {
+            merge_bases: None,
             common_dir,
             from,
             to,

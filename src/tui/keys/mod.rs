@@ -68,6 +68,15 @@ impl Keys {
             };
             keys.0[at] = (written.iter().map(|key| parse(key))).collect::<Result<_, _>>()?;
         }
+        // A config from before these existed may have given their keys to other actions.
+        for late in [Action::Rescue, Action::Decide, Action::Choose] {
+            let is_own = |it: &&table::Binding| rebound.contains_key(it.name);
+            let taken = TABLE.iter().filter(is_own);
+            let taken = Vec::from_iter(taken.flat_map(|it| keys.0[it.action as usize].clone()));
+            if !is_own(&&TABLE[late as usize]) {
+                keys.0[late as usize].retain(|(_, key)| taken.iter().all(|(_, it)| it != key));
+            }
+        }
         for (at, binding) in TABLE.iter().enumerate() {
             let rivals = TABLE[..at]
                 .iter()

@@ -27,6 +27,13 @@ pub fn sheet(task: &Task, width: usize, look: &Look) -> Sheet {
         let label = Span::styled(format!(" {label:<11}"), theme.muted);
         hanging(vec![label], safe(text, Style::new()).into(), width)
     };
+    let decisions = task.all_decisions();
+    if !decisions.is_empty() {
+        sheet.heading("Decisions", theme);
+    }
+    for decision in decisions {
+        sheet.rows.extend(fact(decision.by.name(), &decision.text));
+    }
     sheet.heading("Facts", theme);
     for (label, text) in facts(task) {
         sheet.rows.extend(fact(label, &text));
@@ -74,7 +81,7 @@ fn facts(task: &Task) -> Vec<(&'static str, String)> {
         .chain(reviewers);
     for (role, seat) in seats
         .chain(roles.verify.iter().map(|it| (Role::Verify, it)))
-        .chain([(Role::Fix, &roles.fix)])
+        .chain([(Role::Fix, task.seat(Role::Fix, 0))])
     {
         let agent = &seat.agent;
         let words = [

@@ -86,9 +86,7 @@ fn finding_sign(sign: Sign, theme: &Theme) -> Span<'static> {
         Sign::Reported(FindingStatus::Returned) => theme.returned,
         Sign::Resolved => theme.good,
         Sign::Unconfirmed => theme.warning,
-        Sign::Reported(FindingStatus::Dismissed | FindingStatus::Refuted) | Sign::Absent => {
-            theme.muted
-        }
+        Sign::Reported(_) | Sign::Absent => theme.muted,
     };
     Span::styled(sign.glyph(), style)
 }

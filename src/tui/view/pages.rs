@@ -137,6 +137,22 @@ pub fn stats(stats: &Stats, look: &Look) -> Vec<Text> {
         let cells = [it.raised, it.refuted, it.alone, it.alone_refuted].map(|it| it.to_string());
         sheet.rows.push(line(name, Style::new(), &cells, 12));
     }
+    if !stats.by_remedy.is_empty() {
+        sheet.heading("Remedies", theme);
+        let headings = ["APPLIED", "HELPED", "DID NOT", "COST"].map(str::to_owned);
+        sheet.rows.push(line("", theme.muted, &headings, 12));
+    }
+    for (kind, it) in &stats.by_remedy {
+        let [applied, helped, failed] =
+            [it.applied, it.helped, it.did_not_help].map(|it| it.to_string());
+        let cells = [
+            applied,
+            helped,
+            failed,
+            it.usage.cost_usd.map_or_else(unknown, dollars),
+        ];
+        sheet.rows.push(line(kind.name(), Style::new(), &cells, 12));
+    }
     sheet.heading("Seeded defects", theme);
     if let Some(measured) = &stats.calibration {
         let headings = ["CAUGHT", "RATE", "FALSE ALARMS"].map(str::to_owned);

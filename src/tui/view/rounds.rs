@@ -12,9 +12,12 @@ use crate::text::{count, dollars, short_duration};
 use crate::tui::lines::{self, Text, fit, safe};
 use crate::tui::theme::{Theme, glyph};
 
+/// Stands before the first round of a remedy.
+pub const REMEDY: &str = "┆";
+
 pub fn sheet(task: &Task, viewed: Option<&Round>, size: (usize, usize), look: &Look) -> Sheet {
     let (width, height) = size;
-    let mut sheet = Sheet::new(super::verdict::headline(task, width, look));
+    let mut sheet = Sheet::new(super::verdict::headline(task, size, look));
     if task.last_reviewed().is_none() {
         sheet.rows.push(Text::default());
         let text = lines::paragraphs(&task.spec.text, look.theme.muted, 1, width);
@@ -37,7 +40,7 @@ pub fn sheet(task: &Task, viewed: Option<&Round>, size: (usize, usize), look: &L
         }
         let fitting = height.saturating_sub(sheet.rows.len() + 2).max(1);
         let bars = height.saturating_sub(around).clamp(4, 10).min(fitting);
-        let chart = chart(rounds, viewed, bars, width >= 100, look.theme);
+        let chart = chart(task, rounds, viewed, bars, width >= 100, look.theme);
         let chart_width = chart.iter().map(Text::width).max().unwrap_or(0) + 3;
         let grid = grid(
             rounds,
@@ -54,13 +57,14 @@ pub fn sheet(task: &Task, viewed: Option<&Round>, size: (usize, usize), look: &L
             .rows
             .extend([Text::default(), legend(task, look.theme)]);
     }
+    attempts(task, &mut sheet, look);
     history(task, viewed, &mut sheet, look);
     steps(task, &mut sheet, look.theme);
     sheet
 }
 
 fn has_nothing_to_chart(task: &Task) -> bool {
-    let mut counts = task.rounds.iter().filter_map(Round::blocking_count);
+    let mut counts = task.rounds.iter().filter_map(Round::blocking_at_review);
     counts.all(|blocking| blocking == 0)
 }
 
@@ -74,13 +78,14 @@ fn layer_style(layer: Layer, theme: &Theme) -> Style {
 }
 
 fn chart(
+    task: &Task,
     rounds: &[Round],
     viewed: Option<u32>,
     rows: usize,
     wide: bool,
     theme: &Theme,
 ) -> Vec<Text> {
-    let most = rounds.iter().filter_map(Round::blocking_count).max();
+    let most = rounds.iter().filter_map(Round::blocking_at_review).max();
     let most = most.unwrap_or(0).max(1);
     // A whole number of rows for each finding, where there is room for that.
     let rows = match rows / most {
@@ -88,16 +93,16 @@ fn chart(
         each => each.min(2) * most,
     };
     let thickness = if wide { 4 } else { 3 };
-    let mut chart = vec![Text::from(" "); rows + 2];
+    let mut chart = vec![Text::default(); rows + 2];
     for round in rounds {
         let cells = round
-            .counts
+            .counts_at_review
             .iter()
             .flat_map(|it| chart::bar(it, most, rows));
         let brick = |it: Layer| Span::styled(it.fill().repeat(thickness), layer_style(it, theme));
         let mut column: Vec<Span> = cells.map(brick).collect();
-        let (label, style) = match round.blocking_count() {
-            _ if round.is_clean() => (glyph::TICK.to_owned(), theme.good),
+        let (label, style) = match round.blocking_at_review() {
+            Some(0) if round.is_clean() => (glyph::TICK.to_owned(), theme.good),
             Some(blocking) => (blocking.to_string(), theme.strong),
             None => (glyph::SMALL_DOT.to_owned(), theme.muted),
         };
@@ -110,9 +115,22 @@ fn chart(
         };
         let number = format!("{:^thickness$}", format!("r{}", round.number));
         column.push(Span::styled(number, style));
+        let begins = task.remedies_in_force().any(|it| it.round == round.number);
         for (row, cell) in chart.iter_mut().zip(column) {
-            row.extend(fit(cell, thickness + 1).spans);
+            row.push_span(Span::styled(
+                if begins { REMEDY } else { " " },
+                theme.accent,
+            ));
+            row.extend(fit(cell, thickness).spans);
         }
+    }
+    let next = rounds.last().map(|last| last.number + 1);
+    let begins = task.remedies_in_force().any(|it| Some(it.round) == next);
+    for row in &mut chart {
+        row.push_span(Span::styled(
+            if begins { REMEDY } else { " " },
+            theme.accent,
+        ));
     }
     chart
 }
@@ -213,7 +231,22 @@ fn grid(rounds: &[Round], evidence: &str, width: usize, theme: &Theme) -> Vec<Te
         .collect()
 }
 
-/// One line for each round, and for each attempt that a re-run replaced.
+fn attempts(task: &Task, sheet: &mut Sheet, look: &Look) {
+    let theme = look.theme;
+    if task.attempts.is_empty() || task.is_attempt {
+        return;
+    }
+    sheet.heading("Attempts", theme);
+    for attempt in task.attempt_summaries() {
+        let mut notes = vec![safe(&attempt.in_words(), Style::new())];
+        notes.extend((attempt.is_chosen).then(|| Span::styled("★ chosen", theme.accent)));
+        let mut row = Text::from(Span::styled(format!(" {:<4}", attempt.number), theme.muted));
+        row.extend(look.joined(notes).spans);
+        sheet.rows.push(row);
+    }
+}
+
+/// One line for each round, and for each that a re-run replaced.
 fn history(task: &Task, viewed: Option<&Round>, sheet: &mut Sheet, look: &Look) {
     let theme = look.theme;
     let best = task.best_round().map(|round| round.number);
@@ -262,6 +295,7 @@ fn steps(task: &Task, sheet: &mut Sheet, theme: &Theme) {
                 theme.muted,
             ),
         ]);
+        row.extend((step.attempt).map(|it| Span::styled(format!("attempt {it}  "), theme.muted)));
         row.extend(step.by().map(|agent| safe(&agent, theme.muted)));
         if let Some(failure) = &step.failure {
             row.extend(["  ".into(), safe(failure, theme.bad)]);
@@ -275,12 +309,15 @@ fn round_notes(round: &Round, theme: &Theme) -> Vec<Span<'static>> {
         return vec![Span::styled("not reviewed", theme.muted)];
     };
     let mut notes = vec![match round.blocking_count() {
+        Some(now) if let Some(then) = round.blocking_at_review().filter(|then| *then != now) => {
+            format!("{then} blocking, now {now}").into()
+        }
         _ if round.is_clean() => Span::styled("clean", theme.good),
         _ if round.awaits_confirming() => Span::styled("not confirmed yet", theme.warning),
         Some(blocking) => format!("{blocking} blocking").into(),
         None => count(review.findings.len(), "finding").into(),
     }];
-    let changes = round.counts.iter().flat_map(|counts| {
+    let changes = round.counts_at_review.iter().flat_map(|counts| {
         [
             (counts.new, "new"),
             (counts.carried, "carried"),

@@ -4,6 +4,7 @@ use ratatui::style::Style;
 use ratatui::text::Span;
 
 use super::findings::{fix_words, grade, grade_words, place_in};
+use super::rounds::REMEDY;
 use super::{Item, Look, Sheet, gate_sign, status_style};
 use crate::review::{FixOutcome, Grade, Severity, Tracked};
 use crate::task::{GateResult, Lesson, Pause, Reason, Round, Status, Task};
@@ -12,8 +13,10 @@ use crate::tui::keys::Action;
 use crate::tui::lines::{Text, fit, hanging, safe};
 use crate::tui::theme::{Theme, glyph};
 
+const MIN_CHART_ROWS: usize = 3;
+
 /// The state in a sentence, the trend's evidence, and the cautions.
-pub fn headline(task: &Task, width: usize, look: &Look) -> Vec<Text> {
+pub fn headline(task: &Task, (width, height): (usize, usize), look: &Look) -> Vec<Text> {
     let theme = look.theme;
     let trend = task.trend();
     let summary = task.summary();
@@ -25,8 +28,14 @@ pub fn headline(task: &Task, width: usize, look: &Look) -> Vec<Text> {
         };
         parts.push(safe(&trend.reason, style));
     }
+    parts.extend(task.remedies_in_force().map(|remedy| {
+        let words = task.remedy_in_words(remedy);
+        Span::styled(format!("{REMEDY} {words}"), theme.accent)
+    }));
     let mut rows = hanging(vec![" ".into()], look.joined(parts), width);
-    if let Some(advice) = advice(task, look) {
+    // The footer has the keys too, so in a short pane the chart comes first.
+    let has_room = height > rows.len() + MIN_CHART_ROWS || task.last_reviewed().is_none();
+    if let Some(advice) = advice(task, look).filter(|_| has_room) {
         let advice = safe(&advice, theme.muted).into();
         rows.extend(hanging(vec![" ".into()], advice, width));
     }
@@ -50,9 +59,11 @@ fn advice(task: &Task, look: &Look) -> Option<String> {
             let best = task.best_round()?;
             let blocking = best.blocking_count()?;
             let (number, more) = (best.number, key(Action::MoreRounds));
-            format!(
-                "The best round is {number}, with {blocking} blocking. {more} gives it more rounds."
-            )
+            let next = match task.offer(None) {
+                Ok(offer) => format!("{} rescues it: {}.", key(Action::Rescue), offer.kind.name()),
+                Err(_) => format!("{more} gives it more rounds."),
+            };
+            format!("The best round is {number}, with {blocking} blocking. {next}")
         }
         Status::Attention(Reason::Plan) => format!("{} shows the plan.", key(Action::Open)),
         Status::Attention(Reason::Conflict) => format!("{resume} has an agent resolve it."),
@@ -303,7 +314,10 @@ pub fn facts(task: &Task, round: &Round, width: usize, look: &Look) -> Vec<Text>
     let others = [
         (questions(round).len(), "question"),
         (task.refuted(round).len(), "refutation"),
-        (deferred(task, round).len(), "deferral"),
+        (
+            deferred(task, round).len() + task.deferred(round).len(),
+            "deferral",
+        ),
         (proposed_lessons(task).len(), "lesson"),
     ];
     let others = others.into_iter().filter(|(number, _)| *number > 0);

@@ -190,7 +190,7 @@ fn a_re_run_starts_from_the_round_on_screen() {
 }
 
 #[test]
-fn a_superseded_attempt_can_be_read_and_not_landed() {
+fn a_superseded_round_can_be_read_and_not_landed() {
     let mut dashboard = AppHarness::busy();
     let rerun = Event::Rerun {
         round: 4,
@@ -206,9 +206,7 @@ fn a_superseded_attempt_can_be_read_and_not_landed() {
         .keys("\t\nhhh")
         .shows("superseded round 4")
         .shows("BOM is added");
-    dashboard
-        .keys("a")
-        .shows("A superseded attempt cannot land");
+    dashboard.keys("a").shows("A superseded round cannot land");
 }
 
 #[test]
