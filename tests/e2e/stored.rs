@@ -28,6 +28,9 @@ const GATED: &str = "ready-gated";
 /// From format 2: one with a panel, a refuted and a proved finding, and a confirming review.
 const VERIFIED: &str = "ready-verified";
 
+/// From format 2: one with two attempts, a decision and every remedy.
+const RESCUED: &str = "ready-rescued";
+
 /// Stands for the folder that the tasks were made in.
 const NEUTRAL_ROOT: &str = "/srv/example";
 
@@ -66,7 +69,7 @@ fn a_task_of_each_state_in_format_1_opens_whole() {
 
 #[test]
 fn a_task_of_each_state_in_format_2_opens_whole() {
-    assert_open_whole("format-2", ids().chain([GATED, VERIFIED]));
+    assert_open_whole("format-2", ids().chain([GATED, VERIFIED, RESCUED]));
 }
 
 fn assert_open_whole(format: &str, ids: impl Iterator<Item = &'static str>) {
@@ -188,6 +191,17 @@ fn reach(project: &Project, id: &str) {
             project.script("verify", &format!("{proof}\n{}", says(rulings)));
             run();
         }
+        RESCUED => {
+            project.config("loop = { attempts = 2, max_rounds = 3 }\nagents.script.tiers.strong = 'big'");
+            project.reviews(&[&[0], &[1], &[0], &[0], &[0], &[0], &[0], &[0], &[0]]);
+            project.script("arbitrate", "echo Escape them.");
+            run();
+            project.ok(&["decide", id, "Keep the header."]);
+            for remedy in ["arbitrate", "narrow", "escalate", "restart"] {
+                project.ok(&["rescue", id, "--with", remedy]);
+                project.loopdeck(&["wait", id]);
+            }
+        }
         MENDED => {
             project.config("gate.commands = ['test -e mended && echo checked >> README.md']");
             let doubt = json!({"verdict": "NEEDS_DISCUSSION", "findings": []});
@@ -276,7 +290,7 @@ fn every_state_can_be_reached_and_stored() {
         reach(&project, id);
         let state = project.state(id).replace(' ', "-");
         let mut task = project.show(id);
-        let is_ready = [STEERED, MENDED, GATED, VERIFIED].contains(&id);
+        let is_ready = [STEERED, MENDED, GATED, VERIFIED, RESCUED].contains(&id);
         assert_eq!(state, if is_ready { "ready" } else { id }, "{task}");
         // A fixture has no worktree.
         task["worktree"] = Value::Null;
@@ -288,7 +302,7 @@ fn every_state_can_be_reached_and_stored() {
     };
     std::thread::scope(|scope| {
         ids()
-            .chain([GATED, VERIFIED])
+            .chain([GATED, VERIFIED, RESCUED])
             .for_each(|id| drop(scope.spawn(move || store(id))))
     });
     println!("wrote {}", out.display());
