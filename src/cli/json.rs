@@ -9,6 +9,7 @@ use crate::task::{AttemptSummary, Criterion, PlanState, Round, Row, Status, Step
 /// `task` is absent when its journal is damaged.
 pub fn task(deck: &Deck, row: &Row, task: Option<&Task>, with_findings: bool) -> Value {
     let step = row.step.filter(|_| row.status == Status::Running);
+    let is_attempt = task.is_some_and(|task| task.is_attempt);
     let rounds = |task: &Task, rounds: &[Round]| -> Vec<Value> {
         rounds
             .iter()
@@ -19,8 +20,8 @@ pub fn task(deck: &Deck, row: &Row, task: Option<&Task>, with_findings: bool) ->
     json!({
         "id": row.id,
         "title": row.title,
-        "state": row.status.name(),
-        "reason": row.status.reason(),
+        "state": if is_attempt { "not-chosen" } else { row.status.name() },
+        "reason": row.status.reason().filter(|_| !is_attempt),
         "step": step.map(|step| if step == StepKind::BaseGate { "gate" } else { step.name() }),
         "summary": row.summary,
         "base": task.map(|task| &task.spec.base),

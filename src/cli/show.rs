@@ -150,6 +150,7 @@ fn facts(deck: &Deck, task: &Task, out: &mut impl Write) -> io::Result<()> {
     let size = task
         .row()
         .size
+        .filter(|_| task.is_at_last_round())
         .map(|size| format!(", {size}"))
         .unwrap_or_default();
     let facts = [

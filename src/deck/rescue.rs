@@ -1,6 +1,6 @@
 //! Helping a loop that does not get there by itself.
 
-use color_eyre::eyre::Result;
+use color_eyre::eyre::{Result, bail};
 
 use super::steer::under;
 use super::{Deck, allowed};
@@ -12,7 +12,11 @@ impl Deck {
     pub fn as_configured(&self, id: &TaskId) -> Result<Task> {
         let task = self.task(id)?;
         allowed(task.check_rescuable())?;
-        under(&task, self.reconfigured(&task)?)
+        let task = under(&task, self.reconfigured(&task)?)?;
+        if let Some(why) = self.context.exhausted(&task) {
+            bail!("{id} has no budget left for a remedy: {why}; raise it under [limits]");
+        }
+        Ok(task)
     }
 
     /// Applies the remedy `with`, or the one that fits. A running task is stopped first.

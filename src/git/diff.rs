@@ -239,7 +239,9 @@ impl Edit {
 /// Where the new side of a hunk starts, from a header such as `@@ -3,2 +4,5 @@`.
 fn new_start(line: &str) -> Option<u32> {
     let side = line.strip_prefix("@@ -")?.split(' ').nth(1)?;
-    side.split(',').next()?.parse().ok()
+    let start: u32 = side.split(',').next()?.parse().ok()?;
+    // A side with no lines is given by the line before it.
+    Some(start + u32::from(side.ends_with(",0")))
 }
 
 /// `=======` does not count: it also underlines headings.

@@ -16,20 +16,7 @@ pub fn track(
     next_id: FindingId,
 ) -> Review {
     let known = recognise(&report.findings, earlier, changes);
-    let now: HashMap<FindingId, Severity> = (known.iter().zip(&report.findings))
-        .filter_map(|(id, finding)| Some(((*id)?, finding.severity)))
-        .collect();
     let since = earlier.last().zip(changes);
-    let unconfirmed = since.map_or_else(Vec::new, |(last, changes)| {
-        (last.findings.iter())
-            .filter(|old| {
-                now.get(&old.id)
-                    .is_none_or(|severity| *severity > old.finding.severity)
-            })
-            .filter(|old| !changes.could_have_fixed(&old.finding))
-            .map(|old| old.id)
-            .collect()
-    });
     let mut next = next_id.0;
     let findings = (report.findings.into_iter().zip(known))
         .map(|(finding, id)| Tracked {
@@ -46,12 +33,35 @@ pub fn track(
             in_reviewed_code: false,
         })
         .collect();
-    Review {
+    let mut review = Review {
         verdict: report.verdict,
         criteria: report.criteria,
         findings,
         repairs: report.repairs,
-        unconfirmed,
+        unconfirmed: Vec::new(),
         reviewers: Vec::new(),
+    };
+    if let Some((last, changes)) = since {
+        review.hold_against(last, changes);
+    }
+    review
+}
+
+impl Review {
+    /// Notes the findings of `earlier` that are gone or milder here, though `changes` cannot have
+    /// mended them.
+    pub fn hold_against(&mut self, earlier: &Review, changes: &Changes) {
+        let now = self.findings.iter().map(|it| (it.id, it.finding.severity));
+        let now: HashMap<FindingId, Severity> = now.collect();
+        for old in &earlier.findings {
+            if now
+                .get(&old.id)
+                .is_none_or(|severity| *severity > old.finding.severity)
+                && !changes.could_have_fixed(&old.finding)
+                && !self.unconfirmed.contains(&old.id)
+            {
+                self.unconfirmed.push(old.id);
+            }
+        }
     }
 }

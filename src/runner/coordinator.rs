@@ -14,7 +14,7 @@ use crate::ids::{StepId, TaskId};
 use crate::process::{self, Cancel, Log};
 use crate::store::{Journal, make_parent};
 use crate::task::{
-    Action, Admit, AgentKind, Event, Outcome, Reason, RemedyKind, Status, StepPlan, Task,
+    Action, Admit, AgentKind, Event, Outcome, Pause, Reason, RemedyKind, Status, StepPlan, Task,
 };
 
 /// Works on the task until it stops. The result must be waited for before the process ends.
@@ -80,6 +80,9 @@ impl Coordinator<'_> {
                     self.record(Event::ReviewsMerged(review)).map(|()| None)?
                 }
                 Action::Record(event) => self.record(event).map(|()| None)?,
+                Action::Remedy(_) if let Some(why) = self.context.exhausted(self.task()) => {
+                    Some((Status::Parked(Pause::Budget), Some(why)))
+                }
                 Action::Remedy(kind) => self.begin_remedy(kind).map(|()| None)?,
                 Action::Stop(..) if self.stop_as_due()? => return Ok(()),
                 Action::Stop(..) => None,
@@ -179,7 +182,11 @@ impl Coordinator<'_> {
     }
 
     fn carry_out(&mut self, plans: Vec<StepPlan>) -> Result<Option<Stop>> {
-        let agents = plans.iter().filter_map(|plan| plan.agent.as_ref());
+        let waiting = self.task().plans_in_waiting();
+        let agents = plans
+            .iter()
+            .chain(&waiting)
+            .filter_map(|plan| plan.agent.as_ref());
         // A command agent reports nothing that a budget counts.
         let at_once = agents
             .filter(|it| it.kind != AgentKind::Command)

@@ -191,6 +191,11 @@ impl RepoContext {
         })
     }
 
+    /// Which of its budgets is used up, in words.
+    pub fn exhausted(&self, task: &Task) -> Option<String> {
+        task.exhausted(task.policy.budget, self.store.spent_today().unwrap_or(0.0))
+    }
+
     pub fn begin_remedy(&self, task: &Task, kind: RemedyKind, by_user: bool) -> Result<Event> {
         let start = (kind == RemedyKind::Restart).then(|| self.base_commit(task));
         Ok(Event::RemedyBegan {

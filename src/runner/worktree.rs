@@ -74,7 +74,7 @@ impl TaskHandle<'_> {
             return self
                 .save(
                     &scan,
-                    "unfinished edits were saved, and the next attempt builds on them",
+                    "unfinished edits were saved, and the next try builds on them",
                 )
                 .map(|_| Vec::new());
         }

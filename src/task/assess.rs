@@ -148,6 +148,7 @@ impl Task {
         }
         let since_acknowledged = round.number.saturating_sub(state.stop_acknowledged_round);
         let stalled = review::rounds_without_new_low(&self.points()).min(since_acknowledged);
+        let is_tail = stalled >= 2 && self.trend().kind == review::TrendKind::Unsettled;
         let patience = self.policy.rules.patience;
         if state
             .single_round
@@ -156,7 +157,7 @@ impl Task {
             Judgement::Stop(Reason::SingleRound, None)
         } else if let Some(remedy) = self.due_remedy() {
             Judgement::Remedy(remedy)
-        } else if patience > 0 && stalled >= patience && !self.is_under_remedy() {
+        } else if patience > 0 && stalled >= patience && !is_tail && !self.is_under_remedy() {
             Judgement::Stop(Reason::Thrash, self.why_no_remedy())
         } else if round.number >= self.round_limit() {
             Judgement::Stop(Reason::Cap, self.why_no_remedy())
@@ -235,6 +236,7 @@ impl Task {
         }
         cautions.extend(self.verifying_cautions(round));
         cautions.extend(self.decision_cautions(round));
+        cautions.extend(self.attempt_cautions(round));
         for found in self.deferred(round) {
             let title = truncate(&one_line(&found.finding.title), 80);
             cautions.push(format!("{} is deferred, not fixed: {title}", found.id));
@@ -252,20 +254,31 @@ impl Task {
     /// Findings that, up to `last`, vanished unfixed and were not reported again.
     pub fn unconfirmed(&self, last: &Round) -> BTreeSet<FindingId> {
         let mut ids = BTreeSet::new();
-        for counts in self
-            .rounds_behind(last.number)
+        let behind = self.rounds_behind(last.number);
+        for (round, counts) in behind
             .iter()
-            .filter_map(|round| round.counts.as_ref())
+            .filter_map(|it| Some((it, it.counts.as_ref()?)))
         {
             for id in &counts.open {
                 ids.remove(id);
             }
             ids.extend(&counts.unconfirmed);
+            // Its code does not follow from the round before, so it was held against every round.
+            if self.remedy_behind(round.number).is_some() {
+                let earlier = &self.rounds[..round.number as usize - 1];
+                let blocked =
+                    |id: &&FindingId| earlier.iter().any(|it| it.open_findings().contains(id));
+                let untouched = round.review().into_iter().flat_map(|it| &it.unconfirmed);
+                ids.extend(
+                    untouched
+                        .filter(blocked)
+                        .filter(|id| !counts.open.contains(id)),
+                );
+            }
         }
         // Asking again until a reviewer overlooks a blocker does not mend it.
-        let same_code = self
-            .superseded
-            .iter()
+        let given_up = &self.rounds[..behind.first().map_or(0, |it| it.number as usize - 1)];
+        let same_code = (self.superseded.iter().chain(given_up))
             .filter(|old| old.commit.tree == last.commit.tree);
         ids.extend(
             same_code

@@ -133,8 +133,8 @@ impl Task {
             head: self.head.clone(),
             rounds: Vec::new(),
             superseded: Vec::new(),
-            dismissals: self.dismissals.clone(),
-            dismissal_notes: self.dismissal_notes.clone(),
+            dismissals: Dismissals::default(),
+            dismissal_notes: BTreeMap::new(),
             proofs: BTreeMap::new(),
             state: self.state.clone(),
         };
@@ -155,8 +155,19 @@ impl Task {
         swap(&mut self.head, &mut other.head);
         swap(&mut self.rounds, &mut other.rounds);
         swap(&mut self.superseded, &mut other.superseded);
-        swap(&mut self.dismissals, &mut other.dismissals);
-        swap(&mut self.dismissal_notes, &mut other.dismissal_notes);
+        swap(
+            &mut self.dismissals.findings,
+            &mut other.dismissals.findings,
+        );
+        swap(
+            &mut self.dismissals.overruled,
+            &mut other.dismissals.overruled,
+        );
+        // Findings are an attempt's own, and criteria the task's.
+        let of_findings =
+            (self.dismissal_notes).extract_if(.., |id, _| id.parse::<FindingId>().is_ok());
+        let of_findings = of_findings.collect();
+        (self.dismissal_notes).extend(std::mem::replace(&mut other.dismissal_notes, of_findings));
         swap(&mut self.proofs, &mut other.proofs);
         swap(&mut self.state, &mut other.state);
     }
@@ -180,6 +191,7 @@ impl Task {
         if self.attempt != Some(number) {
             view.swap_attempt(number);
             (view.attempt, view.is_attempt) = (Some(number), true);
+            view.recount();
         }
         Ok(view)
     }
@@ -233,8 +245,9 @@ impl Task {
         applied
     }
 
-    /// The attempts keep in step, so that each step gets its share of the budget when it starts.
-    pub(super) fn next_in_attempts(&self) -> Action {
+    /// The attempts keep in step, so that each step gets its share of the budget when it starts. An
+    /// error is what must come before any step.
+    fn due_in_attempts(&self) -> Result<Vec<Vec<StepPlan>>, Action> {
         let mut waiting: Vec<(u8, Vec<StepPlan>)> = Vec::new();
         for view in self.other_attempts() {
             let is_reviewed = view.last_reviewed().is_some();
@@ -250,15 +263,37 @@ impl Task {
                     waiting.push((stage, plans));
                 }
                 Action::Merge(review) => {
-                    return Action::Record(Event::ReviewsMerged(review).in_attempt(view.attempt));
+                    return Err(Action::Record(
+                        Event::ReviewsMerged(review).in_attempt(view.attempt),
+                    ));
                 }
-                parked @ Action::Stop(Status::Parked(_), _) => return parked,
+                parked @ Action::Stop(Status::Parked(_), _) => return Err(parked),
                 _ => {}
             }
         }
         let first = waiting.iter().map(|(stage, _)| *stage).min();
         let due = waiting.into_iter().filter(|it| Some(it.0) == first);
-        let plans: Vec<_> = due.take(self.slots()).flat_map(|it| it.1).collect();
+        Ok(due.map(|(_, plans)| plans).collect())
+    }
+
+    /// The steps that are due in attempts which wait for a slot. They too get a share of the budget.
+    pub fn plans_in_waiting(&self) -> Vec<StepPlan> {
+        let due = self
+            .has_open_attempts()
+            .then(|| self.due_in_attempts().ok());
+        due.flatten()
+            .into_iter()
+            .flatten()
+            .skip(self.slots())
+            .flatten()
+            .collect()
+    }
+
+    pub(super) fn next_in_attempts(&self) -> Action {
+        let plans: Vec<_> = match self.due_in_attempts() {
+            Ok(due) => due.into_iter().take(self.slots()).flatten().collect(),
+            Err(first) => return first,
+        };
         if !plans.is_empty() {
             return Action::Run(plans);
         }
@@ -277,7 +312,8 @@ impl Task {
         }
     }
 
-    /// A green gate, then the fewest blockers, then an approval, then the smallest diff.
+    /// A green gate, then the fewest blockers, then an approval, then no doubt about the
+    /// gate, then the smallest diff.
     fn best_attempt(&self) -> Option<u32> {
         let rank = |number: u32| {
             let round = self.rounds_of(Some(number)).first()?;
@@ -287,11 +323,12 @@ impl Task {
                 !round.gate.as_ref().is_some_and(Gate::is_green),
                 round.blocking_count().unwrap_or(usize::MAX),
                 counts.is_none_or(|it| it.outcome != crate::review::Outcome::Clean),
+                !self.gate_cautions(round).is_empty(),
                 size.map(|it| u64::from(it.added) + u64::from(it.removed)),
                 number,
             ))
         };
-        Some(self.attempt_numbers().filter_map(rank).min()?.4)
+        Some(self.attempt_numbers().filter_map(rank).min()?.5)
     }
 
     /// A running task may be sent another way too, once it has been stopped.
@@ -347,6 +384,24 @@ impl Task {
             self.state.pending_work = Some(Work::Implement);
         }
         Ok(())
+    }
+
+    /// Asking several reviewers until one overlooks a blocker does not mend it.
+    pub(super) fn attempt_cautions(&self, round: &Round) -> Vec<String> {
+        let others = self
+            .attempt_numbers()
+            .filter(|it| Some(*it) != self.attempt && !self.is_attempt);
+        let doubt = |number| {
+            let mut rounds = self.rounds_of(Some(number)).iter();
+            let same = rounds.rfind(|it| it.commit.tree == round.commit.tree)?;
+            let blocking = same
+                .blocking_count()
+                .filter(|it| Some(*it) > round.blocking_count())?;
+            Some(format!(
+                "attempt {number} has the same code, and its review found {blocking} blocking"
+            ))
+        };
+        others.filter_map(doubt).collect()
     }
 
     pub fn attempt_summaries(&self) -> Vec<AttemptSummary> {

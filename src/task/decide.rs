@@ -73,6 +73,13 @@ impl Task {
         }
     }
 
+    /// Otherwise a remedy or a person has moved the head, and no maker has gone on from there yet.
+    pub fn is_at_last_round(&self) -> bool {
+        self.rounds
+            .last()
+            .is_none_or(|it| Some(&it.commit) == self.head.as_ref())
+    }
+
     /// The round that an approval would land. `commit` is what the person looked at.
     pub fn approvable(
         &self,
@@ -85,14 +92,15 @@ impl Task {
             return Err(self.refusal("wait for it, or kill it first"));
         }
         let chosen = self.chosen_round(round)?;
-        let expected = match (round, &self.head) {
-            (None, Some(head)) => &head.id,
-            _ => &chosen.commit.id,
-        };
+        if round.is_none() && !self.is_at_last_round() {
+            return Err(format!(
+                "{} has moved on from its last round, so `diff` shows other code; --round names the one to land",
+                self.id()
+            ));
+        }
+        let expected = &chosen.commit.id;
         if let Some(seen) = commit
-            && (seen.len() < 4
-                || !expected.starts_with(&seen.to_ascii_lowercase())
-                || *expected != chosen.commit.id)
+            && (seen.len() < 4 || !expected.starts_with(&seen.to_ascii_lowercase()))
         {
             return Err(format!(
                 "{} has moved on: its commit is {expected}, not {seen}; look at it again",
@@ -260,8 +268,14 @@ impl Task {
                 id,
                 reason: reason.to_owned(),
             },
-            None if self.dismissal_notes.contains_key(&id) => Event::Undismissed { id },
-            None if id.parse().is_ok_and(|it| self.is_set_aside(it)) => Event::Undismissed { id },
+            None if let Some(note) = self.dismissal_notes.get(&id) => {
+                let is_review = |step: &StepRecord| step.kind == StepKind::Review;
+                let reopens = self.steps.iter().skip(note.steps_before).any(is_review);
+                Event::Undismissed { id, reopens }
+            }
+            None if id.parse().is_ok_and(|it| self.is_set_aside(it)) => {
+                Event::Undismissed { id, reopens: false }
+            }
             None => return Err(format!("{id} is not dismissed")),
         };
         let mut after = self.clone();

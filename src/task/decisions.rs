@@ -62,7 +62,11 @@ impl Task {
             next_step,
         });
         // A person's ruling makes an arbiter's needless, and is the way past one that fails.
-        self.state.awaits_arbiter = false;
+        if std::mem::take(&mut self.state.awaits_arbiter)
+            && let Some(arbitration) = self.remedies.last_mut()
+        {
+            arbitration.is_superseded = by == Decider::User;
+        }
     }
 
     /// The reasons of the dismissals in force, and then what was decided, oldest first.
@@ -89,7 +93,7 @@ impl Task {
     /// Whether something was decided that the last review was not given.
     pub fn has_new_decision(&self) -> bool {
         let at_head = |round: &&Round| Some(&round.commit) == self.head.as_ref();
-        let last = self.rounds.last().filter(at_head);
+        let last = self.round_to_fix().filter(at_head);
         last.is_some_and(|it| it.reviewed.is_some() && it.decisions_seen < self.decisions.len())
     }
 
@@ -99,6 +103,7 @@ impl Task {
             match (at < round.decisions_seen, decision.by) {
                 (true, Decider::User) => None,
                 (true, Decider::Arbiter) => Some(format!("an arbiter decided: {text}")),
+                (false, _) if round.blocking_count() != Some(0) => None,
                 (false, _) => Some(format!("its review was not given this decision: {text}")),
             }
         };

@@ -37,6 +37,7 @@ impl Record {
             | Event::ReviewsMerged(_)
             | Event::RemedyBegan { .. }
             | Event::Decided { .. }
+            | Event::Undismissed { reopens: true, .. }
             | Event::AttemptsBegan { .. }
             | Event::InAttempt { .. }
             | Event::Chosen { .. }
@@ -159,6 +160,9 @@ pub enum Event {
     },
     Undismissed {
         id: String,
+        /// A reviewer has since been told not to raise it, so its silence says nothing.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        reopens: bool,
     },
     Decided {
         text: String,

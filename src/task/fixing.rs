@@ -54,11 +54,9 @@ impl Round {
 impl Task {
     /// The round whose findings the next fix is for: the last, unless an escalation goes back.
     pub fn round_to_fix(&self) -> Option<&Round> {
-        match self.last_remedy() {
-            Some(it) if it.kind == RemedyKind::Escalate && it.round > self.last_round_number() => {
-                self.round(it.from_round)
-            }
-            _ => self.rounds.last(),
+        match self.pending_remedy(RemedyKind::Escalate) {
+            Some(escalation) => self.round(escalation.from_round),
+            None => self.rounds.last(),
         }
     }
 

@@ -173,8 +173,9 @@ impl Task {
             Event::Restored => self.set_worktree_state(WorktreeState::Current),
             Event::WorktreeGone => (self.worktree, self.set_up) = (WorktreeState::Missing, false),
             Event::Rechecked => {
-                let last = self.rounds.last().ok_or("a recheck has no round")?;
-                let (commit, gate) = (last.commit.clone(), last.gate.clone());
+                let last = self.round_to_fix().ok_or("a recheck has no round")?;
+                let commit = self.head.clone().ok_or("a recheck has no commit")?;
+                let gate = last.gate.clone().filter(|_| last.commit == commit);
                 self.open_round(Work::Recheck, commit)?.gate = gate;
             }
             Event::Noticed { text, caution } => self.notices.push(Notice { at, text, caution }),
@@ -201,9 +202,9 @@ impl Task {
                 self.note = note;
             }
             Event::Dismissed { id, reason } => self.dismiss(id, reason)?,
-            Event::Undismissed { id } => {
+            Event::Undismissed { id, reopens } => {
                 if let Ok(finding) = id.parse()
-                    && self.dismissals.findings.remove(&finding).is_none()
+                    && (self.dismissals.findings.remove(&finding).is_none() || reopens)
                 {
                     self.overrule(finding);
                 }
@@ -337,8 +338,15 @@ impl Task {
             }
         }
         let round = self.last_reviewed().map_or(0, |round| round.number);
-        self.dismissal_notes
-            .insert(id, DismissalNote { reason, round });
+        let steps_before = self.steps.len();
+        self.dismissal_notes.insert(
+            id,
+            DismissalNote {
+                reason,
+                round,
+                steps_before,
+            },
+        );
         Ok(())
     }
 
@@ -368,6 +376,7 @@ fn changes_counts(event: &Event) -> bool {
             outcome: Outcome::Reviewed(_) | Outcome::Verified(_) | Outcome::Proved(_),
             ..
         } | Event::ReviewsMerged(_)
+            | Event::Chosen { .. }
             | Event::Dismissed { .. }
             | Event::Undismissed { .. }
     )

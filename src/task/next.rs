@@ -125,6 +125,13 @@ impl Task {
         }
         match (self.state.pending_work, self.rounds.last()) {
             (None, _) if self.state.awaits_recheck => Action::Recheck,
+            // An escalation went back to a round whose blockers have been dismissed since.
+            (Some(Work::Fix), _)
+                if !self.is_at_last_round()
+                    && self.round_to_fix().and_then(Round::blocking_count) == Some(0) =>
+            {
+                Action::Recheck
+            }
             (None, Some(round)) => self.continue_round(round),
             (pending_work, _) => self.before_making(pending_work.unwrap_or(Work::Implement)),
         }

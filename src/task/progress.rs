@@ -90,6 +90,8 @@ impl Task {
                 self.open_round(Work::ByHand, commit)?;
             }
         }
+        let is_for_next = self.state.pending_work.is_some();
+        self.state.edited_round = Some(self.last_round_number() + u32::from(is_for_next));
         Ok(())
     }
 

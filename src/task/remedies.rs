@@ -47,7 +47,7 @@ pub struct Remedy {
     pub cause: String,
     pub first_step: StepId,
     pub attempt: Option<u32>,
-    /// A re-run went back to before it.
+    /// A re-run went back to before it, or a person decided before the arbiter did.
     pub is_superseded: bool,
     /// The lowest count before it.
     lowest: usize,
@@ -71,7 +71,7 @@ impl Task {
         (self.remedies.iter()).filter(|it| !it.is_superseded && it.attempt == self.attempt)
     }
 
-    pub fn last_remedy(&self) -> Option<&Remedy> {
+    pub(super) fn last_remedy(&self) -> Option<&Remedy> {
         self.remedies_in_force().next_back()
     }
 
@@ -88,10 +88,15 @@ impl Task {
         })
     }
 
-    /// The restart that the next implementer carries out.
-    pub fn pending_restart(&self) -> Option<&Remedy> {
-        let last = self.last_remedy();
-        last.filter(|it| it.kind == RemedyKind::Restart && it.round > self.last_round_number())
+    /// The escalation or restart that chose what round `number` starts from.
+    pub fn remedy_behind(&self, number: u32) -> Option<&Remedy> {
+        let moves = |kind| matches!(kind, RemedyKind::Escalate | RemedyKind::Restart);
+        (self.remedies_in_force()).rfind(|it| it.round == number && moves(it.kind))
+    }
+
+    /// The one that the next maker carries out, if it is of that kind.
+    pub fn pending_remedy(&self, kind: RemedyKind) -> Option<&Remedy> {
+        (self.remedy_behind(self.last_round_number() + 1)).filter(|it| it.kind == kind)
     }
 
     /// The last remedy has not had its rounds yet.
@@ -132,6 +137,9 @@ impl Task {
 
     /// What `rescue` applies unless it is told otherwise.
     pub fn fitting_remedy(&self) -> Option<RemedyKind> {
+        if self.is_under_remedy() && self.repeated_tree().is_none() {
+            return None;
+        }
         let candidates = self.candidates();
         let is_untried = |kind: &&RemedyKind| self.remedies_in_force().all(|it| it.kind != **kind);
         let untried = candidates.iter().find(is_untried);
@@ -175,7 +183,7 @@ impl Task {
         let why = match kind {
             _ if self.points().is_empty() => "there is no review to go by".to_owned(),
             _ if self.state.pending_work.is_some_and(|it| it != Work::Fix) => {
-                "other work is due first; resume the task".to_owned()
+                "its next round is no fix, and must be reviewed first".to_owned()
             }
             _ if self
                 .points()
@@ -227,9 +235,11 @@ impl Task {
         Some(Oscillation { findings, fixes })
     }
 
-    /// Where an escalation goes on from.
+    /// Where an escalation goes on from: never before a person's own edits.
     pub fn escalation_start(&self) -> Option<&Round> {
         let rounds = self.trend_rounds();
+        let rounds =
+            &rounds[rounds.partition_point(|it| Some(it.number) < self.state.edited_round)..];
         let best = Self::best_of(rounds).filter(|it| it.blocking_count() != Some(0));
         best.or(self.last_reviewed())
     }
@@ -249,11 +259,11 @@ impl Task {
             RemedyKind::Arbitrate | RemedyKind::Narrow => (reviewed.number + 1, reviewed),
         };
         let (work, head) = match kind {
-            RemedyKind::Escalate => (Some(Work::Fix), Some(from.commit.clone())),
-            RemedyKind::Restart => (Some(Work::Implement), start),
-            RemedyKind::Arbitrate | RemedyKind::Narrow => {
-                (self.state.pending_work, self.head.clone())
+            RemedyKind::Escalate if from.number < last => {
+                (Some(Work::Fix), Some(from.commit.clone()))
             }
+            RemedyKind::Restart => (Some(Work::Implement), start),
+            _ => (self.state.pending_work, self.head.clone()),
         };
         let head = head.ok_or("a remedy has no commit")?;
         let counts = self.trend_rounds().iter().filter_map(Round::blocking_count);
@@ -267,22 +277,35 @@ impl Task {
             is_superseded: false,
             lowest: counts.min().unwrap_or_default(),
         };
+        let kept = if kind == RemedyKind::Restart {
+            0
+        } else {
+            from.number
+        };
+        let moves = self.head.as_ref() != Some(&head);
+        if let Some(edited) = (self.state.edited_round).take_if(|it| moves && *it > kept) {
+            let text = format!(
+                "{} left out the edits made by hand in round {edited}",
+                kind.name()
+            );
+            self.notices.push(Notice {
+                at,
+                text,
+                caution: true,
+            });
+        }
         self.remedies.push(remedy);
         self.was_thrashing |= trend.kind.is_thrash();
         let would_mislead =
             kind == RemedyKind::Arbitrate && self.worktree == WorktreeState::HalfDone;
-        if self.head.as_ref() != Some(&head) || would_mislead {
+        if moves || would_mislead {
             self.set_worktree_state(WorktreeState::Stale);
         }
         self.head = Some(head);
-        if kind == RemedyKind::Restart {
-            // They were written for code that is given up.
-            self.proofs.clear();
-            self.state.owed_to_fixer.clear();
-        }
         if by_user {
             self.requeue(at);
-            self.state.round_limit_override = Some(round - 1 + REMEDY_ROUNDS);
+            let limit = self.round_limit().max(round - 1 + REMEDY_ROUNDS);
+            self.state.round_limit_override = Some(limit);
             (self.state.single_round, self.state.agent_override) = (None, None);
         }
         let state = &mut self.state;

@@ -28,13 +28,25 @@ impl Task {
         }
     }
 
+    pub fn why_none_fits(&self) -> String {
+        match self.last_remedy().filter(|_| self.is_under_remedy()) {
+            Some(remedy) => format!("{} has not had its rounds yet", remedy.kind.name()),
+            None => format!("its trend is {}", self.trend().kind.name()),
+        }
+    }
+
     /// The remedy `with`, or else the one that fits. An error says why there is none.
     pub fn offer(&self, with: Option<RemedyKind>) -> Result<Offer, String> {
         self.check_rescuable()?;
         let kind = with.or(self.fitting_remedy()).ok_or_else(|| {
-            let (id, trend) = (self.id(), self.trend().kind.name());
+            let (id, why) = (self.id(), self.why_none_fits());
+            let go_on = self
+                .status
+                .is_resumable()
+                .then(|| format!("`loopdeck resume {id}` goes on, and "));
             format!(
-                "the trend of {id} is {trend}, so no remedy fits; `loopdeck resume {id} --rounds 2` goes on, and --with names a remedy"
+                "no remedy fits {id}: {why}; {}--with names one",
+                go_on.unwrap_or_default()
             )
         })?;
         self.check_remedy(kind)?;
@@ -62,7 +74,7 @@ impl Task {
     /// "escalate from round 4: it helped".
     pub fn remedy_in_words(&self, remedy: &Remedy) -> String {
         let result = match self.has_helped(remedy) {
-            _ if remedy.is_superseded => ", superseded by a re-run",
+            _ if remedy.is_superseded => ", superseded",
             Some(true) => ": it helped",
             Some(false) => ": it did not help",
             None => "",

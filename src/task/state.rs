@@ -116,6 +116,8 @@ pub struct LoopState {
     pub owed_to_fixer: BTreeMap<FindingId, Tracked>,
     /// No lower id is free, not even that of a finding that has become a wording of another.
     pub next_finding_id: u32,
+    /// The last round that took in edits made by hand.
+    pub edited_round: Option<u32>,
     pub awaits_arbiter: bool,
     /// The fixer found nothing to change after a decision, so the reviewer must hear of it.
     pub awaits_recheck: bool,
@@ -230,6 +232,7 @@ pub struct DismissalNote {
     pub reason: String,
     /// The last of today's rounds that the person could have read.
     pub round: u32,
+    pub steps_before: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]

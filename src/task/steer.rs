@@ -111,6 +111,7 @@ impl Task {
         }
         let state = &mut self.state;
         (state.awaits_arbiter, state.awaits_recheck) = (false, false);
+        state.edited_round = state.edited_round.map(|it| it.min(number));
         state.trend_start = round.trend_start;
         state.stop_acknowledged_round = state.stop_acknowledged_round.min(number - 1);
         if is_remade {

@@ -28,6 +28,9 @@ impl Task {
     }
 
     pub fn summary(&self) -> String {
+        if let Some(number) = self.as_attempt() {
+            return format!("Attempt {number}, not chosen");
+        }
         let sentence = self.headline();
         match &self.detail {
             Some(detail) => format!(

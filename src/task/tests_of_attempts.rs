@@ -140,6 +140,16 @@ fn each_attempt_keeps_its_own_rounds_and_dismissals() {
 }
 
 #[test]
+fn a_dismissed_criterion_is_the_tasks_in_every_attempt() {
+    let mut builder = played(&[Fate::Reviewed(1, 5), Fate::Reviewed(2, 5)], 4);
+    let (id, reason) = ("AC1".to_owned(), "fine".to_owned());
+    builder.push([Event::Dismissed { id, reason }]);
+    let other = builder.task.in_attempt(2).unwrap();
+    assert!(other.dismissals.criteria.contains("AC1") && other.all_decisions().len() == 1);
+    assert_eq!(other.summary(), "Attempt 2, not chosen");
+}
+
+#[test]
 fn a_rejection_holds_for_an_attempt_that_is_chosen_later() {
     let mut builder = played(&[Fate::Reviewed(0, 5), Fate::Reviewed(0, 9)], 4);
     builder.stop();

@@ -372,6 +372,89 @@ fn a_findings_history_says_which_fix_brought_it_back() {
     );
 }
 
+#[test]
+fn a_rescue_never_lowers_the_cap_nor_follows_a_remedy_that_has_had_no_round() {
+    let mut builder = started(&[], 12);
+    builder.play("a a a a").stop();
+    let task = &builder.remedy(Escalate, true).task;
+    assert_eq!(task.round_limit(), 12);
+    assert!(
+        task.offer(None)
+            .unwrap_err()
+            .contains("has not had its rounds")
+    );
+}
+
+#[test]
+fn dismissing_what_an_escalation_was_for_pays_no_fixer() {
+    let killed = [Event::Stopped {
+        status: Status::Killed,
+        detail: None,
+    }];
+    let mut builder = started(&[Escalate], 8);
+    builder.play("a a a").take_remedy().push(killed.clone());
+    let dismissed = builder.task.decide_dismiss("F1", Some("fine")).unwrap();
+    assert_eq!(builder.push(dismissed).resume().stop(), Status::Ready);
+
+    let mut builder = started(&[Escalate], 8);
+    builder.play("a ab ab").take_remedy().push(killed);
+    assert!(
+        builder
+            .task
+            .approvable(None, None, true)
+            .unwrap_err()
+            .contains("--round")
+    );
+    assert_eq!(
+        builder
+            .remedy(Narrow, true)
+            .task
+            .round_to_fix()
+            .unwrap()
+            .number,
+        1
+    );
+    let dismissed = builder.task.decide_dismiss("F1", Some("fine")).unwrap();
+    assert_eq!(
+        builder.push(dismissed).launch().task.next(),
+        Action::Recheck
+    );
+    let rounds = &builder.push([Event::Rechecked]).task.rounds;
+    assert_eq!(rounds[3].commit, rounds[0].commit);
+}
+
+#[test]
+fn an_escalation_keeps_edits_made_by_hand_and_a_restart_says_that_it_does_not() {
+    let mut builder = started(&[Escalate, Restart], 8);
+    builder.play("a ab").push([Event::Edited(commit("mine"))]);
+    builder
+        .gate(true, |_| {})
+        .review(&TITLES[..2])
+        .take_remedy();
+    assert_eq!(builder.task.head, Some(commit("mine")));
+    builder.play("ab ab -").stop();
+    assert_eq!(
+        builder.task.cautions(),
+        ["restart left out the edits made by hand in round 3"]
+    );
+}
+
+#[test]
+fn undoing_a_dismissal_that_a_reviewer_was_told_of_blocks_again() {
+    let mut builder = started(&[], 8);
+    let dismissed = builder
+        .play("ab")
+        .task
+        .decide_dismiss("F1", Some("fine"))
+        .unwrap();
+    assert_eq!(builder.push(dismissed).play("-").stop(), Status::Ready);
+    let restored = builder.task.decide_dismiss("F1", None).unwrap();
+    assert_eq!(
+        builder.push(restored).task.status,
+        Status::Attention(Reason::Discussion)
+    );
+}
+
 proptest! {
     #![proptest_config(Config { cases: 256, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
 

@@ -192,6 +192,21 @@ fn an_attempt_that_wrecks_its_worktree_fails_alone() {
 }
 
 #[test]
+fn the_same_code_passing_one_review_and_not_another_is_a_caution() {
+    let project = project("loop = { attempts = 2, auto_merge = true }", "");
+    project.script("implement", "echo same > work.txt");
+    let (blocks, approves) = (says(review(&[0])), says(review(&[])));
+    project.script(
+        "review.1",
+        &format!("if [ $LOOPDECK_ATTEMPT = 1 ]; then\n{blocks}else\n{approves}fi"),
+    );
+    assert_says(
+        &lines(&project.run("t", "ready"), "cautions"),
+        "attempt 1 has the same code",
+    );
+}
+
+#[test]
 fn attempts_are_refused_where_they_mean_nothing() {
     let project = project("", "");
     project.loopdeck(&["add", "t", "--attempts", "0"]).exits(2);

@@ -73,17 +73,18 @@ fn attempts_share_the_budget_and_go_on_when_it_is_raised() {
 #[test]
 fn a_remedy_waits_at_the_budget_and_a_rescue_says_what_it_would_cost() {
     let config = "loop.remedies = ['restart']\nlimits.task_usd";
-    let project = paying(&format!("{config} = 2.5\nloop.patience = 0"));
+    let project = paying(&format!("{config} = 2.5"));
     project.reviews(&[&[0], &[0], &[0]]);
     project.run("t", "parked budget");
-    let offer = project.loopdeck(&["rescue", "t", "--dry-run", "--with", "restart"]);
-    offer.exits(0).saying("$2.00 or more");
-    configure(&project, &format!("{config} = 3.0"));
-    project.ok(&["resume", "t"]);
+    assert_eq!(project.show("t")["remedies"], json!([]));
+    let offer = || project.loopdeck(&["rescue", "t", "--dry-run", "--with", "restart"]);
+    offer().exits(1).saying("no budget left");
+    configure(&project, &format!("{config} = 3.5"));
+    offer().exits(0).saying("$2.00 or more");
+    project.script("review.4", &says(review(&[1])));
     project.settles("t", "parked budget");
     configure(&project, &format!("{config} = 9.0"));
     assert_eq!(project.settles("t", "ready")["remedies"][0]["helped"], true);
-    assert_says(&project.ok(&["stats", "--json"]), "by_remedy");
 }
 
 #[test]

@@ -100,6 +100,62 @@ fn an_escalation_starts_from_the_best_round_and_every_round_can_still_land() {
 }
 
 #[test]
+fn going_back_or_starting_again_mends_nothing_by_itself() {
+    for remedy in ["escalate", "restart"] {
+        let project = Project::new();
+        project.config(&format!(
+            "loop.remedies = ['{remedy}']\nloop.auto_merge = true\n{STRONG}"
+        ));
+        project.reviews(&[&[0, 1], &[0, 1, 2], &[0, 1, 2]]);
+        project.script("implement", "echo same > work.txt; echo $N > other.txt");
+        project.script("fix.4", "echo elsewhere > other.txt");
+        assert_says(
+            &lines(&project.run("t", "ready"), "cautions"),
+            "F1 is unconfirmed",
+        );
+    }
+}
+
+#[test]
+fn a_proof_outlives_a_restart_and_the_new_implementer_is_shown_it() {
+    let project = Project::new();
+    project.config("loop = { remedies = ['restart'], verify = true, max_rounds = 4 }");
+    project.reviews(&[&[0]]);
+    let ruling =
+        json!({"id": "F1", "verdict": "confirmed", "reason": "ran it", "proof": "sh proof.sh"});
+    let proof = "echo 'grep -q mended work.txt' > proof.sh";
+    project.script(
+        "verify",
+        &format!("{proof}\n{}", says(json!({"findings": [ruling]}))),
+    );
+    assert_eq!(
+        counts(&project.run("t", "attention cap")),
+        json!([1, 1, 1, 1])
+    );
+    assert_says(&project.prompt("t", "implement", 2), "grep -q mended");
+}
+
+#[test]
+fn both_sides_of_a_deletion_count_as_changed() {
+    let project = Project::new();
+    project.config("loop = { remedies = ['narrow'], max_rounds = 4 }");
+    project.script("implement", "printf 'a\\nb\\nc\\nd\\ne\\n' > work.txt");
+    project.script("fix.4", "grep -v '^c$' work.txt > new; mv new work.txt");
+    project.reviews(&[&[0], &[1], &[2]]);
+    let findings = [1, 2, 3, 4].map(|line| {
+        json!({"severity": "SHOULD-FIX", "title": defect(line + 4)["title"], "file": "work.txt", "line": line})
+    });
+    project.script(
+        "review.4",
+        &says(json!({"verdict": "REQUEST_CHANGES", "findings": findings})),
+    );
+    let task = project.run("t", "attention cap");
+    let statuses = task["rounds"][3]["findings"].as_array().unwrap().iter();
+    let statuses = Value::from_iter(statuses.map(|it| it["status"].clone()));
+    assert_eq!(statuses, json!(["deferred", "new", "new", "deferred"]));
+}
+
+#[test]
 fn an_oscillation_is_settled_by_an_arbiter_who_sees_both_fixes() {
     let project = oscillating("loop.remedies = ['arbitrate']\nloop.auto_merge = true");
     let task = project.run("t", "ready");

@@ -192,7 +192,9 @@ fn reach(project: &Project, id: &str) {
             run();
         }
         RESCUED => {
-            project.config("loop = { attempts = 2, max_rounds = 3 }\nagents.script.tiers.strong = 'big'");
+            project.config(
+                "loop = { attempts = 2, max_rounds = 3 }\nagents.script.tiers.strong = 'big'",
+            );
             project.reviews(&[&[0], &[1], &[0], &[0], &[0], &[0], &[0], &[0], &[0]]);
             project.script("arbitrate", "echo Escape them.");
             run();

@@ -60,8 +60,9 @@ def tools_of(req: Json) -> list[str]:
     return names
 
 
-def call_for(step: Json, api: str, tools: list[str]) -> ToolCall | None:
+def call_for(step: Json, api: str, tools: list[str], schemas: str = "") -> ToolCall | None:
     """(tool name, arguments) for a step, or None when the step is a plain answer."""
+    path_key = "filePath" if '"filePath"' in schemas else "path"  # opencode 1, and 2
     if "tool" in step:
         return step["tool"], step["input"]
     if "json" in step and "StructuredOutput" in tools:
@@ -70,7 +71,7 @@ def call_for(step: Json, api: str, tools: list[str]) -> ToolCall | None:
         if api == "responses":
             return call_for({"shell": shlex.join(["cat", step["read"]])}, api, tools)
         if api == "chat":
-            return "read", {"filePath": step["read"]}
+            return "read", {path_key: step["read"]}
         if api == "messages":  # Without a limit, it refuses a large file.
             return "Read", {"file_path": step["read"], "limit": 200}
         return "read_file", {"file_path": step["read"]}
@@ -93,7 +94,7 @@ def call_for(step: Json, api: str, tools: list[str]) -> ToolCall | None:
                 return "exec", f"text(await tools.apply_patch({json.dumps(patch)}))"
             return "exec_command", {"cmd": f"apply_patch <<'PATCH'\n{patch}PATCH"}
         if api == "chat":
-            return "write", {"filePath": path, "content": content}
+            return "write", {path_key: path, "content": content}
         return {"messages": "Write", "gemini": "write_file"}[api], {"file_path": path, "content": content}
     return None
 
@@ -302,7 +303,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.send_json(
                 step["status"], step.get("body") or error_body(api, step["status"]), step.get("headers")
             )
-        call = call_for(step, api, tools)
+        call = call_for(step, api, tools, json.dumps(req.get("tools")))
         text = step.get("say", "") if call else json.dumps(step["json"]) if "json" in step else step.get("text", "")
         events, whole = render(req, next(SERIAL), text, call, step.get("usage", [1000, 50]))
         if not (req.get("stream") or "streamGenerate" in route):

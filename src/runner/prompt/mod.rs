@@ -23,7 +23,7 @@ fn variables(role: Role) -> Vec<&'static str> {
     let own = match role {
         Role::Plan => "task criteria conventions memory plan objections",
         Role::Implement => {
-            "task criteria conventions memory may_teach plan rejections gate_commands restart went_wrong unfinished"
+            "task criteria conventions memory may_teach plan rejections gate_commands restart went_wrong proof_files unfinished"
         }
         Role::Review => {
             "task criteria conventions plan diff changed_files files gate_output gate_commands left_out edited_checks base_checks_output findings blocking may_repair focus is_narrowed fixes_diff unreadable restate"

@@ -60,14 +60,14 @@ pub fn run(
     }
 }
 
-/// What a maker should know of an attempt at this step that did not count.
+/// What a maker should know of a try at this step that did not count.
 fn unfinished_attempt(step: &StepContext, starts_again: bool) -> String {
     match &step.task.retries(step.plan.seat).failure {
         Some(StepFailure::Failed { reason: Reason::NoChange | Reason::Conflict, message, .. }) => {
-            format!("The last attempt at this step did not count: {message}.")
+            format!("The last try at this step did not count: {message}.")
         }
         _ if step.plan.finds_unfinished_edits && !starts_again => {
-            "An attempt at this step was cut short. Any uncommitted edits in the worktree are its: check them, and finish the work.".to_owned()
+            "A try at this step was cut short. Any uncommitted edits in the worktree are its: check them, and finish the work.".to_owned()
         }
         _ => String::new(),
     }
@@ -123,9 +123,7 @@ fn maker_prompt(
                 finding.history = task.history_of(&finding.id);
             }
             given.earlier_fixes = fixes_tried(step, round)?;
-            given.takes_over = task
-                .last_remedy()
-                .is_some_and(|it| it.kind == RemedyKind::Escalate && it.round == step.round());
+            given.takes_over = task.pending_remedy(RemedyKind::Escalate).is_some();
             given.proof_files = proof_files(step, round)?;
             let grades = round
                 .review()
@@ -151,9 +149,12 @@ fn maker_prompt(
             given.diff = hand_over_diff(step, &patch)?;
         }
         _ => {
-            if let Some(restart) = task.pending_restart() {
+            if let Some(restart) = task.pending_remedy(RemedyKind::Restart) {
                 given.restart = restart.cause.clone();
                 given.went_wrong = what_went_wrong(task);
+                if let Some(last) = task.last_reviewed() {
+                    given.proof_files = proof_files(step, last)?;
+                }
             }
         }
     }
@@ -265,7 +266,7 @@ fn commit_and_diff(
 }
 
 fn reject_attempt(step: &mut StepContext, outcome: Outcome) -> Result<Outcome> {
-    step.save_and_reset("an attempt that did not count was set aside")?;
+    step.save_and_reset("a try that did not count was set aside")?;
     step.report(Progress::Restored)?;
     Ok(outcome)
 }

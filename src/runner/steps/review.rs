@@ -87,6 +87,12 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
         .as_ref()
         .map_or(since_last, |it| changes_to(&it.commit.id))?;
     let mut review = track(step, report, changes.as_ref());
+    if step.task.remedy_behind(step.round()).is_some() {
+        for (round, earlier) in earlier_rounds(&step.task).filter_map(|it| Some((it, it.review()?)))
+        {
+            review.hold_against(earlier, &self::changes(repo, &round.commit.id, &head)?);
+        }
+    }
     if let Some(changes) = changes.filter(|_| step.task.is_narrowed()) {
         let exists = |file: &String| {
             diff.files

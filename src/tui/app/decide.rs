@@ -41,7 +41,8 @@ impl App {
                 "This attempt is not the chosen one; {choose} chooses it"
             ));
         }
-        let chosen = detail.chosen_round();
+        let last = (!task.is_at_last_round()).then(|| task.last_round_number());
+        let chosen = detail.chosen_round().or(last);
         let round = task.approvable(chosen, None, true)?;
         let force = task.approvable(chosen, None, false).is_err();
         let mut doubts = task.cautions_for(round);

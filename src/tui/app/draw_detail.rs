@@ -189,7 +189,7 @@ fn viewing(detail: &Detail, tab: Tab, look: &Look) -> Option<Span<'static>> {
         .filter(|_| !matches!(tab, Tab::Log | Tab::Task))?;
     let number = round.number;
     let text = match (tab, detail.scope) {
-        _ if let Some(attempt) = detail.other_attempt() => format!("attempt {attempt}"),
+        _ if let Some(attempt) = detail.other_attempt() => format!("attempt {attempt}, not chosen"),
         _ if detail.is_superseded() => format!("superseded round {number}"),
         (Tab::Diff, Scope::Round) => format!("round {number} alone"),
         (Tab::Diff, Scope::SinceRejection) => "since you rejected it".to_owned(),

@@ -81,9 +81,7 @@ impl App {
             _ => Vec::new(),
         };
         let task = self.detail.as_ref().map(|detail| &detail.task);
-        if task.is_some_and(|it| it.check_rescuable().is_ok() && it.fitting_remedy().is_some())
-            && row.remedy.is_none()
-        {
+        if task.is_some_and(|it| it.check_rescuable().is_ok() && it.fitting_remedy().is_some()) {
             hints.push((Rescue, "rescue"));
         }
         hints.extend(match row.status {

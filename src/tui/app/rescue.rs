@@ -42,13 +42,10 @@ impl App {
         let mut form =
             Form::new(format!("Rescue {}", task.id()), "apply").say(Tone::Plain, diagnosis);
         form = match (fitting, &offers[0]) {
-            (None, _) => {
-                let more = self.settings.keys.name(Action::MoreRounds);
-                form.say(
-                    Tone::Warning,
-                    format!("No remedy fits that; {more} gives it more rounds."),
-                )
-            }
+            (None, _) => form.say(
+                Tone::Warning,
+                format!("No remedy fits: {}.", task.why_none_fits()),
+            ),
             (_, Err(why)) => form.say(Tone::Warning, why),
             (_, Ok(_)) => form,
         };

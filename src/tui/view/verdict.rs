@@ -20,7 +20,11 @@ pub fn headline(task: &Task, (width, height): (usize, usize), look: &Look) -> Ve
     let theme = look.theme;
     let trend = task.trend();
     let summary = task.summary();
-    let mut parts = vec![safe(&summary, status_style(task.status, theme).bold())];
+    let style = match task.is_attempt {
+        true => theme.warning,
+        false => status_style(task.status, theme),
+    };
+    let mut parts = vec![safe(&summary, style.bold())];
     if !task.is_clean() && task.last_reviewed().is_some() && !summary.contains(&trend.reason) {
         let style = match trend.kind.is_thrash() {
             true => theme.bad,
@@ -52,6 +56,7 @@ fn advice(task: &Task, look: &Look) -> Option<String> {
     let (resume, log) = (key(Action::Resume), key(Action::Log));
     let awaits_confirming = task.rounds.last().is_some_and(Round::awaits_confirming);
     Some(match task.status {
+        _ if task.is_attempt => format!("{} goes on from it.", key(Action::Choose)),
         Status::Attention(Reason::Discussion) if awaits_confirming => {
             format!("{resume} starts that review.")
         }
