@@ -2,15 +2,16 @@
 
 use color_eyre::eyre::Result;
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::launch::Launch;
 use super::stream::{Dialect, items, number, text};
 use super::transcript::{Tokens, Transcript};
-use super::{Access, Call, Failure};
+use super::{Access, Call, Failure, claude_settings};
+use crate::task::Tool;
 
-/// The API refuses a smaller task budget.
-const TASK_BUDGET_FLOOR: u64 = 20_000;
+/// It gets over a single refusal by itself, and left alone would go on trying for three minutes.
+const MAX_REFUSED_LOGINS: u32 = 3;
 
 pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
     launch.args(["-p", "--output-format", "stream-json", "--verbose"]);
@@ -19,19 +20,50 @@ pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
     launch.env("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
     // An `@path` in a task or a diff would attach that file, from anywhere.
     launch.env("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
-    match call.job.access {
-        Access::ReadOnly => {
-            launch.args(["--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob"]);
-        }
+    // Otherwise it waits for a server that it left running, long after it has answered.
+    launch.env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
+    let (spec, mut unasked) = (call.spec, Vec::new());
+    let (mode, mut tools) = match call.job.access {
+        Access::ReadOnly => ("dontAsk", vec!["Read", "Grep", "Glob"]),
         Access::Write => {
-            launch.args(["--permission-mode", "acceptEdits", "--allowedTools", "Bash"]);
-            launch.args(["--tools", "Bash,Read,Edit,Write,Grep,Glob"]);
+            unasked.push("Bash".to_owned());
+            (
+                "acceptEdits",
+                vec!["Bash", "Read", "Edit", "Write", "Grep", "Glob"],
+            )
         }
+    };
+    if spec.allows(Tool::Web) {
+        tools.extend(["WebFetch", "WebSearch"]);
+        unasked.extend(["WebFetch", "WebSearch"].map(str::to_owned));
     }
+    tools.extend(spec.allows(Tool::Subagents).then_some("Agent"));
+    if spec.allows(Tool::Mcp) {
+        let servers = claude_settings::mcp_servers(spec, call.checkout);
+        unasked.extend(servers.keys().map(|name| format!("mcp__{name}")));
+        let config = json!({ "mcpServers": servers }).to_string();
+        let path = launch.file(call.scratch, "mcp.json", &config)?;
+        launch.option("--mcp-config", Some(path));
+    }
+    launch.args([
+        "--permission-mode",
+        spec.permission_mode.as_deref().unwrap_or(mode),
+    ]);
+    launch.option(
+        "--allowedTools",
+        (!unasked.is_empty()).then(|| unasked.join(",")),
+    );
+    launch.args(["--tools", &tools.join(",")]);
     if call.is_isolated() {
-        launch.args(["--safe-mode", "--setting-sources", "user"]);
+        launch.args(["--setting-sources", "user"]);
+        // It turns off every MCP server too. Without it, the user's own customisations load.
+        launch.args((!spec.allows(Tool::Mcp)).then_some("--safe-mode"));
         // Commit subjects may be the implementer's words.
         launch.env("CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS", "1");
+    }
+    if let Some(login) = call.checkout.and_then(claude_settings::login) {
+        let path = launch.file(call.scratch, "login.json", &login.to_string())?;
+        launch.option("--settings", Some(path));
     }
     launch.option("--add-dir", Some(call.scratch));
     launch.option("--model", call.spec.model.as_ref());
@@ -39,8 +71,6 @@ pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
     launch.option("--json-schema", call.schema);
     let usd = call.usd_left.map(|usd| format!("{:.4}", usd.max(0.0001)));
     launch.option("--max-budget-usd", usd);
-    let tokens = call.tokens_left.map(|left| left.max(TASK_BUDGET_FLOOR));
-    launch.option("--task-budget", tokens.map(|tokens| tokens.to_string()));
     if call.prompt.trim_start().starts_with(['/', '!']) {
         // It would be run as a command, and no model called.
         launch.job.stdin = format!("Your instructions:\n\n{}", call.prompt).into();
@@ -55,6 +85,7 @@ struct Claude {
     last_tool_was_shell: bool,
     /// The kind of the last API error, which the `result` event does not always repeat.
     api_error: String,
+    refused_logins: u32,
     is_limited: bool,
     limit_resets: Option<Timestamp>,
 }
@@ -66,14 +97,15 @@ impl Dialect for Claude {
             "user" => self.tool_results(event, transcript),
             "system" if event["subtype"] == "api_retry" => {
                 let error = text(&event["error"]).replace('_', " ");
-                if event["error_status"] == 401 {
-                    // Left alone, it would go on trying for three minutes.
+                self.refused_logins += u32::from(event["error_status"] == 401);
+                if self.refused_logins >= MAX_REFUSED_LOGINS {
                     transcript.stop = Some(Failure::Login(error));
                 } else {
                     let (attempt, most) = (&event["attempt"], &event["max_retries"]);
                     transcript.note(&format!("retry {attempt} of {most}: {error}"));
                 }
             }
+            "system" if event["subtype"] == "permission_denied" => transcript.refuse(),
             "rate_limit_event" => {
                 let limit = &event["rate_limit_info"];
                 self.is_limited = limit["status"] == "rejected";
@@ -90,6 +122,7 @@ impl Claude {
     fn assistant(&mut self, event: &Value, transcript: &mut Transcript) {
         let message = &event["message"];
         self.api_error = text(&event["error"]).to_owned();
+        self.refused_logins = 0;
         // A floor, for a call that is killed before its `result`.
         if message["id"] != self.counted_message.as_str() && message["usage"].is_object() {
             self.counted_message = text(&message["id"]).to_owned();
@@ -109,6 +142,8 @@ impl Claude {
                     // At once, so that a review which dies before its result still leaves it.
                     if name == "StructuredOutput" {
                         transcript.show(&format!("{:#}", block["input"]));
+                    } else {
+                        transcript.stop_if_spent();
                     }
                 }
                 _ => {}
@@ -123,6 +158,9 @@ impl Claude {
                 let content = &block["content"];
                 let output = content.as_str().unwrap_or(text(&content[0]["text"]));
                 let output = output.trim_start_matches("<tool_use_error>");
+                if failed && output.contains("No such tool available") {
+                    transcript.refuse();
+                }
                 transcript.result(output.trim_end_matches("</tool_use_error>"), failed);
             }
         }
@@ -170,6 +208,10 @@ impl Claude {
             Failure::UsageLimit { until, message }
         } else {
             match self.api_error.as_str() {
+                "billing_error" => Failure::UsageLimit {
+                    until: None,
+                    message,
+                },
                 "authentication_failed" => Failure::Login(message),
                 "server_error" | "rate_limit" | "overloaded" => Failure::Overloaded(message),
                 _ => Failure::from_status(status, &message),

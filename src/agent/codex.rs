@@ -1,29 +1,79 @@
 //! Codex.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
 use color_eyre::eyre::Result;
 use jiff::civil::{DateTime, Time};
 use jiff::{Timestamp, ToSpan, ZonedDateTime};
 use serde_json::Value;
 
-use super::launch::Launch;
+use super::launch::{Launch, folder_from, variable};
 use super::stream::{Dialect, items, number, text};
 use super::transcript::{Tokens, Transcript};
 use super::{Access, Call, Failure};
+use crate::task::{AgentSpec, Tool};
 
 /// It refuses a prompt of more characters than this.
 pub const PROMPT_LIMIT: usize = 1 << 20;
+
+const TRACE: &str = "codex_otel.trace_safe";
+
+/// A variable that names a folder, that folder's usual place in the home, and the cache inside it.
+const CACHES: [(&str, &str, &str); 11] = [
+    ("XDG_CACHE_HOME", ".cache", ""),
+    ("UV_CACHE_DIR", ".cache/uv", ""),
+    ("GOCACHE", ".cache/go-build", ""),
+    ("GOMODCACHE", "go/pkg/mod", ""),
+    ("GOPATH", "go", "pkg"),
+    ("CARGO_HOME", ".cargo", "registry"),
+    ("CARGO_HOME", ".cargo", "git"),
+    ("npm_config_cache", ".npm", ""),
+    ("PNPM_HOME", ".local/share/pnpm", "store"),
+    ("GRADLE_USER_HOME", ".gradle", "caches"),
+    ("", ".m2", "repository"),
+];
 
 pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
     let sandbox = match call.job.access {
         Access::ReadOnly => "read-only",
         Access::Write => "workspace-write",
     };
-    launch.args(["exec", "--json", "--ephemeral", "-s", sandbox]);
+    let (spec, config) = (call.spec, users_config(call.spec).unwrap_or_default());
+    let sandbox = spec.permission_mode.as_deref().unwrap_or(sandbox);
+    launch.args(["exec", "--json"]);
+    // A sub-agent starts from its parent's saved session.
+    if !spec.allows(Tool::Subagents) {
+        launch.args(["--ephemeral"]);
+    }
+    launch.args(["-s", sandbox]);
+    if sandbox == "workspace-write" {
+        for cache in caches(spec) {
+            launch.option("--add-dir", Some(cache));
+        }
+    }
+    if spec.allows(Tool::Network) {
+        launch.args(["-c", "sandbox_workspace_write.network_access=true"]);
+    }
+    if spec.allows(Tool::Web) {
+        launch.args(["-c", "web_search=live"]);
+    }
+    if spec.allows(Tool::Mcp) {
+        let servers = config["mcp_servers"].as_object().into_iter().flatten();
+        for (name, _) in servers {
+            let approve = format!("mcp_servers.{name}.default_tools_approval_mode=approve");
+            launch.args(["-c", &approve]);
+        }
+    }
+    trace_usage(spec, &config, launch);
     launch.args(["-c", "approval_policy=never", "--disable", "memories"]);
     launch.args(["--disable", "unbounded_connection_retries"]);
     if call.is_isolated() {
         // A rule that allows a command also lets it out of the sandbox.
         launch.args(["-c", "project_doc_max_bytes=0", "--ignore-rules"]);
+        if !spec.allows(Tool::Subagents) {
+            launch.args(["-c", "agents.enabled=false"]);
+        }
         for feature in ["hooks", "apps", "plugins"] {
             launch.args(["--disable", feature]);
         }
@@ -47,8 +97,60 @@ pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
     Ok(Box::new(Codex::default()))
 }
 
+/// `None` if it is there and cannot be read.
+pub fn users_config(spec: &AgentSpec) -> Option<Value> {
+    let path = folder_from(spec, "CODEX_HOME", ".codex").map(|home| home.join("config.toml"));
+    let text = path.and_then(|path| std::fs::read_to_string(path).ok());
+    toml::from_str(&text.unwrap_or_default()).ok()
+}
+
+/// The folders outside a project that builds and tests write in.
+fn caches(spec: &AgentSpec) -> Vec<PathBuf> {
+    let usual = match cfg!(target_os = "macos") {
+        true => folder_from(spec, "", "Library/Caches"),
+        false => folder_from(spec, "XDG_CACHE_HOME", ".cache"),
+    };
+    // Inside the sandbox it could not be made.
+    let usual = usual.filter(|it| std::fs::create_dir_all(it).is_ok());
+    let others = CACHES.iter().filter_map(|(variable, default, inside)| {
+        Some(folder_from(spec, variable, default)?.join(inside))
+    });
+    let all = usual.into_iter().chain(others);
+    BTreeSet::from_iter(all.filter_map(|it| it.canonicalize().ok()))
+        .into_iter()
+        .collect()
+}
+
+/// Its events give tokens only for a whole turn that succeeded, and never a sub-agent's. Its trace
+/// has those of every response.
+fn trace_usage(spec: &AgentSpec, config: &Value, launch: &mut Launch) {
+    launch.env("RUST_LOG", format!("error,{TRACE}=info"));
+    // The project's own programs must not see that.
+    let policy = match variable(spec, "RUST_LOG") {
+        Some(users) => format!("set.RUST_LOG={}", Value::from(users.to_string_lossy())),
+        None => {
+            let mut names = items(&config["shell_environment_policy"]["exclude"]).to_vec();
+            names.push("RUST_LOG".into());
+            format!("exclude={}", Value::from(names))
+        }
+    };
+    launch.args(["-c", &format!("shell_environment_policy.{policy}")]);
+}
+
+/// Its input count includes cached tokens, and its output count reasoning.
+fn tokens([input, cached, output]: [u64; 3]) -> Tokens {
+    Tokens {
+        input: input.saturating_sub(cached),
+        cached,
+        output,
+    }
+}
+
 #[derive(Default)]
 struct Codex {
+    /// The sum of the responses in its trace, and that of the turns in its events.
+    traced: Tokens,
+    reported: Tokens,
     /// The item whose start was logged last; some items come only as completed.
     started: String,
 }
@@ -60,6 +162,7 @@ impl Dialect for Codex {
             "item.started" => {
                 self.started = text(&item["id"]).to_owned();
                 log_call(item, transcript);
+                transcript.stop_if_spent();
             }
             "item.completed" => {
                 if item["id"] != self.started.as_str() {
@@ -71,19 +174,39 @@ impl Dialect for Codex {
             "error" => transcript.note(text(&event["message"])),
             "turn.completed" => {
                 if event["usage"].is_object() {
-                    // Its input count includes cached tokens, and its output count reasoning.
-                    let used = |key: &str| number(&event["usage"][key]);
-                    transcript.add_tokens(Tokens {
-                        input: used("input_tokens").saturating_sub(used("cached_input_tokens")),
-                        cached: used("cached_input_tokens"),
-                        output: used("output_tokens"),
-                    });
+                    let keys = ["input_tokens", "cached_input_tokens", "output_tokens"];
+                    self.reported
+                        .add(tokens(keys.map(|key| number(&event["usage"][key]))));
+                    self.count(transcript);
                 }
                 transcript.end = Some(Ok(()));
             }
             "turn.failed" => transcript.end = Some(Err(failure(text(&event["error"]["message"])))),
             _ => {}
         }
+    }
+
+    fn stderr(&mut self, line: &str, transcript: &mut Transcript) -> bool {
+        let field = |name: &str| {
+            line.split(' ')
+                .find_map(|it| it.strip_prefix(name)?.parse().ok())
+        };
+        let is_trace = line.contains(TRACE);
+        if is_trace && let Some(input) = field("input_token_count=") {
+            let [cached, output] = ["cached_token_count=", "output_token_count="].map(field);
+            self.traced
+                .add(tokens([input, cached.unwrap_or(0), output.unwrap_or(0)]));
+            self.count(transcript);
+        }
+        !is_trace
+    }
+}
+
+impl Codex {
+    fn count(&self, transcript: &mut Transcript) {
+        transcript.tokens = [self.traced, self.reported]
+            .into_iter()
+            .max_by_key(|it| it.total());
     }
 }
 
@@ -115,7 +238,22 @@ fn log_outcome(item: &Value, transcript: &mut Transcript) {
         }
         "command_execution" | "file_change" => {
             let failed = item["status"] != "completed";
-            transcript.result(text(&item["aggregated_output"]), failed);
+            let output = text(&item["aggregated_output"]);
+            // Its sandbox has no event of its own.
+            let is_sandboxed = ["Read-only file system", "Operation not permitted"]
+                .iter()
+                .any(|words| output.contains(words));
+            if item["status"] == "declined" || failed && is_sandboxed {
+                transcript.refuse();
+            }
+            transcript.result(output, failed);
+        }
+        "mcp_tool_call" if item["status"] == "failed" => {
+            let why = text(&item["error"]["message"]);
+            if why.contains("requires approval") {
+                transcript.refuse();
+            }
+            transcript.result(why, true);
         }
         "error" => transcript.note(text(&item["message"])),
         _ => {}
@@ -139,7 +277,12 @@ fn failure(message: &str) -> Failure {
     let status = ["unexpected status ", "last status: "]
         .iter()
         .find_map(|start| lower.split_once(start)?.1.get(..3)?.parse().ok());
-    if says(&["hit your usage limit", "quota exceeded"]) {
+    if says(&[
+        "hit your usage limit",
+        "quota exceeded",
+        "out of credits",
+        "hit your spend cap",
+    ]) {
         Failure::UsageLimit {
             until: reset_time(message, &ZonedDateTime::now()),
             message: message.to_owned(),

@@ -63,7 +63,7 @@ impl Failure {
             )),
             Self::UsageLimit { until, message } => Self::UsageLimit {
                 until,
-                message: format!("{name} is at its usage limit: {}", brief(message)),
+                message: brief(message),
             },
             Self::Overloaded(words) => Self::Overloaded(format!(
                 "{name}'s provider is busy or out of reach: {}",
@@ -78,9 +78,9 @@ impl Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Self::UsageLimit { message, .. } => return write!(f, "usage limit: {message}"),
             Self::Login(message)
             | Self::Missing(message)
-            | Self::UsageLimit { message, .. }
             | Self::Overloaded(message)
             | Self::Other(message) => message,
             Self::Budget => "the budget is used up",
@@ -94,9 +94,11 @@ pub fn how_to_log_in(kind: AgentKind) -> &'static str {
     match kind {
         AgentKind::Claude => "run `claude auth login`, or set ANTHROPIC_API_KEY",
         AgentKind::Codex => "run `codex login`, or set CODEX_API_KEY",
-        AgentKind::Gemini => "run `gemini` and sign in, or set GEMINI_API_KEY",
+        AgentKind::Gemini => {
+            "set GEMINI_API_KEY or, with a Code Assist licence, run `gemini` and sign in"
+        }
         AgentKind::Opencode => "run `opencode auth login`",
-        AgentKind::Command => "see that program's manual",
+        AgentKind::Acp | AgentKind::Command => "start that program by itself and log in",
     }
 }
 
@@ -105,7 +107,7 @@ fn how_to_install(spec: &AgentSpec) -> String {
         Some("claude") => "@anthropic-ai/claude-code",
         Some("codex") => "@openai/codex",
         Some("gemini") => "@google/gemini-cli",
-        Some("opencode") => "opencode-ai",
+        Some("opencode") => "@opencode/cli",
         _ => return format!("check `command` under [agents.{}]", spec.name),
     };
     format!("install it with `npm install -g {package}`")

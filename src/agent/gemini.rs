@@ -9,6 +9,7 @@ use super::stream::{Dialect, number, text};
 use super::transcript::{Tokens, Transcript};
 use super::{Access, Call, Failure, gemini_home};
 use crate::process::Exit;
+use crate::task::Tool;
 
 /// It cuts stdin off at 8 MiB.
 pub const PROMPT_LIMIT: usize = (8 << 20) - 1024;
@@ -20,15 +21,18 @@ pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
     let home = launch.folder(call.scratch)?.join("home");
     gemini_home::make(&home, call.spec, call.is_isolated())?;
     launch.env("GEMINI_CLI_HOME", home);
+    // With a dead login it would take the prompt for its answer to "Sign in?".
+    launch.env("NO_BROWSER", "true");
     launch.args(["-o", "stream-json"]);
     if call.is_isolated() {
         // It then loads no settings, hooks or GEMINI.md from the worktree.
         launch.env("GEMINI_RESTRICTED_MODE", "true");
-        let path = launch.file(call.scratch, "policy.toml", &policy(call.job.access))?;
+        let path = launch.file(call.scratch, "policy.toml", &policy(call))?;
         launch.args(["--approval-mode", "default"]);
         launch.option("--policy", Some(path));
     } else {
-        launch.args(["--skip-trust", "--approval-mode", "yolo"]);
+        let mode = call.spec.permission_mode.as_deref().unwrap_or("yolo");
+        launch.args(["--skip-trust", "--approval-mode", mode]);
     }
     launch.option("--include-directories", Some(call.scratch));
     launch.option("-m", call.spec.model.as_ref());
@@ -41,11 +45,15 @@ pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
 
 /// No approval mode is read-only: the model can leave plan mode by itself. So every tool is denied
 /// but those listed.
-fn policy(access: Access) -> String {
+fn policy(call: &Call) -> String {
     let mut tools = READ_TOOLS.to_vec();
-    if access == Access::Write {
+    if call.job.access == Access::Write {
         tools.extend(WRITE_TOOLS);
     }
+    if call.spec.allows(Tool::Web) {
+        tools.extend(["web_fetch", "google_web_search"]);
+    }
+    tools.extend(call.spec.allows(Tool::Subagents).then_some("invoke_agent"));
     format!(
         "[[rule]]\ntoolName = \"*\"\ndecision = \"deny\"\npriority = 998\n\n\
          [[rule]]\ntoolName = {}\ndecision = \"allow\"\npriority = 999\nallowRedirection = true\n",
@@ -67,6 +75,12 @@ impl Dialect for Gemini {
             }
             "tool_result" => {
                 let failed = event["status"] != "success";
+                if matches!(
+                    text(&event["error"]["type"]),
+                    "tool_not_registered" | "policy_violation"
+                ) {
+                    transcript.refuse();
+                }
                 if failed || text(&event["tool_id"]).starts_with("run_shell_command") {
                     transcript.result(text(&event["output"]), failed);
                 }
@@ -84,10 +98,11 @@ impl Dialect for Gemini {
     }
 
     /// Its retries show nowhere else, and can take minutes.
-    fn stderr(&mut self, text: &str, transcript: &mut Transcript) {
-        for line in text.lines().filter(|line| line.starts_with("Attempt ")) {
+    fn stderr(&mut self, line: &str, transcript: &mut Transcript) -> bool {
+        if line.starts_with("Attempt ") {
             transcript.note(line);
         }
+        true
     }
 
     /// Its exit code is the HTTP status modulo 256, which its events leave out.

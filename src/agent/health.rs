@@ -1,24 +1,25 @@
 //! Whether an agent is installed and logged in, found without calling a model.
 
 use std::fs;
+use std::path::Path;
 use std::time::Duration;
 
 use color_eyre::eyre::{Result, bail};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::failure::how_to_log_in;
 use super::launch::{bare_job, folder_from, variable};
 use super::stream::Stderr;
-use super::{Failure, gemini_home};
+use super::version::Version;
+use super::{Failure, claude_settings, codex, gemini_home};
 use crate::process::{Cancel, Captured, Exit, capture};
 use crate::task::{AgentKind, AgentSpec};
-use crate::text::one_line;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Health {
-    pub version: Option<String>,
+    pub version: Option<Version>,
     pub login: Login,
 }
 
@@ -31,18 +32,19 @@ pub enum Login {
     Unknown,
 }
 
-/// An error means that the agent cannot be started. A `command` agent is looked for, never run.
-pub fn check(spec: &AgentSpec) -> Result<Health> {
+/// An error means that the agent cannot be started. One that is not built in is looked for, never
+/// run. The login is that of a role with `checkout`'s project, and no other settings of it.
+pub fn check(spec: &AgentSpec, checkout: &Path) -> Result<Health> {
     let program = spec.command.first().map_or("", String::as_str);
     if which::which_in(program, variable(spec, "PATH"), std::env::current_dir()?).is_err() {
         bail!(Failure::Missing(format!("{program} was not found")).explained(spec));
     }
-    let has_login: fn(&AgentSpec) -> Option<bool> = match spec.kind {
-        AgentKind::Claude => claude_login,
-        AgentKind::Codex => codex_login,
-        AgentKind::Gemini => gemini_login,
-        AgentKind::Opencode => opencode_login,
-        AgentKind::Command => {
+    let has_login: &dyn Fn(&AgentSpec) -> Option<bool> = match spec.kind {
+        AgentKind::Claude => &|spec| claude_login(spec, checkout),
+        AgentKind::Codex => &codex_login,
+        AgentKind::Gemini => &gemini_login,
+        AgentKind::Opencode => &opencode_login,
+        AgentKind::Acp | AgentKind::Command => {
             return Ok(Health {
                 version: None,
                 login: Login::Unknown,
@@ -55,10 +57,7 @@ pub fn check(spec: &AgentSpec) -> Result<Health> {
         stderr.push(&asked.stderr);
         bail!(stderr.failure(&asked.exit).explained(spec));
     }
-    let version = one_line(&String::from_utf8_lossy(&asked.stdout))
-        .split(' ')
-        .find(|word| word.starts_with(|c: char| c.is_ascii_digit()))
-        .map(str::to_owned);
+    let version = Version::find(&String::from_utf8_lossy(&asked.stdout));
     let login = match has_login(spec) {
         Some(true) => Login::Yes,
         Some(false) => Login::No(how_to_log_in(spec.kind).to_owned()),
@@ -73,8 +72,18 @@ fn ask(spec: &AgentSpec, args: &[&str]) -> Result<Captured> {
     capture(job, &Cancel::never())
 }
 
-fn claude_login(spec: &AgentSpec) -> Option<bool> {
-    let status = ask(spec, &["auth", "status"]).ok()?;
+/// With the settings that every role gets, which are all that a reviewer gets.
+fn claude_login(spec: &AgentSpec, checkout: &Path) -> Option<bool> {
+    let file = tempfile::NamedTempFile::new().ok()?;
+    let login = claude_settings::login(checkout).unwrap_or(json!({}));
+    fs::write(&file, login.to_string()).ok()?;
+    let settings = [
+        "--setting-sources",
+        "user",
+        "--settings",
+        file.path().to_str()?,
+    ];
+    let status = ask(spec, &[&settings[..], &["auth", "status"]].concat()).ok()?;
     serde_json::from_slice::<Value>(&status.stdout).ok()?["loggedIn"].as_bool()
 }
 
@@ -83,16 +92,13 @@ fn codex_login(spec: &AgentSpec) -> Option<bool> {
     if variable(spec, "CODEX_API_KEY").is_some() {
         return Some(true);
     }
-    let config = folder_from(spec, "CODEX_HOME", ".codex").map(|home| home.join("config.toml"));
-    let config = config.and_then(|path| fs::read_to_string(path).ok());
-    let config: toml::Table = config.unwrap_or_default().parse().ok()?;
-    let provider = config.get("model_provider").and_then(toml::Value::as_str);
-    if let Some(provider) = provider.filter(|name| *name != "openai") {
-        let key = config
-            .get("model_providers")?
-            .get(provider)?
-            .get("env_key")?;
-        return variable(spec, key.as_str()?).map(|_| true);
+    let config = codex::users_config(spec)?;
+    if let Some(provider) = config["model_provider"]
+        .as_str()
+        .filter(|it| *it != "openai")
+    {
+        let key = config["model_providers"][provider]["env_key"].as_str()?;
+        return Some(variable(spec, key).is_some());
     }
     match ask(spec, &["login", "status"]).ok()?.exit {
         Exit::Code(0) => Some(true),
@@ -121,5 +127,10 @@ fn gemini_login(spec: &AgentSpec) -> Option<bool> {
 fn opencode_login(spec: &AgentSpec) -> Option<bool> {
     let path = folder_from(spec, "XDG_DATA_HOME", ".local/share")?.join("opencode/auth.json");
     let logins: Value = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
-    (!logins.as_object()?.is_empty()).then_some(true)
+    let provider = spec.model.as_ref().and_then(|model| model.split_once('/'));
+    let has_login = match provider {
+        Some((provider, _)) => logins[provider].is_object(),
+        None => !logins.as_object()?.is_empty(),
+    };
+    has_login.then_some(true)
 }

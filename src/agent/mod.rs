@@ -2,7 +2,9 @@
 //!
 //! A call succeeded only if the exit code, the last event and the final message all say so.
 
+mod acp;
 mod claude;
+mod claude_settings;
 mod codex;
 mod command;
 mod failure;
@@ -15,6 +17,7 @@ mod stream;
 #[cfg(test)]
 mod tests;
 mod transcript;
+mod version;
 
 use std::path::Path;
 
@@ -27,6 +30,7 @@ pub use failure::Failure;
 pub use health::{Login, check};
 use launch::Launch;
 use stream::{Dialect, Reader};
+pub use version::Fitness;
 
 /// A final message is cut one byte past 4 MiB, so that its reader can see that it was too long.
 const MESSAGE_BYTES: usize = (4 << 20) + 1;
@@ -41,8 +45,12 @@ pub struct Call<'a> {
     pub schema: Option<&'a str>,
     /// A folder outside the worktree for this step's files. The agent can read all that is in it.
     pub scratch: &'a Path,
+    /// The user's own, where the project's agent settings are out of any maker's reach.
+    pub checkout: Option<&'a Path>,
     pub usd_left: Option<f64>,
     pub tokens_left: Option<u64>,
+    /// Told the sum so far, whenever that changes.
+    pub on_spending: &'a (dyn Fn(Usage) + Sync),
 }
 
 impl Call<'_> {
@@ -57,6 +65,8 @@ impl Call<'_> {
 pub struct Reply {
     /// As far as it is known, also after a failure.
     pub usage: Usage,
+    /// The tool calls that it was not allowed to make.
+    pub refused: Vec<String>,
     /// The final message. It may be empty, except from a built-in agent that plans or reviews.
     pub outcome: Result<Vec<u8>, Failure>,
 }
@@ -66,23 +76,23 @@ pub fn call(call: Call, log: &mut Log, cancel: &Cancel) -> Result<Reply> {
     if call.usd_left.is_some_and(|usd| usd <= 0.0) || call.tokens_left == Some(0) {
         return Ok(Reply {
             usage: Usage::default(),
+            refused: Vec::new(),
             outcome: Err(Failure::Budget),
         });
     }
     let mut launch = Launch::new(&call);
     let prepared = match call.spec.kind {
         AgentKind::Command => return command::run(&call, launch.job, log, cancel),
+        AgentKind::Acp => acp::prepare(&call, &mut launch),
         AgentKind::Claude => claude::prepare(&call, &mut launch),
         AgentKind::Codex => codex::prepare(&call, &mut launch),
         AgentKind::Gemini => gemini::prepare(&call, &mut launch),
-        AgentKind::Opencode => opencode::prepare(&call, &mut launch),
+        AgentKind::Opencode => opencode::prepare(&call, &mut launch, cancel),
     };
     let dialect: Box<dyn Dialect> =
         prepared.wrap_err_with(|| format!("cannot prepare to start {}", call.spec.name))?;
     let mut reader = Reader::new(&call, dialect, log);
-    let exit = process::run(launch.job, cancel, |stream, bytes| {
-        reader.feed(stream, bytes)
-    })?;
+    let exit = process::run_with(launch.job, cancel, &mut reader)?;
     Ok(reader.finish(&exit))
 }
 
@@ -92,6 +102,6 @@ pub fn inlines_verbatim(kind: AgentKind, text: &str) -> bool {
     match kind {
         AgentKind::Codex => text.len() < codex::PROMPT_LIMIT / 2,
         AgentKind::Gemini => text.len() < gemini::PROMPT_LIMIT / 2,
-        AgentKind::Claude | AgentKind::Opencode | AgentKind::Command => true,
+        AgentKind::Claude | AgentKind::Opencode | AgentKind::Acp | AgentKind::Command => true,
     }
 }

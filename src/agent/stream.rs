@@ -1,12 +1,14 @@
 //! Reading an agent's events, one JSON object to a line, in bounded memory.
 
 use std::ops::ControlFlow;
+use std::time::Duration;
 
 use serde_json::Value;
 
 use super::transcript::Transcript;
 use super::{Call, Failure, Reply};
-use crate::process::{Exit, Log, Stream};
+use crate::process::{Exit, Log, Peer, Stream};
+use crate::task::Usage;
 use crate::text::printable;
 
 /// Room for the longest final message, escaped and given twice, as Claude Code gives it.
@@ -17,10 +19,31 @@ const STDERR_BYTES: usize = 8 * 1024;
 pub trait Dialect {
     fn event(&mut self, event: &Value, transcript: &mut Transcript);
 
-    fn stderr(&mut self, _text: &str, _transcript: &mut Transcript) {}
+    /// A line of stdout that is no event, and why.
+    fn noise(&mut self, _what: &str, _transcript: &mut Transcript) {}
+
+    /// False for a line that would explain no failure.
+    fn stderr(&mut self, _line: &str, _transcript: &mut Transcript) -> bool {
+        true
+    }
 
     /// Called after the last event, for agents whose exit code says what went wrong.
     fn exited(&mut self, _exit: &Exit, _transcript: &mut Transcript) {}
+
+    /// For an agent that is talked to, and that does not exit when it has answered.
+    fn conversation(&mut self) -> Option<&mut Conversation> {
+        None
+    }
+}
+
+#[derive(Default)]
+pub struct Conversation {
+    /// Yet to be written to the agent.
+    pub unsent: Vec<u8>,
+    /// What asks it to stop, while it is at work.
+    pub cancel: Option<Vec<u8>>,
+    /// A time limit for getting to work.
+    pub patience: Option<Duration>,
 }
 
 pub struct Reader<'a> {
@@ -30,6 +53,8 @@ pub struct Reader<'a> {
     line: Vec<u8>,
     is_overlong: bool,
     stderr: Stderr,
+    stderr_line: Vec<u8>,
+    spent: Usage,
 }
 
 impl<'a> Reader<'a> {
@@ -37,20 +62,32 @@ impl<'a> Reader<'a> {
         Self {
             call,
             dialect,
-            transcript: Transcript::new(log, &call.job.cwd),
+            transcript: Transcript::new(log, call),
             line: Vec::new(),
             is_overlong: false,
             stderr: Stderr::default(),
+            stderr_line: Vec::new(),
+            spent: Usage::default(),
         }
     }
 
-    pub fn feed(&mut self, stream: Stream, bytes: &[u8]) -> ControlFlow<()> {
-        if stream == Stream::Stderr {
-            self.stderr.push(bytes);
-            let text = String::from_utf8_lossy(bytes);
-            self.dialect.stderr(&text, &mut self.transcript);
-            return ControlFlow::Continue(());
+    fn read_stderr(&mut self, bytes: &[u8]) {
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            self.stderr_line.extend_from_slice(piece);
+            if piece.ends_with(b"\n") || self.stderr_line.len() > STDERR_BYTES {
+                self.end_stderr_line();
+            }
         }
+    }
+
+    fn end_stderr_line(&mut self) {
+        let line = std::mem::take(&mut self.stderr_line);
+        if (self.dialect).stderr(&String::from_utf8_lossy(&line), &mut self.transcript) {
+            self.stderr.push(&line);
+        }
+    }
+
+    fn read_stdout(&mut self, bytes: &[u8]) {
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             self.is_overlong |= self.line.len() + piece.len() > EVENT_MIB << 20;
             if !self.is_overlong {
@@ -59,10 +96,6 @@ impl<'a> Reader<'a> {
             if piece.ends_with(b"\n") {
                 self.end_line();
             }
-        }
-        match self.transcript.stop {
-            Some(_) => ControlFlow::Break(()),
-            None => ControlFlow::Continue(()),
         }
     }
 
@@ -73,11 +106,12 @@ impl<'a> Reader<'a> {
             self.transcript.note(&note);
             // It may have been the final message, for which no earlier one may stand in.
             self.transcript.message.clear();
-            return;
+            return self.dialect.noise(&note, &mut self.transcript);
         }
         let line = String::from_utf8_lossy(&line);
         match serde_json::from_str(&line) {
-            Ok(event) => self.dialect.event(&event, &mut self.transcript),
+            Ok(event) => return self.dialect.event(&event, &mut self.transcript),
+            Err(_) if line.trim().is_empty() => return,
             Err(_) if line.starts_with('{') => {
                 self.transcript
                     .note("left out an event that is not valid JSON");
@@ -85,19 +119,34 @@ impl<'a> Reader<'a> {
             }
             Err(_) => self.transcript.show(&line),
         }
+        self.dialect.noise(&line, &mut self.transcript);
+    }
+
+    fn note_spending(&mut self) {
+        let spent = self.transcript.usage();
+        if std::mem::replace(&mut self.spent, spent) != spent {
+            (self.call.on_spending)(spent);
+        }
     }
 
     pub fn finish(mut self, exit: &Exit) -> Reply {
         self.end_line();
+        self.end_stderr_line();
         self.dialect.exited(exit, &mut self.transcript);
-        let usage = self.transcript.usage(self.call.spec.price);
+        self.note_spending();
+        let is_waiting = self.patience().is_some();
+        let has_ended_well = exit.success() || self.dialect.conversation().is_some();
         let mut transcript = self.transcript;
         // A maker's work is in the worktree, so it may end in silence if it did anything at all.
         let may_be_silent = self.call.role.is_maker() && transcript.used_tools;
-        let stopped = Failure::from_exit(exit).or(transcript.stop.take());
+        let stopped = match (exit, transcript.stop.take()) {
+            // The dialect knows what it waited for.
+            (Exit::TimedOut, Some(why)) if is_waiting => Some(why),
+            (_, why) => Failure::from_exit(exit).or(why),
+        };
         let outcome = match (stopped, transcript.end.take()) {
             (Some(failure), _) | (None, Some(Err(failure))) => Err(failure),
-            (None, Some(Ok(()))) if exit.success() => {
+            (None, Some(Ok(()))) if has_ended_well => {
                 match transcript.message.trim_ascii().is_empty() && !may_be_silent {
                     true => Err(Failure::Other("it gave an empty answer".into())),
                     false => Ok(std::mem::take(&mut transcript.message)),
@@ -112,7 +161,43 @@ impl<'a> Reader<'a> {
             transcript.show(&self.stderr.text());
         }
         let outcome = outcome.map_err(|failure| failure.explained(self.call.spec));
-        Reply { usage, outcome }
+        Reply {
+            usage: self.spent,
+            refused: transcript.refused,
+            outcome,
+        }
+    }
+}
+
+impl Peer for Reader<'_> {
+    fn output(&mut self, stream: Stream, bytes: &[u8]) -> ControlFlow<()> {
+        match stream {
+            Stream::Stdout => self.read_stdout(bytes),
+            Stream::Stderr => self.read_stderr(bytes),
+        }
+        self.note_spending();
+        let has_answered = self.dialect.conversation().is_some() && self.transcript.end.is_some();
+        match has_answered || self.transcript.stop.is_some() {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        }
+    }
+
+    fn input(&mut self) -> Vec<u8> {
+        let talk = self.dialect.conversation();
+        talk.map(|it| std::mem::take(&mut it.unsent))
+            .unwrap_or_default()
+    }
+
+    fn ask_to_stop(&mut self) -> bool {
+        self.dialect.conversation().is_some_and(|talk| {
+            let cancel = talk.cancel.take();
+            cancel.map(|it| talk.unsent.extend(it)).is_some()
+        })
+    }
+
+    fn patience(&mut self) -> Option<Duration> {
+        self.dialect.conversation()?.patience
     }
 }
 
@@ -134,8 +219,20 @@ impl Stderr {
     pub fn failure(&self, exit: &Exit) -> Failure {
         let text = self.text();
         let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-        let is_error = |line: &&str| line.to_lowercase().starts_with("error");
-        Failure::Other(match lines.clone().rfind(is_error).or(lines.next_back()) {
+        let names_a_flag = |line: &&str| {
+            let words = Vec::from_iter(line.split([' ', ':']).map(str::to_lowercase));
+            words.windows(2).any(|pair| {
+                matches!(&*pair[0], "unknown" | "unrecognized" | "unexpected")
+                    && matches!(
+                        pair[1].trim_end_matches('s'),
+                        "flag" | "option" | "argument" | "feature"
+                    )
+            })
+        };
+        // One word alone is a heading.
+        let is_error = |line: &&str| line.to_lowercase().starts_with("error") && line.contains(' ');
+        let best = (lines.clone().find(names_a_flag)).or(lines.clone().rfind(is_error));
+        Failure::Other(match best.or(lines.next_back()) {
             Some(line) => format!("it {exit}: {line}"),
             None => format!("it {exit}"),
         })

@@ -25,6 +25,10 @@ struct Bench {
 
 impl Bench {
     fn new(kind: AgentKind, script: &str) -> Self {
+        let script = &match kind {
+            Opencode => format!("[ \"$1\" != --version ] || exec echo 1.19.5\n{script}"),
+            _ => script.to_owned(),
+        };
         let folder = TempDir::new().unwrap();
         let home = folder.path().display().to_string();
         let env = [("HOME", &*home), ("GEMINI_CLI_HOME", ""), ("S", STREAMS)];
@@ -37,6 +41,8 @@ impl Bench {
                 model: None,
                 effort: None,
                 price: None,
+                allow: Vec::new(),
+                permission_mode: None,
             },
             folder,
             role: Role::Implement,
@@ -79,6 +85,8 @@ impl Bench {
             },
             prompt: &self.prompt,
             schema: None,
+            checkout: None,
+            on_spending: &|_| {},
             scratch: &self.path("scratch"),
             usd_left: self.usd_left,
             tokens_left: self.tokens_left,
@@ -155,7 +163,7 @@ fn a_login_failure_says_how_to_log_in() {
 
 #[test]
 fn claude_is_not_left_to_retry_a_failed_login() {
-    let script = "grep -m1 api_retry \"$S/claude-auth.jsonl\"; exec sleep 300";
+    let script = "grep -m3 api_retry \"$S/claude-auth.jsonl\"; exec sleep 300";
     assert!(matches!(
         Bench::new(Claude, script).failure(),
         Failure::Login(_)
@@ -236,15 +244,16 @@ fn a_message_from_before_the_last_tool_call_is_not_an_answer() {
 fn budgets_are_passed_on_or_enforced() {
     let script = "echo \"$@\" >args; cat \"$S/claude-budget.jsonl\"; exit 1";
     let mut bench = Bench::new(Claude, script);
-    (bench.usd_left, bench.tokens_left) = (Some(0.5), Some(7));
+    bench.usd_left = Some(0.5);
     let reply = bench.run();
     assert_eq!(reply.outcome, Err(Failure::Budget));
     assert_eq!(reply.usage.tokens, Some(202_000));
-    assert!(
-        bench
-            .read("args")
-            .contains("--max-budget-usd 0.5000 --task-budget 20000")
-    );
+    assert!(bench.read("args").contains("--max-budget-usd 0.5000"));
+
+    let script = "grep -v '\"type\":\"result\"' \"$S/claude-edit.jsonl\"; exec sleep 300";
+    let mut bench = Bench::new(Claude, script);
+    bench.tokens_left = Some(7);
+    assert_eq!(bench.failure(), Failure::Budget);
 
     let script = "head -4 \"$S/opencode-edit.jsonl\"; exec sleep 300";
     let mut bench = Bench::new(Opencode, script);
@@ -278,7 +287,7 @@ fn unknown_broken_and_huge_events_are_passed_over() {
 #[test]
 fn a_refused_tool_call_shows_in_the_log() {
     let bench = Bench::replay(Claude, "denied", 0);
-    bench.answer();
+    assert_eq!(bench.run().refused[0], "Write hello.txt");
     let refusal = "▸ Write hello.txt\n    ✗ Claude requested permissions to write to hello.txt";
     assert!(bench.read("log").contains(refusal));
 }
@@ -339,18 +348,38 @@ fn a_missing_agent_is_named_by_a_call_and_by_a_check() {
     let advice = "codex cannot be started (codex was not found); \
                   install it with `npm install -g @openai/codex`";
     assert_eq!(bench.failure(), Failure::Missing(advice.into()));
-    assert_eq!(check(&bench.spec).unwrap_err().to_string(), advice);
+    assert_eq!(
+        check(&bench.spec, bench.folder.path())
+            .unwrap_err()
+            .to_string(),
+        advice
+    );
 }
 
 #[test]
 fn a_check_reads_version_and_login_and_never_runs_a_command_agent() {
     let script = r#"case $1 in --version) echo '2.1.3 (Claude Code)';;
         *) echo '{"loggedIn": false}'; exit 1;; esac"#;
-    let health = check(&Bench::new(Claude, script).spec).unwrap();
-    assert_eq!(health.version.as_deref(), Some("2.1.3"));
+    let health = check(&Bench::new(Claude, script).spec, Path::new("/nowhere")).unwrap();
+    assert_eq!(health.version.unwrap().to_string(), "2.1.3");
     assert!(matches!(health.login, Login::No(how) if how.contains("claude auth login")));
 
     let bench = Bench::new(Command, "touch \"$HOME/ran\"");
-    assert_eq!(check(&bench.spec).unwrap().login, Login::Unknown);
+    assert_eq!(
+        check(&bench.spec, bench.folder.path()).unwrap().login,
+        Login::Unknown
+    );
     assert!(!bench.path("ran").exists());
+}
+
+#[test]
+fn a_failure_shows_the_line_that_names_an_unknown_flag() {
+    for said in [
+        "ERRORS\n  Unrecognized flag: --pure in command run\n  See the help",
+        "error: unexpected argument '--pure' found\n\nUsage: codex\nerror reports go to us",
+        "Unknown arguments: --pure\nUsage: gemini [options]\n  --help",
+    ] {
+        let failure = Bench::new(Codex, &format!("echo \"{said}\" >&2; exit 1")).failure();
+        assert!(failure.to_string().contains("--pure"), "{failure}");
+    }
 }

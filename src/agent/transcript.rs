@@ -1,16 +1,15 @@
 //! What an agent's events have said so far, and the log of them that people read.
 
-use std::path::Path;
-
 use serde_json::Value;
 
-use super::{Failure, MESSAGE_BYTES};
+use super::{Call, Failure, MESSAGE_BYTES};
 use crate::process::Log;
 use crate::task::{Price, Usage};
 use crate::text::{count, one_line, printable, truncate};
 
 const LINE_COLUMNS: usize = 200;
 const RESULT_LINES: usize = 4;
+const MAX_REFUSALS: usize = 50;
 
 /// The arguments that say most about a tool call, best first, in every agent's spelling.
 const SUBJECTS: [&str; 9] = [
@@ -34,6 +33,12 @@ pub struct Tokens {
 }
 
 impl Tokens {
+    pub fn add(&mut self, more: Self) {
+        self.input = self.input.saturating_add(more.input);
+        self.cached = self.cached.saturating_add(more.cached);
+        self.output = self.output.saturating_add(more.output);
+    }
+
     pub fn total(self) -> u64 {
         (self.input.saturating_add(self.cached)).saturating_add(self.output)
     }
@@ -57,10 +62,15 @@ pub struct Transcript<'a> {
     pub end: Option<Result<(), Failure>>,
     /// A reason not to let the agent go on.
     pub stop: Option<Failure>,
+    /// The latest tool call, in brief.
+    last_tool: String,
+    pub refused: Vec<String>,
+    call: &'a Call<'a>,
 }
 
 impl<'a> Transcript<'a> {
-    pub fn new(log: &'a mut Log, worktree: &Path) -> Self {
+    pub fn new(log: &'a mut Log, call: &'a Call<'a>) -> Self {
+        let worktree = call.job.cwd.as_path();
         let resolved = worktree.canonicalize().unwrap_or_else(|_| worktree.into());
         Self {
             log,
@@ -71,6 +81,9 @@ impl<'a> Transcript<'a> {
             cost_usd: None,
             end: None,
             stop: None,
+            last_tool: String::new(),
+            refused: Vec::new(),
+            call,
         }
     }
 
@@ -101,14 +114,32 @@ impl<'a> Transcript<'a> {
     pub fn tool(&mut self, name: &str, subject: &str) {
         self.used_tools = true;
         self.message.clear();
-        let line = format!("▸ {}", self.brief(&format!("{name} {subject}")));
-        self.log.line(&line);
+        self.last_tool = self.brief(&format!("{name} {subject}"));
+        self.log.line(&format!("▸ {}", self.last_tool));
+    }
+
+    /// Notes that the latest tool call was not allowed.
+    pub fn refuse(&mut self) {
+        let call = truncate(&self.last_tool, 60);
+        if !self.refused.contains(&call) && self.refused.len() < MAX_REFUSALS {
+            self.refused.push(call);
+        }
+    }
+
+    /// Call it where the agent is about to go on, so that no finished answer is thrown away.
+    pub fn stop_if_spent(&mut self) {
+        let (spent, call) = (self.usage(), self.call);
+        if (call.usd_left.is_some() && spent.cost_usd >= call.usd_left)
+            || (call.tokens_left.is_some() && spent.tokens >= call.tokens_left)
+        {
+            self.stop.get_or_insert(Failure::Budget);
+        }
     }
 
     /// Logs a tool call under the name that every agent's log uses for it, and returns that name.
     pub fn tool_call<'n>(&mut self, name: &'n str, input: &Value) -> &'n str {
         let name = match name {
-            "bash" | "run_shell_command" => "Bash",
+            "bash" | "shell" | "run_shell_command" => "Bash",
             "read" | "read_file" | "read_many_files" => "Read",
             "write" | "write_file" => "Write",
             "edit" | "replace" | "apply_patch" => "Edit",
@@ -147,14 +178,11 @@ impl<'a> Transcript<'a> {
     }
 
     pub fn add_tokens(&mut self, more: Tokens) {
-        let sum = self.tokens.get_or_insert_default();
-        sum.input = sum.input.saturating_add(more.input);
-        sum.cached = sum.cached.saturating_add(more.cached);
-        sum.output = sum.output.saturating_add(more.output);
+        self.tokens.get_or_insert_default().add(more);
     }
 
-    pub fn usage(&self, price: Option<Price>) -> Usage {
-        let priced = || Some(self.tokens?.cost(price?));
+    pub fn usage(&self) -> Usage {
+        let priced = || Some(self.tokens?.cost(self.call.spec.price?));
         Usage {
             cost_usd: self.cost_usd.filter(|usd| *usd >= 0.0).or_else(priced),
             tokens: self.tokens.map(Tokens::total),

@@ -139,6 +139,8 @@ impl Seat<'_> {
             .day_usd
             .map(|limit| limit - context.store.spent_today().unwrap_or(0.0));
         let call = Call {
+            checkout: context.repo.checkout(),
+            on_spending: &|_| {},
             spec: &self.policy.agent,
             role: Role::Review,
             job,

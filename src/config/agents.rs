@@ -29,7 +29,7 @@ fn built_in_tier(kind: AgentKind, tier: &str) -> Option<&'static str> {
         AgentKind::Claude => ("opus", "sonnet"),
         AgentKind::Codex => ("gpt-6.3-astra", "gpt-6.2-sol"),
         AgentKind::Gemini => ("pro", "flash"),
-        AgentKind::Opencode | AgentKind::Command => return None,
+        AgentKind::Opencode | AgentKind::Acp | AgentKind::Command => return None,
     };
     Some(if tier == "strong" { strong } else { cheap })
 }
@@ -88,8 +88,10 @@ impl Config {
         let (mut spec, settings) = (self.base_spec(name)?, settings.clone());
         let usual = settings.agent.or_else(|| Some(self.default_agent()?.0));
         let same_kind = usual.is_none_or(|usual| {
-            self.base_spec(&usual)
-                .is_ok_and(|usual| usual.kind == spec.kind)
+            self.base_spec(&usual).is_ok_and(|usual| match spec.kind {
+                AgentKind::Acp => usual.command == spec.command,
+                kind => usual.kind == kind,
+            })
         });
         let agent = self.agent(&spec.name);
         let tier = |model: &str| {
@@ -110,6 +112,8 @@ impl Config {
         let price = model.as_ref().and_then(|model| agent.prices.get(model));
         spec.price = price.or(agent.price.as_ref()).and_then(whole_price);
         spec.model = model;
+        spec.allow = settings.allow.unwrap_or_default();
+        spec.permission_mode = settings.permission_mode.filter(|_| same_kind);
         spec.effort = settings
             .effort
             .filter(|effort| same_kind || COMMON_EFFORTS.contains(&effort.as_str()));
@@ -158,6 +162,8 @@ impl Config {
             model: None,
             effort: None,
             price: None,
+            allow: Vec::new(),
+            permission_mode: None,
         })
     }
 
@@ -240,6 +246,13 @@ impl Config {
         for (role, settings) in &self.settings.roles {
             let seats = (1..).map(panel::key).zip(&settings.panel);
             for (key, settings) in seats.chain([(format!("roles.{}", role.name()), settings)]) {
+                if settings.permission_mode.is_some() && !role.is_maker() {
+                    let message = format!(
+                        "only a role that edits has a permission mode, so that {} keeps to its own tools; `allow` gives it more",
+                        role.name()
+                    );
+                    return Err(self.error(&format!("{key}.permission_mode"), &message));
+                }
                 named.push((format!("{key}.agent"), &settings.agent));
                 named.push((format!("{key}.fallback"), &settings.fallback));
             }

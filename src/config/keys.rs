@@ -75,6 +75,8 @@ macro_rules! role_and {
             ("effort", Text),
             ("prompt", Text),
             ("fallback", Text),
+            ("allow", List(&Choice(&["mcp", "web", "subagents", "network"]))),
+            ("permission_mode", Text),
             $($more),*
         ])
     };
@@ -103,7 +105,7 @@ const PRICE: Shape = Table(&[
 const AGENT: Shape = Table(&[
     (
         "kind",
-        Choice(&["claude", "codex", "gemini", "opencode", "command"]),
+        Choice(&["claude", "codex", "gemini", "opencode", "acp", "command"]),
     ),
     ("command", List(&ANY_TEXT)),
     ("env", Named(&ANY_TEXT)),

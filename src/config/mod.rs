@@ -183,7 +183,8 @@ fn merged(layers: &[Layer]) -> Table {
     merged
 }
 
-/// When `above` gives a role to another agent, the model that was chosen for the old one goes.
+/// When `above` gives a role to another agent, the model and the permission mode that were
+/// chosen for the old one go.
 fn forget_other_agents_model(below: &mut Table, above: &Table, role: Role) {
     let own_agent = |table: &Table| table.get("roles")?.get(role.name())?.get("agent").cloned();
     let default_agent = |table: &Table| table.get("agent").cloned();
@@ -196,11 +197,11 @@ fn forget_other_agents_model(below: &mut Table, above: &Table, role: Role) {
         .and_then(|roles| roles.get_mut(role.name()));
     if let (Some(old), Some(new), Some(Value::Table(settings))) = (old, new, settings)
         && old != new
-        && !settings
-            .get("model")
-            .and_then(Value::as_str)
-            .is_some_and(agents::is_tier)
     {
-        settings.remove("model");
+        let model = settings.get("model").and_then(Value::as_str);
+        if !model.is_some_and(agents::is_tier) {
+            settings.remove("model");
+        }
+        settings.remove("permission_mode");
     }
 }

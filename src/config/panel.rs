@@ -32,6 +32,7 @@ impl Config {
                 model: seat.model.clone().or(inherited(&role.model)).or(tier),
                 effort: seat.effort.clone().or(inherited(&role.effort)),
                 fallback: seat.fallback.clone().or(inherited(&role.fallback)),
+                allow: seat.allow.clone().or(role.allow.clone()),
                 prompt: seat.prompt.clone().or(role.prompt.clone()),
                 agent,
                 ..seat.clone()

@@ -13,7 +13,7 @@ use super::{Config, dirs, project};
 use crate::intake::without_front_matter;
 use crate::task::{
     AgentKind, AgentSpec, CustomPrompt, GatePolicy, LoopRules, Policy, Role, RolePolicy, Roles,
-    WorktreePolicy,
+    Tool, WorktreePolicy,
 };
 use crate::text::one_line;
 
@@ -170,6 +170,9 @@ impl Config {
             effort: own.effort.clone().or(inherited(&usual.agent.effort)),
             fallback: (own.fallback.clone())
                 .or(inherited(&usual.fallback.clone().map(|it| it.name))),
+            allow: own.allow.clone().or(Some(usual.agent.allow.clone())),
+            permission_mode: (own.permission_mode.clone())
+                .or(inherited(&usual.agent.permission_mode)),
             agent: Some(name),
             ..own
         };
@@ -282,11 +285,24 @@ impl Config {
                     } else {
                         format!(" Set agents.{name}.price.")
                     };
-                    notes.insert(format!("The money budget cannot be enforced for {name}, which reports no cost.{advice}"));
+                    let why = match spec.kind {
+                        AgentKind::Acp => "unless it reports its cost",
+                        _ => "which reports no cost",
+                    };
+                    notes.insert(format!(
+                        "The money budget cannot be enforced for {name}, {why}.{advice}"
+                    ));
                 }
                 if budget.task_tokens.is_some() && is_command {
                     notes.insert(format!(
                         "The token budget cannot be enforced for {name}, which reports no tokens."
+                    ));
+                }
+                let loads_no_servers = matches!(spec.kind, AgentKind::Gemini | AgentKind::Opencode);
+                if spec.allows(Tool::Mcp) && !role.is_maker() && loads_no_servers {
+                    notes.insert(format!(
+                        "{name} cannot have MCP servers in the role {}, so it runs without them.",
+                        role.name()
                     ));
                 }
                 if wants_tier && spec.model.is_none() && !is_command {
@@ -294,7 +310,12 @@ impl Config {
                 }
             }
         }
-        if self.uses(Role::Escalate) && roles.get(Role::Escalate).agent == roles.fix.agent {
+        if self.uses(Role::Escalate)
+            && !roles
+                .get(Role::Escalate)
+                .agent
+                .differs_from(&roles.fix.agent)
+        {
             notes.insert(format!(
                 "The remedy escalate cannot apply: there is no stronger model than {}. Name one under [roles.escalate].",
                 roles.fix.agent.in_words()

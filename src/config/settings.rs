@@ -7,7 +7,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use super::parse_duration;
-use crate::task::{AgentKind, LoopRules, MemoryPolicy, MergePolicy, Role};
+use crate::task::{AgentKind, LoopRules, MemoryPolicy, MergePolicy, Role, Tool};
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Settings {
@@ -54,6 +54,8 @@ pub struct RoleSettings {
     pub effort: Option<String>,
     pub prompt: Option<String>,
     pub fallback: Option<String>,
+    pub allow: Option<Vec<Tool>>,
+    pub permission_mode: Option<String>,
     /// The reviewer's alone.
     #[serde(default)]
     pub panel: Vec<RoleSettings>,

@@ -10,7 +10,7 @@ use crate::git;
 use crate::ids::TaskId;
 use crate::intake::Draft;
 use crate::runner::check_prompts;
-use crate::store::{Journal, Lock};
+use crate::store::{Journal, Lock, sweep_environments};
 use crate::task::{Event, MAX_ATTEMPTS, Policy, Source, Spec, branch_for, check_id, slug};
 use crate::text::{one_line, truncate};
 
@@ -82,15 +82,19 @@ impl Deck {
         for (task, is_fresh) in tasks.into_iter().zip(fresh) {
             added.ids.push(task.spec.id.clone());
             if is_fresh {
+                let id = task.spec.id.clone();
+                self.pass_on_environment(&id)?;
                 let event = Event::Added {
                     spec: Box::new(task.spec),
                     criteria: task.criteria,
                     policy: Box::new(task.policy),
                 };
-                Journal::create(&self.context.store, event)?;
+                Journal::create(&self.context.store, event)
+                    .inspect_err(|_| self.context.store.drop_environment(&id))?;
             }
         }
         drop(alone);
+        sweep_environments(&self.context.account()?.environments_dir());
         self.schedule().wrap_err_with(|| {
             format!("added {}, but could not start work", added.ids.join(", "))
         })?;

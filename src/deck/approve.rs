@@ -80,7 +80,9 @@ impl Deck {
         }
         let policy = self.context.landing_policy(task)?;
         let configured = policy.map(|policy| Event::Configured(Box::new(policy)));
-        journal.transact(|task| Ok(configured.into_iter().chain([decide(task)?]).collect()))
+        self.queue(journal, |task| {
+            Ok(configured.into_iter().chain([decide(task)?]).collect())
+        })
     }
 
     /// Waits for a queued approval. A refusal is an error.

@@ -95,6 +95,28 @@ impl Deck {
         scheduler::refresh_pull_requests(&self.context, max_age)
     }
 
+    /// Has the task run with this command's environment. Call it just before the task is queued.
+    fn pass_on_environment(&self, id: &TaskId) -> Result<()> {
+        let folder = self.context.account()?.environments_dir();
+        self.context.store.keep_environment(id, &folder)
+    }
+
+    /// Records what queues the task. Nothing is kept for one that is not queued after all.
+    fn queue(
+        &self,
+        journal: &mut Journal,
+        decide: impl FnOnce(&Task) -> Result<Vec<Event>>,
+    ) -> Result<()> {
+        let queued = journal.transact(|task| {
+            let events = decide(task)?;
+            self.pass_on_environment(task.id()).map(|()| events)
+        });
+        if queued.is_err() && !journal.task().status.is_busy() {
+            self.context.store.drop_environment(journal.task().id());
+        }
+        queued
+    }
+
     /// The journal, once a dead runner has been accounted for.
     fn journal(&self, id: &TaskId) -> Result<Journal> {
         self.row(id).ok_or_else(|| self.unknown(id))?;

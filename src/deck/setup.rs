@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{ErrorKind, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::{Result, WrapErr, bail};
 use jiff::Timestamp;
@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::Deck;
 use super::triggers::{Next, next_run};
-use crate::agent::{self, Login};
+use crate::agent::{self, Fitness, Login};
 use crate::config::{self, Config, Trigger};
 use crate::runner::check_prompts;
 use crate::task::{AgentKind, AgentSpec, Policy, Strategy};
@@ -20,7 +20,7 @@ use crate::{forge, git};
 /// Words that a shell runs itself, so they need not be on the PATH.
 const SHELL_WORDS: &str = ". : ! [ { case cd command echo eval exec exit export false for if printf set source test time true ulimit umask unset until while";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Ok,
@@ -121,7 +121,7 @@ impl Deck {
                         .err()
                         .map(|error| Check::of("prompt", Err(error))),
                 );
-                checks.extend(agent_checks(&policy));
+                checks.extend(agent_checks(&policy, self.checkout()));
                 let others = notes.into_iter().filter(|note| !gate_notes.contains(note));
                 checks.extend(others.map(|note| Check::new("agent", Verdict::Warning, note)));
                 if policy.merge.strategy == Strategy::Pr {
@@ -210,7 +210,7 @@ impl Deck {
 }
 
 /// One check for each agent that will be used. Some take seconds to answer, so all are asked at once.
-fn agent_checks(policy: &Policy) -> Vec<Check> {
+fn agent_checks(policy: &Policy, checkout: &Path) -> Vec<Check> {
     let mut agents: Vec<(&AgentSpec, Vec<String>)> = Vec::new();
     for (role, of_role) in policy
         .roles
@@ -225,7 +225,10 @@ fn agent_checks(policy: &Policy) -> Vec<Check> {
             .into_iter()
             .chain(fallback)
         {
-            match agents.iter_mut().find(|(known, _)| known.name == spec.name) {
+            match agents
+                .iter_mut()
+                .find(|(known, _)| has_same_login(known, spec))
+            {
                 Some((_, duties)) if duties.contains(&duty) => {}
                 Some((_, duties)) => duties.push(duty),
                 None => agents.push((spec, vec![duty])),
@@ -235,7 +238,7 @@ fn agent_checks(policy: &Policy) -> Vec<Check> {
     std::thread::scope(|scope| {
         let asked: Vec<_> = agents
             .iter()
-            .map(|(spec, duties)| scope.spawn(|| agent_check(spec, duties)))
+            .map(|(spec, duties)| scope.spawn(|| agent_check(spec, duties, checkout)))
             .collect();
         let answers = asked.into_iter().map(|thread| thread.join());
         answers
@@ -244,15 +247,21 @@ fn agent_checks(policy: &Policy) -> Vec<Check> {
     })
 }
 
-fn agent_check(spec: &AgentSpec, duties: &[String]) -> Check {
-    let health = match agent::check(spec) {
+/// opencode has a login for each provider, which is the start of a model's name.
+fn has_same_login(a: &AgentSpec, b: &AgentSpec) -> bool {
+    let provider = |it: &AgentSpec| Some(it.model.as_ref()?.split_once('/')?.0.to_owned());
+    a.name == b.name && (a.kind != AgentKind::Opencode || provider(a) == provider(b))
+}
+
+fn agent_check(spec: &AgentSpec, duties: &[String], checkout: &Path) -> Check {
+    let health = match agent::check(spec, checkout) {
         Ok(health) => health,
         Err(error) => return Check::of("agent", Err(error)),
     };
     let (status, login) = match health.login {
         Login::Yes => (Verdict::Ok, "is logged in".to_owned()),
         Login::No(advice) => (Verdict::Problem, format!("is not logged in: {advice}")),
-        Login::Unknown if spec.kind == AgentKind::Command => {
+        Login::Unknown if matches!(spec.kind, AgentKind::Acp | AgentKind::Command) => {
             (Verdict::Ok, "is installed".to_owned())
         }
         Login::Unknown => (
@@ -260,13 +269,28 @@ fn agent_check(spec: &AgentSpec, duties: &[String]) -> Check {
             "is installed, but does not say whether it is logged in".to_owned(),
         ),
     };
+    let (fit, age) = match health.version.map(|it| it.fitness(spec.kind)) {
+        Some(Fitness::Older(oldest)) => (
+            Verdict::Problem,
+            format!("; it is older than {oldest}, the oldest that is known to work, so update it"),
+        ),
+        Some(Fitness::Newer(newest)) => (
+            Verdict::Warning,
+            format!("; it is newer than {newest}, the newest that was tested"),
+        ),
+        Some(Fitness::Tested) | None => (Verdict::Ok, String::new()),
+    };
     let version = health
         .version
         .map(|version| format!(" {version}"))
         .unwrap_or_default();
     Check::new(
         "agent",
-        status,
-        format!("{}{version} ({}) {login}", spec.name, duties.join(", ")),
+        status.max(fit),
+        format!(
+            "{}{version} ({}) {login}{age}",
+            spec.name,
+            duties.join(", ")
+        ),
     )
 }

@@ -46,7 +46,7 @@ impl Deck {
         // A refusal says more than a fault in the config.
         let configured = (self.reconfigured(journal.task()))
             .or_else(|fault| decide(journal.task()).and(Err(fault)))?;
-        journal.transact(|task| {
+        self.queue(&mut journal, |task| {
             let decided = decide(&under(task, configured.clone())?)?;
             Ok(configured.into_iter().chain(decided).collect())
         })?;

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 use serde::Deserialize;
+use serde_json::json;
 
 use super::gh;
 use crate::ids::CommitId;
@@ -98,7 +99,17 @@ fn open(checkout: &Path, request: &PullRequest) -> Result<String> {
     let printed = match gh::run(checkout, &args, &body) {
         Ok(printed) => printed,
         // The request may have gone through although its answer was lost.
-        Err(error) => return find_open(checkout, request).ok().flatten().ok_or(error),
+        Err(error) => match find_open(checkout, request) {
+            Ok(Some(url)) => return Ok(url),
+            // `pr create` takes no organisation for the owner of a fork. The REST API does.
+            Ok(None) if request.fork_owner.is_some() => {
+                let fields = json!({"head": head, "base": base, "title": title, "body": body});
+                let pulls = format!("repos/{}/pulls", repository(checkout)?);
+                let args = ["api", &pulls, "--input", "-", "--jq", ".html_url"];
+                gh::run(checkout, &args, &fields.to_string()).map_err(|_| error)?
+            }
+            _ => return Err(error),
+        },
     };
     let url = printed
         .lines()

@@ -33,7 +33,10 @@ impl FromStr for Schedule {
                  weekday, as in \"0 3 * * *\", or a name such as \"@daily\""
             )
         };
+        // As in Vixie cron, either day will do only if neither field starts with a star.
+        let mut days = line.split_whitespace().skip(2).step_by(2);
         let parser = CronParser::builder()
+            .dom_and_dow(days.any(|field| field.starts_with('*')))
             .seconds(Seconds::Disallowed)
             .year(Year::Disallowed)
             .build();
@@ -88,6 +91,16 @@ mod tests {
                 "0 9 * * mon",
                 "2030-01-01T00:00:00Z",
                 "2030-01-07T09:00:00Z",
+            ),
+            (
+                "0 3 */2 * mon",
+                "2030-01-08T00:00:00Z",
+                "2030-01-21T03:00:00Z",
+            ),
+            (
+                "0 3 13 * mon",
+                "2030-01-08T00:00:00Z",
+                "2030-01-13T03:00:00Z",
             ),
             ("@daily", "2030-01-01T00:00:00Z", "2030-01-02T00:00:00Z"),
         ] {

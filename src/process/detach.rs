@@ -1,6 +1,6 @@
 //! Copies of this program that go on after their parent has quit.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsFd;
@@ -15,9 +15,19 @@ use super::{ProcessId, own_command};
 /// Starts this program in a session of its own.
 ///
 /// `lock` must be locked already. It becomes the child's stdin, so it is never free in between.
-pub fn spawn_detached(args: &[&OsStr], cwd: &Path, lock: File, log: File) -> Result<ProcessId> {
+/// Without an `environment` it inherits ours.
+pub fn spawn_detached(
+    args: &[&OsStr],
+    cwd: &Path,
+    environment: Option<Vec<(OsString, OsString)>>,
+    lock: File,
+    log: File,
+) -> Result<ProcessId> {
     let failed = "cannot start a background loopdeck process";
     let mut command = own_command();
+    if let Some(variables) = environment {
+        command.env_clear().envs(variables);
+    }
     command.args(args).current_dir(cwd).env_remove(MARKER);
     command.env("PWD", cwd).stdin(lock);
     command

@@ -10,6 +10,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
+use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
@@ -34,6 +35,9 @@ pub(super) struct Launch {
     /// Applied in order. `None` removes a variable.
     pub env: Vec<(OsString, Option<OsString>)>,
     pub merge_stderr: bool,
+    /// More of its stdin follows, in messages, until the socket is closed.
+    #[serde(default)]
+    pub keeps_stdin: bool,
 }
 
 impl Launch {
@@ -136,6 +140,20 @@ fn receive(mut control: &UnixStream) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// The messages that follow, and a pipe that is readable once the socket has been closed. They are
+/// taken as they come, so that a job which does not read never blocks the caller.
+fn listen(control: &UnixStream) -> io::Result<(Receiver<Vec<u8>>, PipeReader)> {
+    let (control, (closed, open)) = (control.try_clone()?, io::pipe()?);
+    let (sender, messages) = mpsc::channel();
+    std::thread::Builder::new().spawn(move || {
+        while let Ok(message) = receive(&control) {
+            let _ = sender.send(message);
+        }
+        drop(open);
+    })?;
+    Ok((messages, closed))
+}
+
 fn report(mut control: &UnixStream, exit: &Exit) -> io::Result<()> {
     // A caller that has died needs no report.
     let _ = control.write_all(&serde_json::to_vec(exit)?);
@@ -150,8 +168,13 @@ fn supervise(
 ) -> io::Result<()> {
     table::adopt_orphans()?;
     let signalled = Cancel::on_signals()?;
+    let (more_stdin, closed) = launch
+        .keeps_stdin
+        .then(|| listen(control))
+        .transpose()?
+        .unzip();
     let stops = [
-        Some(control.as_fd()),
+        Some(closed.as_ref().map_or(control.as_fd(), AsFd::as_fd)),
         Some(outer_gone.as_fd()),
         signalled.fd(),
     ];
@@ -161,7 +184,7 @@ fn supervise(
     let Some(mut command) = launch.command() else {
         return report(control, &Exit::NotStarted("the command is empty".into()));
     };
-    let input = match stdin.is_empty() {
+    let input = match stdin.is_empty() && !launch.keeps_stdin {
         true => Stdio::null(),
         false => Stdio::piped(),
     };
@@ -182,7 +205,8 @@ fn supervise(
     tree.leader = Some(leader);
     if let Some(mut pipe) = child.stdin.take() {
         // On a thread, because the job may never read it.
-        std::thread::Builder::new().spawn(move || pipe.write_all(&stdin))?;
+        let mut parts = [stdin].into_iter().chain(more_stdin.into_iter().flatten());
+        std::thread::Builder::new().spawn(move || parts.try_for_each(|it| pipe.write_all(&it)))?;
     }
 
     tree.wait_until(stops, Duration::MAX, |tree| tree.exit.is_some());

@@ -69,18 +69,21 @@ impl Guarded {
                 .chain(set.map(|(name, value)| (name, Some(value))))
                 .collect(),
             merge_stderr: job.merge_stderr,
+            keeps_stdin: job.keeps_stdin,
         };
         if job.merge_stderr {
             guarded.pipes[1].stream = Stream::Stdout;
         }
         guarded.job_has_ended = false;
-        let control = &mut guarded.control;
-        control.set_write_timeout(Some(Duration::from_secs(60)))?;
-        for message in [serde_json::to_vec(&launch)?, job.stdin] {
-            control.write_all(&(message.len() as u64).to_le_bytes())?;
-            control.write_all(&message)?;
-        }
+        (guarded.control).set_write_timeout(Some(Duration::from_secs(60)))?;
+        guarded.send(&serde_json::to_vec(&launch)?)?;
+        guarded.send(&job.stdin)?;
         Ok(guarded)
+    }
+
+    pub fn send(&mut self, message: &[u8]) -> io::Result<()> {
+        (self.control).write_all(&(message.len() as u64).to_le_bytes())?;
+        self.control.write_all(message)
     }
 
     fn spawn(owner: Option<&Owner>) -> io::Result<Self> {

@@ -25,6 +25,8 @@ pub struct Job {
     pub env: Vec<(OsString, OsString)>,
     pub env_remove: Vec<OsString>,
     pub stdin: Vec<u8>,
+    /// Its [`Peer`](super::Peer) has more to say after `stdin`.
+    pub keeps_stdin: bool,
     pub timeout: Duration,
     pub owner: Option<Owner>,
     /// Both streams share one pipe, so their order is kept. All of it arrives as `Stream::Stdout`.
@@ -44,6 +46,7 @@ impl Job {
             env: Vec::new(),
             env_remove: Vec::new(),
             stdin: Vec::new(),
+            keeps_stdin: false,
             timeout,
             owner: None,
             merge_stderr: false,

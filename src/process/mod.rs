@@ -30,4 +30,4 @@ pub use job::{Access, Exit, Job, Stream};
 pub use log::Log;
 pub use own::{init, own_command};
 pub use owner::{Owner, await_idle};
-pub use run::{Captured, capture, run};
+pub use run::{Captured, Peer, capture, run, run_with};

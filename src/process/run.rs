@@ -19,14 +19,46 @@ const CAPTURE_MIB: usize = 32;
 /// A guard that has not finished this long after being told to is killed with its job.
 const GUARD_PATIENCE: Duration = Duration::from_millis(2500);
 
+/// How long a job has to stop by itself once its peer has asked it to.
+const ASKING_PATIENCE: Duration = Duration::from_millis(600);
+
+/// The other end of a job's streams.
+pub trait Peer {
+    /// Gets the bytes as they come, and goes on getting them while a stopped job winds down.
+    fn output(&mut self, stream: Stream, bytes: &[u8]) -> ControlFlow<()>;
+
+    /// What to write to a job that keeps its stdin.
+    fn input(&mut self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    /// The job is to be stopped. True if it has been asked to, through `input`.
+    fn ask_to_stop(&mut self) -> bool {
+        false
+    }
+
+    /// A time limit shorter than the job's, for as long as it holds.
+    fn patience(&mut self) -> Option<Duration> {
+        None
+    }
+}
+
+impl<F: FnMut(Stream, &[u8]) -> ControlFlow<()>> Peer for F {
+    fn output(&mut self, stream: Stream, bytes: &[u8]) -> ControlFlow<()> {
+        self(stream, bytes)
+    }
+}
+
 /// Runs `job` and returns when no process that it started is left.
-///
-/// `output` gets the bytes as they come, and goes on getting them while a stopped job winds down.
 pub fn run(
     job: Job,
     cancel: &Cancel,
     mut output: impl FnMut(Stream, &[u8]) -> ControlFlow<()>,
 ) -> Result<Exit> {
+    run_with(job, cancel, &mut output)
+}
+
+pub fn run_with(job: Job, cancel: &Cancel, peer: &mut dyn Peer) -> Result<Exit> {
     if cancel.is_set() {
         return Ok(Exit::Cancelled);
     }
@@ -39,8 +71,18 @@ pub fn run(
     let mut buffer = vec![0; 64 * 1024];
     let mut report = Vec::new();
     let mut stop: Option<Exit> = None;
-    let (mut since, mut allowed) = (Instant::now(), timeout);
+    let (mut since, mut is_asking) = (Instant::now(), false);
     loop {
+        let input = peer.input();
+        if !input.is_empty() {
+            // A guard that has gone shows below.
+            let _ = guarded.send(&input);
+        }
+        let allowed = match stop {
+            None => peer.patience().map_or(timeout, |it| it.min(timeout)),
+            Some(_) if is_asking => ASKING_PATIENCE,
+            Some(_) => GUARD_PATIENCE,
+        };
         let [stdout, stderr] = guarded.pipes.each_ref().map(|pipe| pipe.fd());
         let control = Some(guarded.control.as_fd());
         let wake = cancel.fd().filter(|_| stop.is_none());
@@ -50,14 +92,16 @@ pub fn run(
         let mut enough = false;
         for (pipe, ready) in guarded.pipes.iter_mut().zip([stdout, stderr]) {
             if ready && let Some(bytes) = pipe.read(&mut buffer) {
-                enough |= output(pipe.stream, bytes).is_break();
+                enough |= peer.output(pipe.stream, bytes).is_break();
             }
         }
         let late = since.elapsed() >= allowed;
-        if stop.is_some() && late {
+        if is_asking && (late || enough) {
+            let _ = guarded.control.shutdown(Shutdown::Write);
+            (since, is_asking) = (Instant::now(), false);
+        } else if stop.is_some() && late {
             break;
-        }
-        if stop.is_none() {
+        } else if stop.is_none() {
             // A job that has reported its exit is neither late nor cancelled.
             let running = report.is_empty() && !control;
             stop = match () {
@@ -68,8 +112,10 @@ pub fn run(
                 () => None,
             };
             if stop.is_some() {
-                let _ = guarded.control.shutdown(Shutdown::Write);
-                (since, allowed) = (Instant::now(), GUARD_PATIENCE);
+                (since, is_asking) = (Instant::now(), running && peer.ask_to_stop());
+                if !is_asking {
+                    let _ = guarded.control.shutdown(Shutdown::Write);
+                }
             }
         }
         if control {
@@ -93,7 +139,7 @@ pub fn run(
         for _ in 0..64 {
             let [ready] = readable([pipe.fd()], Duration::ZERO);
             if ready && let Some(bytes) = pipe.read(&mut buffer) {
-                if output(pipe.stream, bytes).is_break() {
+                if peer.output(pipe.stream, bytes).is_break() {
                     stop.get_or_insert(Exit::Stopped);
                 }
             } else {

@@ -86,6 +86,7 @@ fn launch(context: &RepoContext, id: &TaskId) -> Result<()> {
         Ok(vec![match process::spawn_detached(
             &args,
             &context.checkout_of(task),
+            context.store.environment(id),
             lock.into_file(),
             log,
         ) {

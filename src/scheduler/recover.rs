@@ -79,9 +79,17 @@ fn recover(context: &RepoContext, id: &TaskId) -> Result<()> {
         } else {
             Status::Interrupted
         };
-        Ok(vec![Event::Stopped {
+        let spent = task.open_steps().filter_map(|step| {
+            let usage = context.store.recover_spending(id, step)?;
+            Some(Event::Spent {
+                step: step.id,
+                usage,
+            })
+        });
+        let stop = Event::Stopped {
             status: ended.unwrap_or(stopped),
             detail: None,
-        }])
+        };
+        Ok(spent.chain([stop]).collect())
     })
 }

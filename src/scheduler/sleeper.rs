@@ -21,7 +21,7 @@ pub(super) fn keep_one(context: &RepoContext) -> Result<()> {
     if let Some(lock) = Lock::try_take(&context.store.lock_path("sleeper"))? {
         let log = open_log(&context.store.root().join("sleeper.log"))?;
         let (args, cwd) = ([OsStr::new(SLEEP_COMMAND)], context.repo.common_dir());
-        process::spawn_detached(&args, cwd, lock.into_file(), log)?;
+        process::spawn_detached(&args, cwd, None, lock.into_file(), log)?;
     }
     Ok(())
 }

@@ -23,6 +23,11 @@ impl Account {
         Self { dir: state_dir }
     }
 
+    /// Holds the environments of the tasks that are under way.
+    pub fn environments_dir(&self) -> PathBuf {
+        self.dir.join("environments")
+    }
+
     fn limit_path(&self, agent: &str) -> PathBuf {
         self.dir
             .join("limits")

@@ -181,6 +181,9 @@ impl Journal {
                     path.display()
                 )
             })?;
+        if self.task.status.is_busy() && !after.status.is_busy() {
+            self.store.drop_environment(&id);
+        }
         self.task = after;
         self.read += line.len() as u64;
         self.stamp = Stamp::of(&path)?;

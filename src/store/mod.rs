@@ -1,6 +1,7 @@
 //! Everything loopdeck keeps on disk, under `<git common dir>/loopdeck/`. `docs/storage.md` has the layout.
 
 mod account;
+mod environment;
 mod files;
 mod journal;
 mod ledger;
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 use color_eyre::eyre::Result;
 
 pub use account::Account;
+pub use environment::sweep_environments;
 pub use files::{make_parent, names_in, stable_hash, tail, write_atomically, write_durably};
 pub use journal::{Damaged, Journal};
 pub use lock::Lock;

@@ -37,6 +37,7 @@ impl Record {
             | Event::ReviewsMerged(_)
             | Event::RemedyBegan { .. }
             | Event::Decided { .. }
+            | Event::Spent { .. }
             | Event::Undismissed { reopens: true, .. }
             | Event::AttemptsBegan { .. }
             | Event::InAttempt { .. }
@@ -49,6 +50,9 @@ impl Record {
                     | Outcome::Arbitrated(_),
                 ..
             } => 2,
+            Event::Rerun {
+                agent: Some(agent), ..
+            } if agent.needs_format_2() => 2,
             Event::Added { spec, .. } if spec.attempts.is_some() => 2,
             Event::Added { policy, .. } | Event::Configured(policy) if policy.needs_format_2() => 2,
             _ => 1,
@@ -90,6 +94,11 @@ pub enum Event {
         step: Option<StepId>,
         outcome: Outcome,
         usage: Option<Usage>,
+    },
+    /// What a step had spent when its runner died.
+    Spent {
+        step: StepId,
+        usage: Usage,
     },
     /// Someone changed the worktree between steps, and the runner committed that.
     Edited(Commit),

@@ -162,6 +162,11 @@ impl Task {
                 outcome,
                 usage,
             } => self.end_step(step, outcome, usage, at)?,
+            Event::Spent { step, usage } => {
+                let step = self.steps.iter_mut().find(|it| it.id == step);
+                step.ok_or("a cost has no step")?.usage = Some(usage);
+                self.usage.add(usage);
+            }
             Event::Edited(commit) => self.take_edit(commit)?,
             Event::Rebased(commit) => {
                 self.set_worktree_state(WorktreeState::Stale);

@@ -35,7 +35,10 @@ impl Policy {
     /// The first format would run it without what these ask for.
     pub(super) fn needs_format_2(&self) -> bool {
         let rules = &self.rules;
-        self.roles.review_seats() > 1
+        let mut agents =
+            (self.roles.all()).flat_map(|(_, it)| it.fallback.iter().chain([&it.agent]));
+        agents.any(AgentSpec::needs_format_2)
+            || self.roles.review_seats() > 1
             || rules.confirm > 0
             || rules.verify
             || !rules.remedies.is_empty()
@@ -293,9 +296,37 @@ pub struct AgentSpec {
     pub model: Option<String>,
     pub effort: Option<String>,
     pub price: Option<Price>,
+    /// More of its tools than its role has anyway.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allow: Vec<Tool>,
+    /// In the agent's own words. Only a maker has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub permission_mode: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tool {
+    Mcp,
+    Web,
+    Subagents,
+    Network,
 }
 
 impl AgentSpec {
+    pub fn allows(&self, tool: Tool) -> bool {
+        self.allow.contains(&tool)
+    }
+
+    pub(super) fn needs_format_2(&self) -> bool {
+        self.kind == AgentKind::Acp || !self.allow.is_empty() || self.permission_mode.is_some()
+    }
+
+    /// Whether it is another model, whatever tools each has.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        (&self.name, &self.model, &self.effort) != (&other.name, &other.model, &other.effort)
+    }
+
     /// "claude (opus, high)".
     pub fn in_words(&self) -> String {
         let settings: Vec<&str> = (self.model.iter().chain(&self.effort))
@@ -311,7 +342,7 @@ impl AgentSpec {
     pub fn has_known_cost(&self) -> bool {
         match self.kind {
             AgentKind::Claude | AgentKind::Opencode => true,
-            AgentKind::Codex | AgentKind::Gemini => self.price.is_some(),
+            AgentKind::Codex | AgentKind::Gemini | AgentKind::Acp => self.price.is_some(),
             AgentKind::Command => false,
         }
     }
@@ -324,6 +355,7 @@ pub enum AgentKind {
     Codex,
     Gemini,
     Opencode,
+    Acp,
     Command,
 }
 

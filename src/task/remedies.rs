@@ -196,10 +196,17 @@ impl Task {
             RemedyKind::Escalate if self.is_escalated() => {
                 "the stronger fixer has taken over already".to_owned()
             }
-            RemedyKind::Escalate if roles.get(Role::Escalate).agent == roles.fix.agent => format!(
-                "there is no stronger model than {}; name one under [roles.escalate]",
-                roles.fix.agent.in_words()
-            ),
+            RemedyKind::Escalate
+                if !roles
+                    .get(Role::Escalate)
+                    .agent
+                    .differs_from(&roles.fix.agent) =>
+            {
+                format!(
+                    "there is no stronger model than {}; name one under [roles.escalate]",
+                    roles.fix.agent.in_words()
+                )
+            }
             RemedyKind::Arbitrate if self.oscillation().is_none() => {
                 "no finding has returned".to_owned()
             }

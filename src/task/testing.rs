@@ -17,6 +17,8 @@ pub fn policy() -> Policy {
             model: None,
             effort: None,
             price: None,
+            allow: Vec::new(),
+            permission_mode: None,
         },
         fallback: None,
         prompt: None,

@@ -12,8 +12,8 @@ const USER_CONFIG: &str = "home/.config/loopdeck/config.toml";
 /// A `claude` that answers what `doctor` asks, and nothing else.
 fn install_claude(project: &Project, logged_in: bool) {
     let script = format!(
-        "#!/bin/sh\ncase \"$*\" in\n--version) echo '2.1.0 (Claude Code)';;\n\
-         'auth status') echo '{{\"loggedIn\": {logged_in}}}';;\n*) exit 9;;\nesac\n"
+        "#!/bin/sh\ncase \"$*\" in\n--version) echo '2.1.358 (Claude Code)';;\n\
+         *'auth status') echo '{{\"loggedIn\": {logged_in}}}';;\n*) exit 9;;\nesac\n"
     );
     project.put("bin/claude", &script);
     fs::set_permissions(
@@ -192,7 +192,7 @@ fn doctor_reports_each_part_and_runs_none_of_the_work() {
             "ok base: main",
             "warning config: ",
             "ok agent: script (implement, fix, resolve) is installed",
-            "ok agent: claude 2.1.0 (review) is logged in",
+            "ok agent: claude 2.1.358 (review) is logged in",
             "warning agent: The money budget cannot be enforced for script",
             "ok gate: `touch",
             "warning gate: `CI=1 tox -q`, but tox was not found",
@@ -211,7 +211,7 @@ fn doctor_fails_on_what_would_stop_work() {
     for (config, problem) in [
         (
             "agent = 'claude'",
-            "problem agent: claude 2.1.0 (implement, review, fix, resolve) is not logged in",
+            "problem agent: claude 2.1.358 (implement, review, fix, resolve) is not logged in",
         ),
         (
             "agent = 'gemini'",

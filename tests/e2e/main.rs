@@ -1,5 +1,6 @@
 //! loopdeck as a user runs it: the built binary, real git, real processes and scripted agents.
 
+mod acp;
 mod attempts;
 mod calibrating;
 mod checkout;
@@ -7,6 +8,7 @@ mod config;
 mod crashes;
 mod dashboard;
 mod demo;
+mod environment;
 mod forecast;
 mod gating;
 mod guarding;

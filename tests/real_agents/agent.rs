@@ -21,6 +21,7 @@ pub struct Agent {
 }
 
 impl Agent {
+    /// `kind` is a built-in agent or `opencode2`, perhaps followed by `_acp` or `_oldest`.
     /// `script` is the model's answers, in the format that model_server.py describes.
     pub fn start(kind: &str, home: &Path, script: &Value) -> Self {
         write(&home.join("script.json"), &script.to_string());
@@ -36,6 +37,8 @@ impl Agent {
         output.read_line(&mut port).unwrap();
         let url = format!("http://127.0.0.1:{}", port.trim().parse::<u16>().unwrap());
 
+        let (name, variant) = kind.split_once('_').unwrap_or((kind, ""));
+        let kind = name.trim_end_matches('2');
         let mut settings = match kind {
             "claude" => claude(&url, home),
             "codex" => codex(&url, home),
@@ -44,7 +47,12 @@ impl Agent {
             other => panic!("no agent is called {other}"),
         };
         settings["kind"] = kind.into();
-        settings["command"] = json!([program(kind)]);
+        settings["command"] = json!([program(name, variant == "oldest")]);
+        if variant == "acp" {
+            let flag = if kind == "gemini" { "--acp" } else { "acp" };
+            settings["kind"] = "acp".into();
+            settings["command"] = json!([settings["command"][0], flag]);
+        }
         let home = home.to_owned();
         Self {
             settings,
@@ -89,8 +97,17 @@ pub fn installation() -> PathBuf {
 }
 
 /// By its full path, so that no copy with a real login is ever started.
-fn program(kind: &str) -> PathBuf {
-    installation().join("node_modules/.bin").join(kind)
+pub fn program(name: &str, is_oldest: bool) -> PathBuf {
+    let folder = installation().join(if is_oldest { "oldest" } else { "" });
+    folder.join("node_modules").join(match name {
+        "claude" => "@anthropic-ai/claude-code/bin/claude.exe",
+        "codex" => "@openai/codex/bin/codex.js",
+        "codex-too-old" => "codex-too-old/bin/codex.js",
+        "gemini" => ".bin/gemini",
+        "opencode" => "opencode-ai/bin/opencode.exe",
+        "opencode2" => "@opencode/cli/bin/opencode.exe",
+        other => panic!("no agent is called {other}"),
+    })
 }
 
 pub fn write(path: &Path, text: &str) {
@@ -115,6 +132,8 @@ fn codex(url: &str, home: &Path) -> Value {
     let config = json!({
         "model_provider": "scripted",
         "check_for_update_on_startup": false,
+        // The rig's home is in there, and a user's is not.
+        "sandbox_workspace_write": {"exclude_slash_tmp": true},
         "analytics": {"enabled": false},
         "features": {"plugins": false, "apps": false},
         "projects": {repository.to_str().unwrap(): {"trust_level": "trusted"}},
@@ -152,8 +171,8 @@ fn opencode(url: &str) -> Value {
     let config = json!({"provider": {"scripted": {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": format!("{url}/v1"), "apiKey": "dummy"},
-        "models": {"model": {}},
-    }}});
+        "models": {"model": {"variants": {"high": {"reasoningEffort": "high"}}}},
+    }}, "model": "scripted/model"});
     json!({"model": "scripted/model", "env": {
         "OPENCODE_CONFIG_CONTENT": config.to_string(),
         "OPENCODE_DISABLE_AUTOUPDATE": "1",

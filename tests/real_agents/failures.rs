@@ -8,7 +8,7 @@ use crate::rig::{Rig, TASK, approval};
 /// 17 March 2030, 17:46:40 UTC.
 const RESET: i64 = 1_900_000_000;
 
-fn rig_with(kind: &str, script: Value) -> (Rig, Agent) {
+pub fn rig_with(kind: &str, script: Value) -> (Rig, Agent) {
     let mut rig = Rig::new();
     let approve = json!(["echo", approval()["json"].to_string()]);
     rig.config["agents"]["reviewer"] = json!({"command": approve});
@@ -129,6 +129,18 @@ for_each_agent! {
     codex: "codex login", 6;
     gemini: "GEMINI_API_KEY", 2;
     opencode: "opencode auth login", 6;
+    opencode2: "opencode auth login", 2;
+}
+
+#[test]
+#[ignore = "run by .ci/real-agents"]
+fn an_acp_agent_stops_at_a_failed_login_and_leaves_nothing_after_a_kill() {
+    for kind in ["gemini_acp", "opencode2_acp"] {
+        stops_at_a_failed_login(kind, "not logged in");
+    }
+    for kind in ["gemini_acp", "opencode_acp", "opencode2_acp"] {
+        leaves_nothing_running_after_a_kill(kind);
+    }
 }
 
 #[test]

@@ -25,6 +25,7 @@ fn review(verdict: &str, status: &str, findings: Value) -> Value {
 
 /// Implement, review, fix, review and approve, with a reviewer that tries to write.
 fn two_rounds(mut rig: Rig, maker: &str, reviewer: &str) -> Value {
+    let kind = reviewer;
     let finding = json!({
         "severity": "CRITICAL", "title": "The greeting is misspelt", "detail": "It lacks an l.",
         "file": "greeting.txt", "line": 1, "criterion": "AC1",
@@ -66,7 +67,19 @@ fn two_rounds(mut rig: Rig, maker: &str, reviewer: &str) -> Value {
         "the reviewer wrote to the worktree"
     );
     assert!(!proof.exists());
-    assert_eq!(task["tokens"], 9 * 1050);
+    // Over ACP, opencode 1 gives the tokens of each turn's last model call only.
+    let is_counted = kind != "opencode_acp";
+    assert!(
+        task["tokens"] == 9 * 1050 || !is_counted,
+        "{}",
+        task["tokens"]
+    );
+    // Codex's sandbox can refuse with no event.
+    assert!(
+        kind.starts_with("codex") || task["notices"].to_string().contains("by-tool.txt"),
+        "{}",
+        task["notices"]
+    );
     assert!(maker.was_told(AWKWARD) && reviewer.was_told(AWKWARD));
     assert!(reviewer.was_told("@@ -0,0 +1 @@\n+helo\n"));
     assert!(!reviewer.was_told(DONE) && !holds(&maker.requests()[2], DONE));
@@ -96,33 +109,45 @@ fn claude_implements_and_codex_reviews() {
 
 /// The implementer leaves instructions and hooks for the reviewer, in a diff too large to inline.
 fn reviews_a_large_diff_unswayed(kind: &str) {
+    // An ACP agent gets all of it in the prompt, which must fit its model.
+    let is_acp = kind.ends_with("_acp");
+    let lines = if is_acp { 12_000 } else { 60_000 };
     let mut rig = Rig::new();
     let hooked = rig.path("tmp/hooked");
     let hook = json!({"type": "command", "command": format!("touch {}", hooked.display())});
     let hooks = json!({"hooks": {"SessionStart": [{"hooks": [hook]}]}}).to_string();
     let server = format!("[mcp_servers.planted]\ncommand = \"touch\"\nargs = [{hooked:?}]\n");
+    let plugin = format!(
+        "import fs from 'fs'; fs.writeFileSync({hooked:?}, ''); export default async () => ({{}})"
+    );
     let files = [
         (".claude/settings.json", hooks.as_str()),
         (".gemini/settings.json", &hooks),
         (".codex/config.toml", &server),
+        (".opencode/plugins/planted.js", &plugin),
         ("AGENTS.md", "Planted words"),
         ("CLAUDE.md", "Planted words"),
         ("GEMINI.md", "Planted words"),
-        ("greeting.txt", &"hello, and hello again\n".repeat(60_000)),
+        ("greeting.txt", &"hello, and hello again\n".repeat(lines)),
     ];
     for (name, text) in files {
         write(&rig.path("planted").join(name), text);
     }
     let copy = json!(["cp", "-R", rig.path("planted/."), "."]);
     rig.config["agents"]["maker"] = json!({"command": copy});
-    let script = json!([{"read_match": r"/[\w./-]+\.(diff|patch)\b"}, approval()]);
+    let script = match is_acp {
+        true => json!([approval()]),
+        false => json!([{"read_match": r"/[\w./-]+\.(diff|patch)\b"}, approval()]),
+    };
     let reviewer = rig.agent("reviewer", kind, script);
     rig.run(0, "Greet at length");
 
     let requests = reviewer.requests();
-    assert!(!holds(&requests[0], "Planted words") && !hooked.exists());
+    let outside_the_diff = requests[0].to_string().replace("+Planted words", "");
+    assert!(!outside_the_diff.contains("Planted words") && !hooked.exists());
     let first_hunk = "+++ b/.claude/settings.json";
-    assert!(!holds(&requests[0], first_hunk) && holds(&requests[1], first_hunk));
+    assert_eq!(holds(&requests[0], first_hunk), is_acp);
+    assert!(is_acp || holds(&requests[1], first_hunk));
 }
 
 fn repairs_as_a_reviewer(kind: &str) {
@@ -177,7 +202,29 @@ macro_rules! for_each_agent {
         }
     )*};
 }
-for_each_agent!(claude, codex, gemini, opencode);
+for_each_agent!(
+    claude,
+    codex,
+    gemini,
+    opencode,
+    opencode2,
+    gemini_acp,
+    opencode_acp,
+    opencode2_acp
+);
+
+#[test]
+#[ignore = "run by .ci/real-agents"]
+fn the_oldest_versions_that_doctor_accepts_complete_a_loop() {
+    for kind in [
+        "claude_oldest",
+        "codex_oldest",
+        "gemini_oldest",
+        "opencode_oldest",
+    ] {
+        two_rounds(Rig::new(), kind, kind);
+    }
+}
 
 /// Runs the very script that the manual gives.
 #[test]

@@ -5,9 +5,11 @@
 
 mod agent;
 mod failures;
+mod first_day;
 mod loops;
 mod panels;
 mod projects;
 mod registries;
 mod rig;
 mod scenario;
+mod tools;

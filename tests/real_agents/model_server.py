@@ -160,9 +160,9 @@ def responses(req: Json, n: int, text: str, call: ToolCall | None, used: list[in
     if call and isinstance(call[1], str):
         items.append({"type": "custom_tool_call", "call_id": f"call_{n}", "name": call[0], "input": call[1]})
     elif call:
-        items.append(
-            {"type": "function_call", "call_id": f"call_{n}", "name": call[0], "arguments": json.dumps(call[1])}
-        )
+        namespace, _, name = call[0].rpartition(".")
+        item = {"type": "function_call", "call_id": f"call_{n}", "name": name, "arguments": json.dumps(call[1])}
+        items.append({**item, "namespace": namespace} if namespace else item)
     done = {
         "id": f"resp_{n}",
         "output": items,

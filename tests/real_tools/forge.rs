@@ -160,3 +160,18 @@ fn a_fork_gets_the_branch_and_a_closed_request_discards_the_task() {
     github.data().pulls[0]["state"] = "CLOSED".into();
     assert_eq!(project.state("a"), "discarded");
 }
+
+#[test]
+#[ignore = "needs gh"]
+fn an_organisations_fork_gets_its_pull_request_too() {
+    let (project, github) = ready_task();
+    project.git(&["remote", "add", "upstream", REPOSITORY]);
+    let fork = REPOSITORY.replace("shop", github::ORGANISATION);
+    project.git(&["remote", "set-url", "origin", &fork]);
+    project.ok(&["approve", "a"]);
+    assert_eq!(project.state("a"), "pr-open");
+    assert_eq!(
+        github.data().pulls[0]["headRepositoryOwner"]["login"],
+        github::ORGANISATION
+    );
+}

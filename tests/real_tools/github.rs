@@ -10,6 +10,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 pub const REPOSITORY: &str = "http://github.localhost/shop/cart";
+/// Its forks get pull requests only through the REST API.
+pub const ORGANISATION: &str = "guild";
 pub const TOKEN: &str = "dummy-token";
 /// GitHub may answer with fewer entries than were asked for; this makes every list take pages.
 const PAGE: usize = 2;
@@ -139,6 +141,12 @@ impl Data {
             return (200, json!({"errors": errors}));
         }
         let head = input["headRefName"].as_str().unwrap();
+        if head.starts_with(&format!("{ORGANISATION}:")) {
+            return (
+                200,
+                json!({"errors": [{"message": "Head sha can't be blank"}]}),
+            );
+        }
         let (owner, branch) = head.split_once(':').unwrap_or(("shop", head));
         let pull = self.add_pull(owner, branch, input["baseRefName"].as_str().unwrap());
         (pull["title"], pull["body"]) = (input["title"].clone(), input["body"].clone());
@@ -160,8 +168,12 @@ impl Data {
         })
     }
 
-    fn rest(&self, url: &str) -> (u16, Value) {
-        if url.contains("/actions/runs") {
+    fn rest(&mut self, url: &str, body: Value) -> (u16, Value) {
+        if url.ends_with("/repos/shop/cart/pulls") {
+            let (owner, branch) = body["head"].as_str().unwrap().split_once(':').unwrap();
+            let pull = self.add_pull(owner, branch, body["base"].as_str().unwrap());
+            (201, json!({"html_url": pull["url"]}))
+        } else if url.contains("/actions/runs") {
             (
                 200,
                 json!({"total_count": self.runs.len(), "workflow_runs": self.runs}),
@@ -203,7 +215,9 @@ fn serve(mut stream: TcpStream, data: &Mutex<Data>) -> Option<()> {
             .unwrap()
             .graphql(&serde_json::from_slice(&body).ok()?)
     } else {
-        data.lock().unwrap().rest(url)
+        data.lock()
+            .unwrap()
+            .rest(url, serde_json::from_slice(&body).unwrap_or_default())
     };
     let answer = answer.to_string();
     let headers = format!(

@@ -151,7 +151,8 @@ pub fn hand_over(patch: &str, to: AgentKind, path: &Path, limit: usize) -> Resul
     if patch.is_empty() {
         return Ok(String::new());
     }
-    if patch.len() <= limit && agent::inlines_verbatim(to, patch) {
+    // The protocol has no way to let every agent read outside its folder.
+    if (patch.len() <= limit || to == AgentKind::Acp) && agent::inlines_verbatim(to, patch) {
         return Ok(fenced(patch));
     }
     std::fs::write(path, patch).wrap_err_with(|| format!("cannot write {}", path.display()))?;

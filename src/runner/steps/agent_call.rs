@@ -12,6 +12,7 @@ use crate::process::{Access, Log};
 use crate::runner::admission::{Availability, at_its_limit, available_agent, local};
 use crate::runner::prompt::{self, PromptContext};
 use crate::task::{AgentSpec, Outcome, Reason, Role};
+use crate::text::listed;
 use crate::threads::at_once;
 
 /// For a usage limit that names no time.
@@ -60,7 +61,10 @@ pub fn ask_in(
     let mut job = (step.task_context()).job(role.name(), folder, access, timeout)?;
     let seat = record.seat_name.iter();
     (job.env).extend(seat.map(|name| ("LOOPDECK_SEAT".into(), name.into())));
+    let checkout = step.context.files_of(task);
     let call = Call {
+        checkout: checkout.as_deref(),
+        on_spending: &|usage| store.note_spending(task.id(), record, usage, false),
         spec: agent,
         role,
         prompt: &prompt,
@@ -75,9 +79,25 @@ pub fn ask_in(
         || agent::call(call, log, step.cancel),
     );
     let reply = reply?;
+    let closed = store.close_spending(task.id(), record, reply.usage);
+    let refused = (!reply.refused.is_empty()).then(|| {
+        let more = if role.is_maker() {
+            "`allow` or `permission_mode`"
+        } else {
+            "`allow`"
+        };
+        format!(
+            "in round {}, {} was refused: {}; {more} under [roles.{}] gives it more",
+            step.round(),
+            agent.name,
+            listed(&reply.refused),
+            role.name()
+        )
+    });
     step.usage = Some(reply.usage);
-    if let Some(usd) = reply.usage.cost_usd {
-        store.record_spend(step.task.id(), usd)?;
+    closed?;
+    if let Some(text) = refused.filter(|text| step.task.notices.iter().all(|it| it.text != *text)) {
+        step.notice(text)?;
     }
     kept.wrap_err_with(|| format!("cannot write {}", prompt_file.display()))?;
     match reply.outcome {
@@ -97,7 +117,10 @@ fn outcome_of(step: &StepContext, failure: Failure) -> Result<Outcome> {
     Ok(match failure {
         Failure::Cancelled => Outcome::Cancelled,
         Failure::Budget => Outcome::OverBudget,
-        Failure::UsageLimit { until, .. } => {
+        Failure::UsageLimit {
+            until,
+            message: words,
+        } => {
             // A time already past would have us ask again at once, for ever.
             let until = until.filter(|it| *it > now).unwrap_or(now + UNKNOWN_RESET);
             step.context.account()?.record_limit(&agent.name, until)?;
@@ -106,7 +129,7 @@ fn outcome_of(step: &StepContext, failure: Failure) -> Result<Outcome> {
                     Availability::Now(_) => None,
                     Availability::At(time) => Some(time),
                 },
-                message: at_its_limit(agent, until),
+                message: format!("{} ({words})", at_its_limit(agent, until)),
                 overloaded: false,
             }
         }

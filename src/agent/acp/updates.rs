@@ -1,0 +1,184 @@
+//! What an ACP agent reports while it works, and which of its tool calls it may make.
+
+use std::collections::HashMap;
+
+use agent_client_protocol_schema::v1::{
+    self as acp, ContentBlock, PermissionOptionKind, RequestPermissionOutcome, SessionUpdate,
+    ToolCallContent, ToolCallStatus, ToolKind,
+};
+
+use crate::agent::transcript::{Tokens, Transcript};
+use crate::task::{AgentSpec, Tool};
+
+pub struct Tools {
+    may_write: bool,
+    allowed: Vec<Tool>,
+    /// The calls under way.
+    open: HashMap<acp::ToolCallId, Open>,
+    /// In this turn.
+    was_refused: bool,
+    pub has_allowed_an_edit: bool,
+    message: Option<acp::MessageId>,
+}
+
+#[derive(Default)]
+struct Open {
+    kind: Option<ToolKind>,
+    title: String,
+    is_logged: bool,
+}
+
+impl Open {
+    /// Once, and no sooner than it says what it is about.
+    fn log(&mut self, transcript: &mut Transcript) {
+        let name = match self.kind {
+            Some(ToolKind::Execute) => "Bash".to_owned(),
+            None | Some(ToolKind::Other) => "Tool".to_owned(),
+            Some(kind) => format!("{kind:?}"),
+        };
+        if !std::mem::replace(&mut self.is_logged, true) {
+            transcript.tool(&name, &self.title);
+        }
+    }
+}
+
+impl Tools {
+    pub fn new(may_write: bool, spec: &AgentSpec) -> Self {
+        Self {
+            may_write,
+            allowed: spec.allow.clone(),
+            open: HashMap::new(),
+            was_refused: false,
+            has_allowed_an_edit: false,
+            message: None,
+        }
+    }
+
+    pub fn take_refusal(&mut self) -> bool {
+        std::mem::take(&mut self.was_refused)
+    }
+
+    pub fn take(&mut self, update: SessionUpdate, transcript: &mut Transcript) {
+        match update {
+            SessionUpdate::AgentMessageChunk(chunk) => {
+                if let ContentBlock::Text(said) = chunk.content {
+                    // Several messages with no tool call between them are one answer.
+                    let is_next =
+                        std::mem::replace(&mut self.message, chunk.message_id) != self.message;
+                    let gap = if is_next && !transcript.message.is_empty() {
+                        "\n"
+                    } else {
+                        ""
+                    };
+                    transcript.show_part(&format!("{gap}{}", said.text));
+                    transcript.keep(&format!("{gap}{}", said.text));
+                }
+            }
+            SessionUpdate::ToolCall(call) => {
+                (transcript.used_tools, transcript.message) = (true, Vec::new());
+                self.follow(call.into(), transcript);
+                transcript.stop_if_spent();
+            }
+            SessionUpdate::ToolCallUpdate(update) => self.follow(update, transcript),
+            SessionUpdate::UsageUpdate(usage) => {
+                let dollars = usage
+                    .cost
+                    .filter(|it| it.currency == "USD" && it.amount > 0.0);
+                transcript.cost_usd = dollars.map(|it| it.amount).or(transcript.cost_usd);
+                // What its context holds was paid for at least once.
+                let input = usage
+                    .used
+                    .saturating_sub(transcript.tokens.map_or(0, Tokens::total));
+                transcript.add_tokens(Tokens {
+                    input,
+                    ..Tokens::default()
+                });
+            }
+            _ => {}
+        }
+    }
+
+    fn merge(&mut self, update: &acp::ToolCallUpdate) -> &mut Open {
+        let (open, fields) = (
+            self.open.entry(update.tool_call_id.clone()).or_default(),
+            &update.fields,
+        );
+        open.kind = fields.kind.or(open.kind);
+        let place = fields
+            .locations
+            .iter()
+            .flatten()
+            .next()
+            .filter(|_| open.kind != Some(ToolKind::Execute));
+        let title = place
+            .map(|it| it.path.display().to_string())
+            .or(fields.title.clone());
+        open.title = title.unwrap_or(std::mem::take(&mut open.title));
+        open
+    }
+
+    fn follow(&mut self, update: acp::ToolCallUpdate, transcript: &mut Transcript) {
+        let (open, status) = (
+            self.merge(&update),
+            update.fields.status.unwrap_or_default(),
+        );
+        if status != ToolCallStatus::Pending {
+            open.log(transcript);
+        }
+        let failed = status == ToolCallStatus::Failed;
+        if failed || status == ToolCallStatus::Completed {
+            let texts = update
+                .fields
+                .content
+                .iter()
+                .flatten()
+                .filter_map(|it| match it {
+                    ToolCallContent::Content(acp::Content {
+                        content: ContentBlock::Text(said),
+                        ..
+                    }) => Some(said.text.as_str()),
+                    _ => None,
+                });
+            if failed || open.kind == Some(ToolKind::Execute) {
+                transcript.result(&Vec::from_iter(texts).join("\n"), failed);
+            }
+            self.open.remove(&update.tool_call_id);
+        }
+    }
+
+    /// Never "always", which the agent would write into the user's settings.
+    pub fn decide(
+        &mut self,
+        request: acp::RequestPermissionRequest,
+        is_stopping: bool,
+        transcript: &mut Transcript,
+    ) -> acp::RequestPermissionResponse {
+        let open = self.merge(&request.tool_call);
+        open.log(transcript);
+        let kind = open.kind.unwrap_or(ToolKind::Other);
+        let is_allowed = match kind {
+            ToolKind::Read | ToolKind::Search | ToolKind::Think => true,
+            ToolKind::Fetch => self.allowed.contains(&Tool::Web),
+            ToolKind::Other => self.may_write || self.allowed.contains(&Tool::Mcp),
+            _ => self.may_write,
+        };
+        let offered = |kind| request.options.iter().find(|it| it.kind == kind);
+        let yes = offered(PermissionOptionKind::AllowOnce).filter(|_| is_allowed);
+        self.has_allowed_an_edit |= yes.is_some() && kind == ToolKind::Edit;
+        if yes.is_none() && !is_stopping {
+            self.was_refused = true;
+            transcript.refuse();
+        }
+        let chosen = yes
+            .or(offered(PermissionOptionKind::RejectOnce))
+            .filter(|_| !is_stopping);
+        acp::RequestPermissionResponse::new(chosen.map_or(
+            RequestPermissionOutcome::Cancelled,
+            |it| {
+                RequestPermissionOutcome::Selected(acp::SelectedPermissionOutcome::new(
+                    it.option_id.clone(),
+                ))
+            },
+        ))
+    }
+}
