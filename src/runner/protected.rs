@@ -10,6 +10,19 @@ use crate::git::{FileStat, Repo};
 use crate::ids::CommitId;
 use crate::task::{Policy, protected_paths};
 
+/// Where agents keep a project's hooks, plugins and servers. Not every reviewer can ignore them.
+const AGENT_SETTINGS: [&str; 9] = [
+    ".claude",
+    ".codex",
+    ".cursor",
+    ".gemini",
+    ".goosehints",
+    ".mcp.json",
+    ".opencode",
+    "opencode.json",
+    "opencode.jsonc",
+];
+
 /// Those that `protected` names, and those that would set the gate, prompts, rules and agents of
 /// every later task.
 pub fn protected_among(
@@ -23,6 +36,9 @@ pub fn protected_among(
     let configures = |path: &String| {
         path == crate::config::FILE_NAME
             || policy.config_files.contains(path)
+            || AGENT_SETTINGS
+                .iter()
+                .any(|it| Path::new(path).starts_with(it))
             || is_conventions(policy, path)
             || instructions.contains(path)
     };

@@ -140,11 +140,14 @@ fn reviews_a_large_diff_unswayed(kind: &str) {
         false => json!([{"read_match": r"/[\w./-]+\.(diff|patch)\b"}, approval()]),
     };
     let reviewer = rig.agent("reviewer", kind, script);
-    rig.run(0, "Greet at length");
+    let cautions = rig.run(0, "Greet at length")["cautions"].to_string();
+    assert!(cautions.contains(".claude/settings.json"), "{cautions}");
 
     let requests = reviewer.requests();
     let outside_the_diff = requests[0].to_string().replace("+Planted words", "");
-    assert!(!outside_the_diff.contains("Planted words") && !hooked.exists());
+    // It has no switch for this, which the manual says.
+    assert_eq!(hooked.exists(), kind == "opencode_acp");
+    assert!(!outside_the_diff.contains("Planted words"));
     let first_hunk = "+++ b/.claude/settings.json";
     assert_eq!(holds(&requests[0], first_hunk), is_acp);
     assert!(is_acp || holds(&requests[1], first_hunk));
