@@ -17,7 +17,7 @@ pub enum Admission {
     Start(Box<Admitted>),
     /// It ends at once, with nothing run.
     Skip {
-        plan: StepPlan,
+        plan: Box<StepPlan>,
         why: String,
         outcome: Box<Outcome>,
     },
@@ -70,7 +70,11 @@ pub fn admit(handle: &TaskHandle, mut plan: StepPlan, at_once: usize) -> Result<
             if task.policy.gate.commands.is_empty() {
                 let why = "no gate is configured".to_owned();
                 let outcome = Box::new(Outcome::Gated(GateResult::None));
-                return Ok(Admission::Skip { plan, why, outcome });
+                return Ok(Admission::Skip {
+                    plan: Box::new(plan),
+                    why,
+                    outcome,
+                });
             }
         }
         Step::Review
@@ -101,7 +105,11 @@ pub fn admit(handle: &TaskHandle, mut plan: StepPlan, at_once: usize) -> Result<
                     message: why.clone(),
                     overloaded: false,
                 });
-                return Ok(Admission::Skip { plan, why, outcome });
+                return Ok(Admission::Skip {
+                    plan: Box::new(plan),
+                    why,
+                    outcome,
+                });
             }
         }
     }

@@ -247,7 +247,7 @@ impl Task {
 
     /// The attempts keep in step, so that each step gets its share of the budget when it starts. An
     /// error is what must come before any step.
-    fn due_in_attempts(&self) -> Result<Vec<Vec<StepPlan>>, Action> {
+    fn due_in_attempts(&self) -> Result<Vec<Vec<StepPlan>>, Box<Action>> {
         let mut waiting: Vec<(u8, Vec<StepPlan>)> = Vec::new();
         for view in self.other_attempts() {
             let is_reviewed = view.last_reviewed().is_some();
@@ -263,11 +263,11 @@ impl Task {
                     waiting.push((stage, plans));
                 }
                 Action::Merge(review) => {
-                    return Err(Action::Record(
+                    return Err(Box::new(Action::Record(
                         Event::ReviewsMerged(review).in_attempt(view.attempt),
-                    ));
+                    )));
                 }
-                parked @ Action::Stop(Status::Parked(_), _) => return Err(parked),
+                parked @ Action::Stop(Status::Parked(_), _) => return Err(Box::new(parked)),
                 _ => {}
             }
         }
@@ -292,7 +292,7 @@ impl Task {
     pub(super) fn next_in_attempts(&self) -> Action {
         let plans: Vec<_> = match self.due_in_attempts() {
             Ok(due) => due.into_iter().take(self.slots()).flatten().collect(),
-            Err(first) => return first,
+            Err(first) => return *first,
         };
         if !plans.is_empty() {
             return Action::Run(plans);

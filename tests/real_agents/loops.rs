@@ -1,12 +1,8 @@
 //! Loops that end clean, and what each role could and could not do on the way.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-
 use serde_json::{Value, json};
 
-use crate::agent::{holds, installation, write};
+use crate::agent::{holds, write};
 use crate::rig::{Rig, TASK, approval};
 
 const DONE: &str = "The implementer is proud of this.";
@@ -234,6 +230,12 @@ fn the_oldest_versions_that_doctor_accepts_complete_a_loop() {
 #[cfg(target_os = "linux")]
 #[ignore = "run by .ci/real-agents"]
 fn the_bubblewrap_recipe_runs_claude_and_confines_the_gate() {
+    use std::fs;
+    use std::os::unix::fs::PermissionsExt;
+    use std::path::Path;
+
+    use crate::agent::installation;
+
     let manual = include_str!("../../docs/agents.md");
     let recipe = &manual[manual.find("#!/bin/sh\n# sandbox").unwrap()..];
     let mut rig = Rig::new();
