@@ -5,7 +5,6 @@ use std::path::Path;
 
 use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 use serde::Deserialize;
-use serde_json::json;
 
 use super::gh;
 use crate::ids::CommitId;
@@ -103,10 +102,12 @@ fn open(checkout: &Path, request: &PullRequest) -> Result<String> {
             Ok(Some(url)) => return Ok(url),
             // `pr create` takes no organisation for the owner of a fork. The REST API does.
             Ok(None) if request.fork_owner.is_some() => {
-                let fields = json!({"head": head, "base": base, "title": title, "body": body});
                 let pulls = format!("repos/{}/pulls", repository(checkout)?);
-                let args = ["api", &pulls, "--input", "-", "--jq", ".html_url"];
-                gh::run(checkout, &args, &fields.to_string()).map_err(|_| error)?
+                let mut args = vec!["api", &pulls, "--jq", ".html_url", "--field", "body=@-"];
+                let fields = [("head", head), ("base", base), ("title", &title)]
+                    .map(|(name, value)| format!("--raw-field={name}={value}"));
+                args.extend(fields.iter().map(String::as_str));
+                gh::run(checkout, &args, &body).map_err(|_| error)?
             }
             _ => return Err(error),
         },

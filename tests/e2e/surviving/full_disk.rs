@@ -1,8 +1,6 @@
 //! Writes that fail part-way.
 
-use std::io::Write;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 
 use rustix::process::{Resource, Rlimit, setrlimit};
 use serde_json::Value;
@@ -132,7 +130,10 @@ fn a_landing_that_does_not_fit_leaves_the_checkout_as_it_was() {
 }
 
 /// Takes all the room but `pages` of 4 KiB.
-fn fill(ballast: &Path, pages: u64) {
+#[cfg(target_os = "linux")]
+fn fill(ballast: &std::path::Path, pages: u64) {
+    use std::io::Write;
+
     let mut file = fs::File::create(ballast).unwrap();
     while file.write_all(&[1; 4096]).is_ok() {}
     let length = file.metadata().unwrap().len();
