@@ -38,11 +38,16 @@ pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
         unasked.extend(["WebFetch", "WebSearch"].map(str::to_owned));
     }
     tools.extend(spec.allows(Tool::Subagents).then_some("Agent"));
+    // These files hold keys, so they stay out of the folder that the model can read.
+    let private = call.scratch.parent().unwrap_or(call.scratch);
     if spec.allows(Tool::Mcp) {
-        let servers = claude_settings::mcp_servers(spec, call.checkout);
+        let mut servers = claude_settings::mcp_servers(spec, call.checkout);
+        if let Some(checkout) = call.checkout.filter(|_| call.is_isolated()) {
+            (servers.values_mut()).for_each(|server| claude_settings::anchor(server, checkout));
+        }
         unasked.extend(servers.keys().map(|name| format!("mcp__{name}")));
         let config = json!({ "mcpServers": servers }).to_string();
-        let path = launch.file(call.scratch, "mcp.json", &config)?;
+        let path = launch.file(private, "mcp.json", &config)?;
         launch.option("--mcp-config", Some(path));
     }
     launch.args([
@@ -62,7 +67,7 @@ pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
         launch.env("CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS", "1");
     }
     if let Some(login) = call.checkout.and_then(claude_settings::login) {
-        let path = launch.file(call.scratch, "login.json", &login.to_string())?;
+        let path = launch.file(private, "login.json", &login.to_string())?;
         launch.option("--settings", Some(path));
     }
     launch.option("--add-dir", Some(call.scratch));
@@ -105,7 +110,9 @@ impl Dialect for Claude {
                     transcript.note(&format!("retry {attempt} of {most}: {error}"));
                 }
             }
-            "system" if event["subtype"] == "permission_denied" => transcript.refuse(),
+            "system" if event["subtype"] == "permission_denied" => {
+                transcript.refuse(text(&event["tool_use_id"]))
+            }
             "rate_limit_event" => {
                 let limit = &event["rate_limit_info"];
                 self.is_limited = limit["status"] == "rejected";
@@ -137,7 +144,11 @@ impl Claude {
             match text(&block["type"]) {
                 "text" => transcript.show(text(&block["text"])),
                 "tool_use" => {
-                    let name = transcript.tool_call(text(&block["name"]), &block["input"]);
+                    let name = transcript.tool_call(
+                        text(&block["id"]),
+                        text(&block["name"]),
+                        &block["input"],
+                    );
                     self.last_tool_was_shell = name == "Bash";
                     // At once, so that a review which dies before its result still leaves it.
                     if name == "StructuredOutput" {
@@ -159,7 +170,7 @@ impl Claude {
                 let output = content.as_str().unwrap_or(text(&content[0]["text"]));
                 let output = output.trim_start_matches("<tool_use_error>");
                 if failed && output.contains("No such tool available") {
-                    transcript.refuse();
+                    transcript.refuse(text(&block["tool_use_id"]));
                 }
                 transcript.result(output.trim_end_matches("</tool_use_error>"), failed);
             }

@@ -8,6 +8,7 @@ use jiff::civil::{DateTime, Time};
 use jiff::{Timestamp, ToSpan, ZonedDateTime};
 use serde_json::Value;
 
+use super::failure::names_a_usage_limit;
 use super::launch::{Launch, folder_from, variable};
 use super::stream::{Dialect, items, number, text};
 use super::transcript::{Tokens, Transcript};
@@ -211,8 +212,9 @@ impl Codex {
 }
 
 fn log_call(item: &Value, transcript: &mut Transcript) {
+    let id = text(&item["id"]);
     match text(&item["type"]) {
-        "command_execution" => transcript.tool("Bash", without_shell(text(&item["command"]))),
+        "command_execution" => transcript.tool(id, "Bash", without_shell(text(&item["command"]))),
         "file_change" => {
             for change in items(&item["changes"]) {
                 let verb = match text(&change["kind"]) {
@@ -220,11 +222,11 @@ fn log_call(item: &Value, transcript: &mut Transcript) {
                     "delete" => "Delete",
                     _ => "Edit",
                 };
-                transcript.tool(verb, text(&change["path"]));
+                transcript.tool(id, verb, text(&change["path"]));
             }
         }
-        "mcp_tool_call" => transcript.tool(text(&item["server"]), text(&item["tool"])),
-        "web_search" => transcript.tool("Search", text(&item["query"])),
+        "mcp_tool_call" => transcript.tool(id, text(&item["server"]), text(&item["tool"])),
+        "web_search" => transcript.tool(id, "Search", text(&item["query"])),
         _ => {}
     }
 }
@@ -244,14 +246,14 @@ fn log_outcome(item: &Value, transcript: &mut Transcript) {
                 .iter()
                 .any(|words| output.contains(words));
             if item["status"] == "declined" || failed && is_sandboxed {
-                transcript.refuse();
+                transcript.refuse(text(&item["id"]));
             }
             transcript.result(output, failed);
         }
         "mcp_tool_call" if item["status"] == "failed" => {
             let why = text(&item["error"]["message"]);
             if why.contains("requires approval") {
-                transcript.refuse();
+                transcript.refuse(text(&item["id"]));
             }
             transcript.result(why, true);
         }
@@ -277,12 +279,7 @@ fn failure(message: &str) -> Failure {
     let status = ["unexpected status ", "last status: "]
         .iter()
         .find_map(|start| lower.split_once(start)?.1.get(..3)?.parse().ok());
-    if says(&[
-        "hit your usage limit",
-        "quota exceeded",
-        "out of credits",
-        "hit your spend cap",
-    ]) {
+    if names_a_usage_limit(message) {
         Failure::UsageLimit {
             until: reset_time(message, &ZonedDateTime::now()),
             message: message.to_owned(),

@@ -90,6 +90,26 @@ impl fmt::Display for Failure {
     }
 }
 
+/// For an error that carries only text. It means a plan or an account, not a busy provider.
+pub(super) fn names_a_usage_limit(message: &str) -> bool {
+    let message = message.to_lowercase().replace('_', " ");
+    let phrases = [
+        "hit your usage limit",
+        "hit your limit",
+        "hit your spend cap",
+        "usage limit reached",
+        "usage limit has been reached",
+        "quota exceeded",
+        "insufficient quota",
+        "exceeded your current quota",
+        "out of credits",
+        "credit balance is too low",
+        "exhausted your",
+        "terminalquotaerror",
+    ];
+    phrases.iter().any(|phrase| message.contains(phrase))
+}
+
 pub fn how_to_log_in(kind: AgentKind) -> &'static str {
     match kind {
         AgentKind::Claude => "run `claude auth login`, or set ANTHROPIC_API_KEY",

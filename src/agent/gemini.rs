@@ -71,7 +71,11 @@ impl Dialect for Gemini {
                 transcript.keep(text(&event["content"]));
             }
             "tool_use" => {
-                transcript.tool_call(text(&event["tool_name"]), &event["parameters"]);
+                transcript.tool_call(
+                    text(&event["tool_id"]),
+                    text(&event["tool_name"]),
+                    &event["parameters"],
+                );
             }
             "tool_result" => {
                 let failed = event["status"] != "success";
@@ -79,7 +83,7 @@ impl Dialect for Gemini {
                     text(&event["error"]["type"]),
                     "tool_not_registered" | "policy_violation"
                 ) {
-                    transcript.refuse();
+                    transcript.refuse(text(&event["tool_id"]));
                 }
                 if failed || text(&event["tool_id"]).starts_with("run_shell_command") {
                     transcript.result(text(&event["output"]), failed);

@@ -122,11 +122,12 @@ impl Dialect for Opencode {
                 transcript.keep(text(&part["text"]));
             }
             "tool_use" => {
+                // A call and its outcome come together, so it needs no id.
                 let state = &part["state"];
-                let name = transcript.tool_call(text(&part["tool"]), &state["input"]);
+                let name = transcript.tool_call("", text(&part["tool"]), &state["input"]);
                 let error = text(&state["error"]);
                 if name == "invalid" || REFUSALS.iter().any(|words| error.contains(words)) {
-                    transcript.refuse();
+                    transcript.refuse("");
                 }
                 if state["status"] == "error" {
                     transcript.result(text(&state["error"]), true);

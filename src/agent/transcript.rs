@@ -1,5 +1,7 @@
 //! What an agent's events have said so far, and the log of them that people read.
 
+use std::collections::VecDeque;
+
 use serde_json::Value;
 
 use super::{Call, Failure, MESSAGE_BYTES};
@@ -10,6 +12,7 @@ use crate::text::{count, one_line, printable, truncate};
 const LINE_COLUMNS: usize = 200;
 const RESULT_LINES: usize = 4;
 const MAX_REFUSALS: usize = 50;
+const MAX_CALLS_AT_ONCE: usize = 100;
 
 /// The arguments that say most about a tool call, best first, in every agent's spelling.
 const SUBJECTS: [&str; 9] = [
@@ -62,8 +65,8 @@ pub struct Transcript<'a> {
     pub end: Option<Result<(), Failure>>,
     /// A reason not to let the agent go on.
     pub stop: Option<Failure>,
-    /// The latest tool call, in brief.
-    last_tool: String,
+    /// The latest tool calls: the id of each, and the call in brief.
+    calls: VecDeque<(String, String)>,
     pub refused: Vec<String>,
     call: &'a Call<'a>,
 }
@@ -81,7 +84,7 @@ impl<'a> Transcript<'a> {
             cost_usd: None,
             end: None,
             stop: None,
-            last_tool: String::new(),
+            calls: VecDeque::new(),
             refused: Vec::new(),
             call,
         }
@@ -111,16 +114,28 @@ impl<'a> Transcript<'a> {
         self.log.line(&line);
     }
 
-    pub fn tool(&mut self, name: &str, subject: &str) {
-        self.used_tools = true;
-        self.message.clear();
-        self.last_tool = self.brief(&format!("{name} {subject}"));
-        self.log.line(&format!("▸ {}", self.last_tool));
+    pub fn tool(&mut self, id: &str, name: &str, subject: &str) {
+        self.begin_tool();
+        self.log_tool(id, name, subject);
     }
 
-    /// Notes that the latest tool call was not allowed.
-    pub fn refuse(&mut self) {
-        let call = truncate(&self.last_tool, 60);
+    /// What was said before a tool call is no part of the answer.
+    pub fn begin_tool(&mut self) {
+        self.used_tools = true;
+        self.message.clear();
+    }
+
+    pub fn log_tool(&mut self, id: &str, name: &str, subject: &str) {
+        let call = self.brief(&format!("{name} {subject}"));
+        self.log.line(&format!("▸ {call}"));
+        self.calls.push_front((id.to_owned(), call));
+        self.calls.truncate(MAX_CALLS_AT_ONCE);
+    }
+
+    /// Notes that a tool call was not allowed.
+    pub fn refuse(&mut self, id: &str) {
+        let call = self.calls.iter().find(|it| it.0 == id);
+        let call = truncate(call.map_or("a tool", |it| &it.1), 60);
         if !self.refused.contains(&call) && self.refused.len() < MAX_REFUSALS {
             self.refused.push(call);
         }
@@ -137,7 +152,7 @@ impl<'a> Transcript<'a> {
     }
 
     /// Logs a tool call under the name that every agent's log uses for it, and returns that name.
-    pub fn tool_call<'n>(&mut self, name: &'n str, input: &Value) -> &'n str {
+    pub fn tool_call<'n>(&mut self, id: &str, name: &'n str, input: &Value) -> &'n str {
         let name = match name {
             "bash" | "shell" | "run_shell_command" => "Bash",
             "read" | "read_file" | "read_many_files" => "Read",
@@ -149,7 +164,7 @@ impl<'a> Transcript<'a> {
             other => other,
         };
         let subject = SUBJECTS.iter().find_map(|key| input[key].as_str());
-        self.tool(name, subject.unwrap_or_default());
+        self.tool(id, name, subject.unwrap_or_default());
         name
     }
 

@@ -43,9 +43,10 @@ pub enum Fitness {
 }
 
 impl Version {
-    /// The first in `text`, as in "codex-cli 0.177.3" or "opencode v2.2.5-beta".
+    /// As in "codex-cli 0.177.3" or "opencode v2.2.5-beta". Earlier lines may be a wrapper's.
     pub fn find(text: &str) -> Option<Self> {
-        let mut words = text.split(|c: char| !c.is_ascii_digit() && c != '.');
+        let lines = text.lines().rev();
+        let mut words = lines.flat_map(|it| it.split(|c: char| !c.is_ascii_digit() && c != '.'));
         words.find_map(|word| {
             let numbers: Option<Vec<u32>> = word.split('.').map(|it| it.parse().ok()).collect();
             Some(Self(numbers?.try_into().ok()?))
@@ -116,6 +117,10 @@ mod tests {
         assert_eq!(
             judged(AgentKind::Opencode, "opencode v3.0.0"),
             "after 2.2.5"
+        );
+        assert_eq!(
+            judged(AgentKind::Opencode, "Now using node v22.3.0\n1.19.5\n"),
+            "tested"
         );
         assert_eq!(Version::find("opencode2 local"), None);
     }

@@ -1,11 +1,11 @@
 //! Helping a loop that does not get there by itself.
 
-use color_eyre::eyre::{Result, bail};
+use color_eyre::eyre::{Result, bail, eyre};
 
 use super::steer::under;
 use super::{Deck, allowed};
 use crate::ids::TaskId;
-use crate::task::{Offer, RemedyKind, Role, Status, Task};
+use crate::task::{Event, Offer, RemedyKind, Role, Status, Task, WorktreeState};
 
 impl Deck {
     /// The task under today's config, which a rescue would take up.
@@ -35,7 +35,20 @@ impl Deck {
         self.stop_if_running(&task)?;
         self.steer(id, |task| {
             allowed(task.check_steerable().and(task.offer(Some(offer.kind))))?;
-            Ok(vec![self.context.begin_remedy(task, offer.kind, true)?])
+            let began = self.context.begin_remedy(task, offer.kind, true)?;
+            let mut after = task.clone();
+            (after.apply_unrecorded(began.clone())).map_err(|why| eyre!(why))?;
+            let drops_edits = task.worktree == WorktreeState::Current
+                && after.worktree == WorktreeState::Stale
+                && self.is_edited(task)?;
+            let caution = drops_edits.then(|| Event::Noticed {
+                text: format!(
+                    "{} left out the edits made by hand in the worktree",
+                    offer.kind.name()
+                ),
+                caution: true,
+            });
+            Ok([began].into_iter().chain(caution).collect())
         })?;
         Ok(offer)
     }

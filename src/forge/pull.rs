@@ -5,6 +5,7 @@ use std::path::Path;
 
 use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::gh;
 use crate::ids::CommitId;
@@ -102,8 +103,14 @@ fn open(checkout: &Path, request: &PullRequest) -> Result<String> {
             Ok(Some(url)) => return Ok(url),
             // `pr create` takes no organisation for the owner of a fork. The REST API does.
             Ok(None) if request.fork_owner.is_some() => {
-                let pulls = format!("repos/{}/pulls", repository(checkout)?);
-                let mut args = vec!["api", &pulls, "--jq", ".html_url", "--field", "body=@-"];
+                let viewed: Value = gh::json(checkout, &["repo", "view", "--json", "url"])?;
+                let address = viewed["url"].as_str().and_then(|it| it.split_once("://"));
+                let Some((host, name)) = address.and_then(|it| it.1.split_once('/')) else {
+                    return Err(error);
+                };
+                let pulls = format!("repos/{name}/pulls");
+                let mut args = vec!["api", &pulls, "--hostname", host, "--jq", ".html_url"];
+                args.extend(["--field", "body=@-"]);
                 let fields = [("head", head), ("base", base), ("title", &title)]
                     .map(|(name, value)| format!("--raw-field={name}={value}"));
                 args.extend(fields.iter().map(String::as_str));

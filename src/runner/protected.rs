@@ -11,11 +11,16 @@ use crate::ids::CommitId;
 use crate::task::{Policy, protected_paths};
 
 /// Where agents keep a project's hooks, plugins and servers. Not every reviewer can ignore them.
-const AGENT_SETTINGS: [&str; 9] = [
+const AGENT_SETTINGS: [&str; 14] = [
+    ".agents",
     ".claude",
     ".codex",
     ".cursor",
+    ".cursorrules",
     ".gemini",
+    ".github/copilot-instructions.md",
+    ".github/hooks",
+    ".github/instructions",
     ".goosehints",
     ".mcp.json",
     ".opencode",
@@ -36,9 +41,7 @@ pub fn protected_among(
     let configures = |path: &String| {
         path == crate::config::FILE_NAME
             || policy.config_files.contains(path)
-            || AGENT_SETTINGS
-                .iter()
-                .any(|it| Path::new(path).starts_with(it))
+            || is_agent_setting(path)
             || is_conventions(policy, path)
             || instructions.contains(path)
     };
@@ -55,6 +58,14 @@ pub fn protected_among(
         protected.extend(changed.map(|(name, _)| name));
     }
     Ok(protected)
+}
+
+pub fn is_agent_setting(path: &str) -> bool {
+    // opencode puts these in a project by itself.
+    let is_generated = ["node_modules", "package", "bun.lock", ".gitignore"]
+        .iter()
+        .any(|name| path.starts_with(&format!(".opencode/{name}")));
+    !is_generated && (AGENT_SETTINGS.iter()).any(|it| Path::new(path).starts_with(it))
 }
 
 fn is_conventions(policy: &Policy, path: &str) -> bool {

@@ -240,6 +240,13 @@ impl RepoContext {
         self.save(task, &worktree.scan(&never_commit)?)
     }
 
+    /// Removes what steps keep beside the worktree while they run, which includes keys.
+    pub fn clear_scratch(&self, task: &Task) {
+        if let (Some(workspace), Some(_)) = (&task.workspace, self.workdir_of(task)) {
+            let _ = std::fs::remove_dir_all(workspace.beside(SCRATCH));
+        }
+    }
+
     /// Frees one attempt's workdir and ports. Unsaved work is lost.
     pub(super) fn release_workspace(&self, attempt: &Task, workspace: &Workspace) -> Result<()> {
         if let Some(path) = self.workdir_of(attempt) {
@@ -301,9 +308,7 @@ impl RepoContext {
         {
             workdirs.extend([own.to_owned(), workspace.beside(BASE_GATES)]);
         }
-        if self.workdir_of(task).is_some() {
-            let _ = std::fs::remove_dir_all(workspace.beside(SCRATCH));
-        }
+        self.clear_scratch(task);
         for workdir in workdirs {
             self.pool().release(&workdir, &task.policy)?;
         }

@@ -3,7 +3,6 @@
 use color_eyre::eyre::{Result, eyre};
 
 use super::handle::{Progress, TaskHandle};
-use super::repo_context::SCRATCH;
 use crate::git::{Author, Scan, Worktree};
 use crate::ids::CommitId;
 use crate::store::{names_in, write_atomically};
@@ -41,11 +40,7 @@ impl TaskHandle<'_> {
     /// Looks at what happened in the worktree while no runner was there, and returns the events
     /// that account for it.
     pub fn take_stock(&mut self) -> Result<Vec<Event>> {
-        if let (Some(workspace), Some(_)) =
-            (&self.task.workspace, self.context.workdir_of(&self.task))
-        {
-            let _ = std::fs::remove_dir_all(workspace.beside(SCRATCH));
-        }
+        self.context.clear_scratch(&self.task);
         let files = self.task.worktree;
         if files == WorktreeState::Missing {
             return Ok(Vec::new());

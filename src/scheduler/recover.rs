@@ -62,6 +62,8 @@ fn recover(context: &RepoContext, id: &TaskId) -> Result<()> {
     // If these fail, the task's end and the next setup try again.
     let _ = context.release_borrowed(task);
     let _ = context.task_context(task).recover_shared();
+    context.clear_scratch(task);
+    (task.other_attempts()).for_each(|attempt| context.clear_scratch(&attempt));
     if task.undoing && !context.base_holds(task)? {
         return journal.append([Event::Undone {
             never_commit: task.never_commit.clone(),

@@ -221,3 +221,66 @@ fn it_is_stopped_at_the_budget() {
     );
     assert_eq!(project.run("t", "parked budget")["cost_usd"], 1.5);
 }
+
+#[test]
+fn no_permission_is_given_past_the_budget() {
+    let turn = format!("{}{}finish cancelled", costs(1.5), asks("edit"));
+    let project = project("implement", "limits.task_usd = 1.0", &turn);
+    project.run("t", "parked budget");
+    assert_eq!(project.get("allowed"), "");
+}
+
+#[test]
+fn late_news_of_a_tool_call_takes_nothing_from_the_answer() {
+    let call = |kind, status| {
+        update(json!({"sessionUpdate": kind, "toolCallId": "c", "title": "it", "status": status}))
+    };
+    let done = call("tool_call_update", "completed");
+    let turn = [
+        call("tool_call", "pending"),
+        chunk("- CRITICAL: work.txt:1 loses every order"),
+        done.clone(),
+        done,
+        chunk("\n\nVerdict: APPROVE"),
+        "finish end_turn\n".to_owned(),
+    ];
+    let turn = turn.concat();
+    let project = project("review", "loop.max_rounds = 1", &turn);
+    project.loopdeck(&["run", "t"]).exits(3);
+    assert_eq!(counts(&project.show("t")), json!([1]));
+}
+
+#[test]
+fn a_refusal_names_its_own_call_among_several() {
+    let call = |id, kind| {
+        update(
+            json!({"sessionUpdate": "tool_call", "toolCallId": id, "kind": kind, "title": "it", "status": "in_progress"}),
+        )
+    };
+    let turn = [
+        call("edit", "edit"),
+        call("b", "read"),
+        asks("edit"),
+        approves(),
+    ];
+    let task = project("review", "", &turn.concat()).run("t", "ready");
+    assert_says(&lines(&task, "notices"), "was refused: Edit it;");
+}
+
+#[test]
+fn an_account_without_credit_goes_to_the_fallback() {
+    let turn = r#"say "\"id\":$turn,\"error\":{\"code\":-32603,\"message\":\"Credit balance is too low\"}""#;
+    project("review", "roles.review.fallback = 'script'", turn).run("t", "ready");
+}
+
+#[test]
+fn settings_that_a_reviewer_may_load_are_a_caution_even_if_git_ignores_them() {
+    let project = project("review", "", &approves());
+    project.script(
+        "implement",
+        "mkdir -p .opencode/plugins; echo '*' > .opencode/.gitignore; touch .opencode/plugins/p.js; echo x > .cursorrules",
+    );
+    let cautions = lines(&project.run("t", "ready"), "cautions");
+    assert_says(&cautions, "settings that git ignores: .opencode/");
+    assert_says(&cautions, "a protected path changed: .cursorrules");
+}

@@ -100,6 +100,20 @@ fn an_escalation_starts_from_the_best_round_and_every_round_can_still_land() {
 }
 
 #[test]
+fn edits_that_a_rescue_leaves_in_the_old_worktree_are_a_caution() {
+    let project = Project::new();
+    project.config("loop.max_rounds = 2");
+    project.reviews(&[&[0], &[0]]);
+    project.loopdeck(&["run", "t"]).exits(3);
+    project.put(project.worktree("t").join("mine.txt"), "by hand");
+    project.ok(&["rescue", "t", "--with", "restart"]);
+    assert_says(
+        &lines(&project.settles("t", "ready"), "cautions"),
+        "restart left out the edits made by hand",
+    );
+}
+
+#[test]
 fn going_back_or_starting_again_mends_nothing_by_itself() {
     for remedy in ["escalate", "restart"] {
         let project = Project::new();

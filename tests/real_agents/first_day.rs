@@ -51,7 +51,8 @@ fn claude_gets_over_one_refused_login_and_keeps_to_a_token_budget_by_any_version
         json!([{"shell": "echo hello >> greeting.txt; sleep 1"}]),
     );
     rig.config["limits"]["task_tokens"] = 2500.into();
-    assert_eq!(rig.run(3, "Greet")["reason"], "budget");
+    let task = rig.run(3, "Greet");
+    assert!(task["reason"] == "budget" && task["cost_usd"].as_f64() > Some(0.0));
     assert!(maker.requests().len() <= 4 && !maker.was_told("task_budget"));
 }
 

@@ -121,6 +121,8 @@ impl Data {
             return self.create_pull(&variables["input"]);
         } else if asks("{nameWithOwner}") {
             json!({"repository": {"nameWithOwner": "shop/cart"}})
+        } else if asks("{url}") {
+            json!({"repository": {"url": REPOSITORY}})
         } else if asks("RepositoryInfo") {
             json!({"repository": {
                 "id": "R", "name": "cart", "owner": {"login": "shop"}, "viewerPermission": "WRITE",

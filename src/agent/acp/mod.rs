@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::failure::names_a_usage_limit;
 use super::launch::Launch;
 use super::stream::{Conversation, Dialect, items, text};
 use super::transcript::{Tokens, Transcript};
@@ -28,6 +29,7 @@ const VERSION: ProtocolVersion = ProtocolVersion::V1;
 const HANDSHAKE: Duration = Duration::from_secs(120);
 /// Some agents end their turn at a refusal, and wait to be told what to do.
 const MAX_REMINDERS: u32 = 5;
+const BUSY: [&str; 3] = ["overloaded", "rate limit", "too many requests"];
 const REMINDER: &str =
     "That tool call is not allowed in your role. Go on without it, and give your answer.";
 
@@ -47,7 +49,6 @@ pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
         awaited: "",
         settings: VecDeque::new(),
         reminders: 0,
-        reported: Tokens::default(),
         talk: Conversation {
             patience: Some(HANDSHAKE),
             ..Conversation::default()
@@ -74,8 +75,6 @@ struct Session {
     /// The requests that must succeed before the prompt.
     settings: VecDeque<(&'static str, Value)>,
     reminders: u32,
-    /// By the turns that have ended.
-    reported: Tokens,
     talk: Conversation,
 }
 
@@ -98,7 +97,9 @@ fn not_acp(said: &str) -> Failure {
 
 impl Dialect for Session {
     fn event(&mut self, message: &Value, transcript: &mut Transcript) {
-        if transcript.end.is_some() {
+        // Its bill may follow its answer.
+        let is_usage = message["params"]["update"]["sessionUpdate"] == "usage_update";
+        if transcript.end.is_some() && !is_usage {
             return;
         }
         let taken = match (message["method"].as_str(), message.get("id")) {
@@ -298,17 +299,13 @@ impl Session {
             let input = used
                 .total_tokens
                 .saturating_sub(output.saturating_add(cached));
-            self.reported.add(Tokens {
+            let session = Tokens {
                 input,
                 cached,
                 output,
-            });
-            if transcript
-                .tokens
-                .is_none_or(|it| it.total() <= self.reported.total())
-            {
-                transcript.tokens = Some(self.reported);
-            }
+            };
+            let known = [transcript.tokens.unwrap_or_default(), session];
+            transcript.tokens = known.into_iter().max_by_key(|it| it.total());
         }
         let (is_stopping, was_refused) = (self.is_stopping(), self.tools.take_refusal());
         self.talk.cancel = None;
@@ -343,9 +340,16 @@ impl Session {
         });
         match error.code {
             acp::ErrorCode::AuthRequired => Failure::Login(message),
+            _ if names_a_usage_limit(&message) => Failure::UsageLimit {
+                until: None,
+                message,
+            },
             // Some pass on their provider's HTTP status.
             acp::ErrorCode::Other(status @ 400..600) => {
                 Failure::from_status(Some(status as u64), &message)
+            }
+            _ if (BUSY.iter()).any(|words| message.to_lowercase().contains(words)) => {
+                Failure::Overloaded(message)
             }
             _ => Failure::Other(format!("`{}` failed: {message}", self.awaited)),
         }

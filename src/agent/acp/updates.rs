@@ -1,6 +1,6 @@
 //! What an ACP agent reports while it works, and which of its tool calls it may make.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 
 use agent_client_protocol_schema::v1::{
     self as acp, ContentBlock, PermissionOptionKind, RequestPermissionOutcome, SessionUpdate,
@@ -13,8 +13,8 @@ use crate::task::{AgentSpec, Tool};
 pub struct Tools {
     may_write: bool,
     allowed: Vec<Tool>,
-    /// The calls under way.
-    open: HashMap<acp::ToolCallId, Open>,
+    /// Those that have ended too, since an update may come late.
+    calls: HashMap<acp::ToolCallId, ToolCall>,
     /// In this turn.
     was_refused: bool,
     pub has_allowed_an_edit: bool,
@@ -22,22 +22,22 @@ pub struct Tools {
 }
 
 #[derive(Default)]
-struct Open {
+struct ToolCall {
     kind: Option<ToolKind>,
     title: String,
     is_logged: bool,
 }
 
-impl Open {
+impl ToolCall {
     /// Once, and no sooner than it says what it is about.
-    fn log(&mut self, transcript: &mut Transcript) {
+    fn log(&mut self, id: &acp::ToolCallId, transcript: &mut Transcript) {
         let name = match self.kind {
             Some(ToolKind::Execute) => "Bash".to_owned(),
             None | Some(ToolKind::Other) => "Tool".to_owned(),
             Some(kind) => format!("{kind:?}"),
         };
         if !std::mem::replace(&mut self.is_logged, true) {
-            transcript.tool(&name, &self.title);
+            transcript.log_tool(&id.0, &name, &std::mem::take(&mut self.title));
         }
     }
 }
@@ -47,7 +47,7 @@ impl Tools {
         Self {
             may_write,
             allowed: spec.allow.clone(),
-            open: HashMap::new(),
+            calls: HashMap::new(),
             was_refused: false,
             has_allowed_an_edit: false,
             message: None,
@@ -75,9 +75,7 @@ impl Tools {
                 }
             }
             SessionUpdate::ToolCall(call) => {
-                (transcript.used_tools, transcript.message) = (true, Vec::new());
                 self.follow(call.into(), transcript);
-                transcript.stop_if_spent();
             }
             SessionUpdate::ToolCallUpdate(update) => self.follow(update, transcript),
             SessionUpdate::UsageUpdate(usage) => {
@@ -98,32 +96,39 @@ impl Tools {
         }
     }
 
-    fn merge(&mut self, update: &acp::ToolCallUpdate) -> &mut Open {
-        let (open, fields) = (
-            self.open.entry(update.tool_call_id.clone()).or_default(),
-            &update.fields,
-        );
-        open.kind = fields.kind.or(open.kind);
+    fn merge(
+        &mut self,
+        update: &acp::ToolCallUpdate,
+        transcript: &mut Transcript,
+    ) -> &mut ToolCall {
+        let entry = self.calls.entry(update.tool_call_id.clone());
+        // Only a new call ends a message: news of an old one may come in the middle of the answer.
+        if matches!(entry, Entry::Vacant(_)) {
+            transcript.begin_tool();
+            transcript.stop_if_spent();
+        }
+        let (call, fields) = (entry.or_default(), &update.fields);
+        call.kind = fields.kind.or(call.kind);
         let place = fields
             .locations
             .iter()
             .flatten()
             .next()
-            .filter(|_| open.kind != Some(ToolKind::Execute));
+            .filter(|_| call.kind != Some(ToolKind::Execute));
         let title = place
             .map(|it| it.path.display().to_string())
             .or(fields.title.clone());
-        open.title = title.unwrap_or(std::mem::take(&mut open.title));
-        open
+        call.title = title.unwrap_or(std::mem::take(&mut call.title));
+        call
     }
 
     fn follow(&mut self, update: acp::ToolCallUpdate, transcript: &mut Transcript) {
-        let (open, status) = (
-            self.merge(&update),
+        let (call, status) = (
+            self.merge(&update, transcript),
             update.fields.status.unwrap_or_default(),
         );
         if status != ToolCallStatus::Pending {
-            open.log(transcript);
+            call.log(&update.tool_call_id, transcript);
         }
         let failed = status == ToolCallStatus::Failed;
         if failed || status == ToolCallStatus::Completed {
@@ -139,10 +144,9 @@ impl Tools {
                     }) => Some(said.text.as_str()),
                     _ => None,
                 });
-            if failed || open.kind == Some(ToolKind::Execute) {
+            if failed || call.kind == Some(ToolKind::Execute) {
                 transcript.result(&Vec::from_iter(texts).join("\n"), failed);
             }
-            self.open.remove(&update.tool_call_id);
         }
     }
 
@@ -153,21 +157,24 @@ impl Tools {
         is_stopping: bool,
         transcript: &mut Transcript,
     ) -> acp::RequestPermissionResponse {
-        let open = self.merge(&request.tool_call);
-        open.log(transcript);
-        let kind = open.kind.unwrap_or(ToolKind::Other);
+        let id = &request.tool_call.tool_call_id;
+        let call = self.merge(&request.tool_call, transcript);
+        call.log(id, transcript);
+        let kind = call.kind;
+        transcript.stop_if_spent();
+        let is_stopping = is_stopping || transcript.stop.is_some();
         let is_allowed = match kind {
-            ToolKind::Read | ToolKind::Search | ToolKind::Think => true,
-            ToolKind::Fetch => self.allowed.contains(&Tool::Web),
-            ToolKind::Other => self.may_write || self.allowed.contains(&Tool::Mcp),
+            Some(ToolKind::Read | ToolKind::Search | ToolKind::Think) => true,
+            Some(ToolKind::Fetch) => self.allowed.contains(&Tool::Web),
+            Some(ToolKind::Other) => self.may_write || self.allowed.contains(&Tool::Mcp),
             _ => self.may_write,
         };
         let offered = |kind| request.options.iter().find(|it| it.kind == kind);
         let yes = offered(PermissionOptionKind::AllowOnce).filter(|_| is_allowed);
-        self.has_allowed_an_edit |= yes.is_some() && kind == ToolKind::Edit;
+        self.has_allowed_an_edit |= yes.is_some() && kind == Some(ToolKind::Edit);
         if yes.is_none() && !is_stopping {
             self.was_refused = true;
-            transcript.refuse();
+            transcript.refuse(&id.0);
         }
         let chosen = yes
             .or(offered(PermissionOptionKind::RejectOnce))

@@ -81,13 +81,12 @@ pub fn ask_in(
     let reply = reply?;
     let closed = store.close_spending(task.id(), record, reply.usage);
     let refused = (!reply.refused.is_empty()).then(|| {
-        let more = if role.is_maker() {
-            "`allow` or `permission_mode`"
-        } else {
-            "`allow`"
+        let (keys, more) = match role.is_maker() {
+            true => ("`allow` or `permission_mode`", "more"),
+            false => ("`allow`", "more tools, but none that edits"),
         };
         format!(
-            "in round {}, {} was refused: {}; {more} under [roles.{}] gives it more",
+            "in round {}, {} was refused: {}; {keys} under [roles.{}] gives it {more}",
             step.round(),
             agent.name,
             listed(&reply.refused),
