@@ -40,6 +40,7 @@ pub fn run(call: &Call, mut job: Job, log: &mut Log, cancel: &Cancel) -> Result<
     Ok(Reply {
         usage: Usage::default(),
         refused: Vec::new(),
+        words: String::new(),
         outcome: outcome.map_err(|failure| failure.explained(call.spec)),
     })
 }

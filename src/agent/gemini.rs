@@ -27,7 +27,7 @@ pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
     if call.is_isolated() {
         // It then loads no settings, hooks or GEMINI.md from the worktree.
         launch.env("GEMINI_RESTRICTED_MODE", "true");
-        let path = launch.file(call.scratch, "policy.toml", &policy(call))?;
+        let path = launch.file(call.scratch, "policy.toml", &policy(call, "deny"))?;
         launch.args(["--approval-mode", "default"]);
         launch.option("--policy", Some(path));
     } else {
@@ -43,9 +43,21 @@ pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
     Ok(Box::new(Gemini))
 }
 
-/// No approval mode is read-only: the model can leave plan mode by itself. So every tool is denied
-/// but those listed.
-fn policy(call: &Call) -> String {
+/// Over ACP, where it gets no flags of ours: it must ask even for what the user has allowed.
+pub fn restrict(call: &Call, launch: &mut Launch) -> Result<()> {
+    let home = launch.folder(call.scratch)?.join("home");
+    gemini_home::make(&home, call.spec, true)?;
+    let policies = home.join(".gemini/policies");
+    std::fs::create_dir(&policies)?;
+    std::fs::write(policies.join("loopdeck.toml"), policy(call, "ask_user"))?;
+    launch.env("GEMINI_CLI_HOME", home);
+    launch.env("GEMINI_RESTRICTED_MODE", "true");
+    Ok(())
+}
+
+/// No approval mode is read-only: the model can leave plan mode by itself. So only the listed tools
+/// are allowed, and `otherwise` is the decision for the rest.
+fn policy(call: &Call, otherwise: &str) -> String {
     let mut tools = READ_TOOLS.to_vec();
     if call.job.access == Access::Write {
         tools.extend(WRITE_TOOLS);
@@ -55,7 +67,7 @@ fn policy(call: &Call) -> String {
     }
     tools.extend(call.spec.allows(Tool::Subagents).then_some("invoke_agent"));
     format!(
-        "[[rule]]\ntoolName = \"*\"\ndecision = \"deny\"\npriority = 998\n\n\
+        "[[rule]]\ntoolName = \"*\"\ndecision = \"{otherwise}\"\npriority = 998\n\n\
          [[rule]]\ntoolName = {}\ndecision = \"allow\"\npriority = 999\nallowRedirection = true\n",
         json!(tools)
     )

@@ -67,6 +67,8 @@ pub struct Reply {
     pub usage: Usage,
     /// The tool calls that it was not allowed to make.
     pub refused: Vec<String>,
+    /// All its messages, where they can be told from its tools' output.
+    pub words: String,
     /// The final message. It may be empty, except from a built-in agent that plans or reviews.
     pub outcome: Result<Vec<u8>, Failure>,
 }
@@ -77,6 +79,7 @@ pub fn call(call: Call, log: &mut Log, cancel: &Cancel) -> Result<Reply> {
         return Ok(Reply {
             usage: Usage::default(),
             refused: Vec::new(),
+            words: String::new(),
             outcome: Err(Failure::Budget),
         });
     }

@@ -4,12 +4,14 @@ use color_eyre::eyre::{Result, WrapErr};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
+use super::failure::names_a_usage_limit;
 use super::launch::{Launch, set_key, settings_object, variable};
 use super::stream::{Dialect, number, text};
 use super::transcript::{Tokens, Transcript};
 use super::{Access, Call, Failure, version};
 use crate::process::Cancel;
 use crate::task::Tool;
+use crate::text::printable;
 
 const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 const AGENT: &str = "loopdeck";
@@ -146,6 +148,15 @@ impl Dialect for Opencode {
             _ => {}
         }
     }
+
+    fn stderr(&mut self, line: &str, transcript: &mut Transcript) -> bool {
+        // Version 1 would go on with wider permissions than the user chose.
+        if let Some((why, _)) = printable(line).split_once(". Falling back to default agent") {
+            let why = why.trim_start_matches(['!', ' ']);
+            transcript.stop = Some(Failure::Other(format!("{why}; check `permission_mode`")));
+        }
+        true
+    }
 }
 
 impl Opencode {
@@ -186,7 +197,8 @@ fn failure(error: &Value) -> Failure {
     let wait = wait.filter(|seconds| *seconds > LONGEST_BUSY_WAIT);
     let names_limit = [&body["type"], &body["code"]]
         .iter()
-        .any(|kind| matches!(text(kind), "usage_limit_reached" | "insufficient_quota"));
+        .any(|kind| matches!(text(kind), "usage_limit_reached" | "insufficient_quota"))
+        || (status != Some(429) && names_a_usage_limit(message));
     if error["name"] == "ProviderAuthError" || kind == "provider.auth" {
         Failure::Login(message.to_owned())
     } else if names_limit || kind == "provider.quota" || (status == Some(429) && wait.is_some()) {

@@ -19,7 +19,7 @@ const STDERR_BYTES: usize = 8 * 1024;
 pub trait Dialect {
     fn event(&mut self, event: &Value, transcript: &mut Transcript);
 
-    /// A line of stdout that is no event, and why.
+    /// A line of stdout that is no event.
     fn noise(&mut self, _what: &str, _transcript: &mut Transcript) {}
 
     /// False for a line that would explain no failure.
@@ -106,7 +106,11 @@ impl<'a> Reader<'a> {
             self.transcript.note(&note);
             // It may have been the final message, for which no earlier one may stand in.
             self.transcript.message.clear();
-            return self.dialect.noise(&note, &mut self.transcript);
+            if self.dialect.conversation().is_some() {
+                let why = format!("it sent a message of more than {EVENT_MIB} MiB");
+                self.transcript.stop.get_or_insert(Failure::Other(why));
+            }
+            return;
         }
         let line = String::from_utf8_lossy(&line);
         match serde_json::from_str(&line) {
@@ -164,6 +168,7 @@ impl<'a> Reader<'a> {
         Reply {
             usage: self.spent,
             refused: transcript.refused,
+            words: transcript.words,
             outcome,
         }
     }
@@ -231,8 +236,15 @@ impl Stderr {
         };
         // One word alone is a heading.
         let is_error = |line: &&str| line.to_lowercase().starts_with("error") && line.contains(' ');
-        let best = (lines.clone().find(names_a_flag)).or(lines.clone().rfind(is_error));
-        Failure::Other(match best.or(lines.next_back()) {
+        let usage = lines.clone().position(|line| line.starts_with("Usage:"));
+        let lists_flags = lines.clone().any(|line| line == "Options:");
+        let last = match usage {
+            Some(at @ 1..) => lines.clone().nth(at - 1),
+            _ if lists_flags => Some("it printed its help, so check the flags in its `command`"),
+            _ => lines.clone().next_back(),
+        };
+        let best = (lines.clone().find(names_a_flag)).or(lines.rfind(is_error));
+        Failure::Other(match best.or(last) {
             Some(line) => format!("it {exit}: {line}"),
             None => format!("it {exit}"),
         })

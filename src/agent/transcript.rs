@@ -58,6 +58,8 @@ pub struct Transcript<'a> {
     roots: [String; 2],
     /// What the agent has said since its last tool call.
     pub message: Vec<u8>,
+    /// The start of all that it has said.
+    pub words: String,
     pub used_tools: bool,
     pub tokens: Option<Tokens>,
     pub cost_usd: Option<f64>,
@@ -79,6 +81,7 @@ impl<'a> Transcript<'a> {
             log,
             roots: [&resolved, worktree].map(|root| root.join("").display().to_string()),
             message: Vec::new(),
+            words: String::new(),
             used_tools: false,
             tokens: None,
             cost_usd: None,
@@ -94,12 +97,19 @@ impl<'a> Transcript<'a> {
     pub fn show(&mut self, text: &str) {
         if !text.trim().is_empty() {
             self.log.line(printable(text).trim_end());
+            self.add_words(&format!("\n{text}\n"));
         }
     }
 
     /// Logs a piece of a message.
     pub fn show_part(&mut self, text: &str) {
         self.log.write(printable(text).as_bytes());
+        self.add_words(text);
+    }
+
+    fn add_words(&mut self, text: &str) {
+        let room = MESSAGE_BYTES - self.words.len();
+        self.words += &text[..text.floor_char_boundary(room)];
     }
 
     /// Adds to what may turn out to be the final message.
@@ -123,6 +133,7 @@ impl<'a> Transcript<'a> {
     pub fn begin_tool(&mut self) {
         self.used_tools = true;
         self.message.clear();
+        self.add_words("\n");
     }
 
     pub fn log_tool(&mut self, id: &str, name: &str, subject: &str) {

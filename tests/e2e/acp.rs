@@ -284,3 +284,17 @@ fn settings_that_a_reviewer_may_load_are_a_caution_even_if_git_ignores_them() {
     assert_says(&cautions, "settings that git ignores: .opencode/");
     assert_says(&cautions, "a protected path changed: .cursorrules");
 }
+
+#[test]
+fn a_blocker_that_only_an_earlier_message_names_is_a_caution() {
+    let turn = [chunk(review(&[0])), asks("read"), approves()].concat();
+    let task = project("review", "", &turn).run("t", "ready");
+    assert_says(&lines(&task, "cautions"), "what its answer leaves out");
+}
+
+#[test]
+fn it_is_stopped_when_it_spends_on_past_the_budget_with_no_tool_call() {
+    let turn = format!("{}{}hear; finish cancelled", costs(1.5), costs(2.0));
+    let project = project("implement", "limits.task_usd = 1.0", &turn);
+    assert_eq!(project.run("t", "parked budget")["cost_usd"], 2.0);
+}

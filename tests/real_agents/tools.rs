@@ -142,3 +142,31 @@ fn a_makers_refused_write_shows_on_the_task_and_a_permission_mode_allows_it() {
         "x\n"
     );
 }
+
+#[test]
+#[ignore = "run by .ci/real-agents"]
+fn a_gemini_reviewer_runs_no_command_that_its_user_has_allowed() {
+    for kind in ["gemini", "gemini_acp"] {
+        let script = json!([{"shell": "touch ~/by-reviewer"}, approval()]);
+        let (rig, reviewer) = reviewing(kind, json!([]), script);
+        let file = reviewer.home.join(".gemini/settings.json");
+        let mut settings: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+        settings["tools"]["allowed"] = json!(["run_shell_command"]);
+        write(&file, &settings.to_string());
+        let notices = rig.run(0, "Greet")["notices"].to_string();
+        assert!(notices.contains("was refused"), "{kind}");
+        assert!(!rig.path("home/by-reviewer").exists(), "{kind}");
+    }
+}
+
+#[test]
+#[ignore = "run by .ci/real-agents"]
+fn a_wrong_permission_mode_fails_with_its_name() {
+    for kind in ["gemini", "opencode", "opencode2"] {
+        let (mut rig, _maker) = rig_with(kind, json!([{"text": "Done."}]));
+        rig.config["roles"]["implement"] = json!({"permission_mode": "bogus"});
+        rig.config["loop"]["max_failures"] = 1.into();
+        let summary = rig.run(3, "Greet")["summary"].to_string();
+        assert!(summary.contains("bogus"), "{summary}");
+    }
+}

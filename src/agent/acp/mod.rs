@@ -18,7 +18,7 @@ use super::failure::names_a_usage_limit;
 use super::launch::Launch;
 use super::stream::{Conversation, Dialect, items, text};
 use super::transcript::{Tokens, Transcript};
-use super::{Access, Call, Failure, opencode};
+use super::{Access, Call, Failure, gemini, opencode};
 use crate::process::Exit;
 use crate::task::AgentSpec;
 use crate::text::{one_line, truncate};
@@ -36,7 +36,7 @@ const REMINDER: &str =
 pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
     // The protocol cannot make an agent ask first, or ignore a project's files. These two need it.
     if call.is_isolated() {
-        launch.env("GEMINI_RESTRICTED_MODE", "true");
+        gemini::restrict(call, launch)?;
         opencode::restrict(call, launch, "ask")?;
     }
     let mut session = Session {
@@ -49,6 +49,7 @@ pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
         awaited: "",
         settings: VecDeque::new(),
         reminders: 0,
+        reported: Tokens::default(),
         talk: Conversation {
             patience: Some(HANDSHAKE),
             ..Conversation::default()
@@ -75,6 +76,8 @@ struct Session {
     /// The requests that must succeed before the prompt.
     settings: VecDeque<(&'static str, Value)>,
     reminders: u32,
+    /// By the turns that have ended.
+    reported: Tokens,
     talk: Conversation,
 }
 
@@ -299,12 +302,13 @@ impl Session {
             let input = used
                 .total_tokens
                 .saturating_sub(output.saturating_add(cached));
-            let session = Tokens {
+            // The protocol means the session's totals, but the real agents give the turn's.
+            self.reported.add(Tokens {
                 input,
                 cached,
                 output,
-            };
-            let known = [transcript.tokens.unwrap_or_default(), session];
+            });
+            let known = [transcript.tokens.unwrap_or_default(), self.reported];
             transcript.tokens = known.into_iter().max_by_key(|it| it.total());
         }
         let (is_stopping, was_refused) = (self.is_stopping(), self.tools.take_refusal());

@@ -82,7 +82,12 @@ impl Tools {
                 let dollars = usage
                     .cost
                     .filter(|it| it.currency == "USD" && it.amount > 0.0);
-                transcript.cost_usd = dollars.map(|it| it.amount).or(transcript.cost_usd);
+                let dollars = dollars.map(|it| it.amount);
+                // It was told of no limit, and has gone on spending since it passed ours.
+                if dollars > transcript.cost_usd && transcript.end.is_none() {
+                    transcript.stop_if_spent();
+                }
+                transcript.cost_usd = dollars.or(transcript.cost_usd);
                 // What its context holds was paid for at least once.
                 let input = usage
                     .used

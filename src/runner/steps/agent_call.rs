@@ -93,7 +93,7 @@ pub fn ask_in(
             role.name()
         )
     });
-    step.usage = Some(reply.usage);
+    (step.usage, step.words) = (Some(reply.usage), reply.words);
     closed?;
     if let Some(text) = refused.filter(|text| step.task.notices.iter().all(|it| it.text != *text)) {
         step.notice(text)?;

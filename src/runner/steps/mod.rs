@@ -40,6 +40,8 @@ pub struct StepContext<'a> {
     allowance: Allowance,
     /// Kept here so that no later error loses it.
     usage: Option<Usage>,
+    /// All that its agent said, the answer included.
+    words: String,
     stop: Option<Stop>,
 }
 
@@ -58,6 +60,7 @@ pub fn run(handle: TaskHandle, id: StepId, admitted: Admitted, mut log: Log) -> 
         plan: admitted.plan,
         allowance: admitted.allowance,
         usage: None,
+        words: String::new(),
         stop: None,
     };
     let (step, log) = (&mut context, &mut log);

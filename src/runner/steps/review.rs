@@ -77,6 +77,15 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
         Err(outcome) => return Ok(outcome),
     };
     warn_of_dropped_blockers(step, &said, &report)?;
+    let unsaid = review::dropped_blockers(step.words.as_bytes(), &report, &policy.rules.blocking);
+    if !unsaid.is_empty() && !given.may_repair {
+        let text = format!(
+            "the reviewer reported earlier what its answer leaves out: {}",
+            listed(&unsaid)
+        );
+        let commit = head.clone();
+        step.report(Progress::Caution { commit, text })?;
+    }
     if step.repo().may_hide_text(&diff) {
         let text = "the reviewer may not have seen all of the diff: info/attributes in the git folder marks files as binary".to_owned();
         let commit = head.clone();
