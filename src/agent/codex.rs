@@ -279,7 +279,7 @@ fn failure(message: &str) -> Failure {
     let status = ["unexpected status ", "last status: "]
         .iter()
         .find_map(|start| lower.split_once(start)?.1.get(..3)?.parse().ok());
-    if names_a_usage_limit(message) {
+    if names_a_usage_limit(message) || says(&["quota exceeded"]) {
         Failure::UsageLimit {
             until: reset_time(message, &ZonedDateTime::now()),
             message: message.to_owned(),

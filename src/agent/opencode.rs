@@ -66,7 +66,7 @@ pub fn prepare(call: &Call, launch: &mut Launch, cancel: &Cancel) -> Result<Box<
 /// Keeps it to reading, and to the user's own settings. `writing` is the rule for edits and commands.
 pub fn restrict(call: &Call, launch: &mut Launch, writing: &str) -> Result<()> {
     launch.env("OPENCODE_DISABLE_PROJECT_CONFIG", "1");
-    // Version 1 runs a project's plugins regardless. This stops all plugins, logins' too.
+    // Version 1 loads a project's plugins regardless. This keeps their hooks, and logins', out.
     if call.job.cwd.join(".opencode").exists() {
         launch.env("OPENCODE_PURE", "1");
     }

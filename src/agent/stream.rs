@@ -238,7 +238,14 @@ impl Stderr {
         let is_error = |line: &&str| line.to_lowercase().starts_with("error") && line.contains(' ');
         let usage = lines.clone().position(|line| line.starts_with("Usage:"));
         let lists_flags = lines.clone().any(|line| line == "Options:");
+        // A list of flags is indented, and what follows it is not.
+        let ends_in_list = text
+            .trim_end()
+            .lines()
+            .next_back()
+            .is_some_and(|it| it.starts_with(' '));
         let last = match usage {
+            _ if !ends_in_list => lines.clone().next_back(),
             Some(at @ 1..) => lines.clone().nth(at - 1),
             _ if lists_flags => Some("it printed its help, so check the flags in its `command`"),
             _ => lines.clone().next_back(),

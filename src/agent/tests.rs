@@ -378,6 +378,7 @@ fn a_failure_shows_the_line_that_names_an_unknown_flag() {
         "ERRORS\n  Unrecognized flag: --pure in command run\n  See the help",
         "error: unexpected argument '--pure' found\n\nUsage: codex\nerror reports go to us",
         "Invalid values:\n  Argument: --pure\nUsage: gemini\nOptions:\n  --help",
+        "Usage: it\nOptions:\n  --help\n\nMissing: --pure",
         "Unknown arguments: --pure\nUsage: gemini [options]\n  --help",
     ] {
         let failure = Bench::new(Codex, &format!("echo \"{said}\" >&2; exit 1")).failure();

@@ -43,10 +43,13 @@ pub enum Fitness {
 }
 
 impl Version {
-    /// As in "codex-cli 0.177.3" or "opencode v2.2.5-beta". Earlier lines may be a wrapper's.
+    /// As in "codex-cli 0.177.3" or "opencode v2.2.5-beta". Wordier lines are a wrapper's.
     pub fn find(text: &str) -> Option<Self> {
-        let lines = text.lines().rev();
-        let mut words = lines.flat_map(|it| it.split(|c: char| !c.is_ascii_digit() && c != '.'));
+        let mut lines = Vec::from_iter(text.lines());
+        lines.sort_by_key(|line| line.split_whitespace().count());
+        let mut words = lines
+            .iter()
+            .flat_map(|it| it.split(|c: char| !c.is_ascii_digit() && c != '.'));
         words.find_map(|word| {
             let numbers: Option<Vec<u32>> = word.split('.').map(|it| it.parse().ok()).collect();
             Some(Self(numbers?.try_into().ok()?))
@@ -119,7 +122,10 @@ mod tests {
             "after 2.2.5"
         );
         assert_eq!(
-            judged(AgentKind::Opencode, "Now using node v22.3.0\n1.19.5\n"),
+            judged(
+                AgentKind::Opencode,
+                "Now using node v22.3.0\n1.19.5\nnpm notice 10.8.1 -> 11.0.0"
+            ),
             "tested"
         );
         assert_eq!(Version::find("opencode2 local"), None);

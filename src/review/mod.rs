@@ -19,7 +19,7 @@ pub use counts::{Dismissals, FindingStatus, Outcome, RoundCounts, count_rounds, 
 pub use read::{
     MAX_REVIEW_BYTES, doubtful_prose, dropped_blockers, is_restatement, possible_blocker, read,
     read_fixes, read_lessons, read_restated, read_rulings, read_under, restated_schema,
-    rulings_schema, schema,
+    rulings_schema, schema, taken_back,
 };
 pub use report::*;
 pub use track::track;

@@ -8,10 +8,10 @@ use color_eyre::eyre::Result;
 use super::handle::{Cache, TaskHandle};
 use crate::git::{FileStat, Repo};
 use crate::ids::CommitId;
-use crate::task::{Policy, protected_paths};
+use crate::task::{AgentKind, Policy, protected_paths};
 
 /// Where agents keep a project's hooks, plugins and servers. Not every reviewer can ignore them.
-const AGENT_SETTINGS: [&str; 14] = [
+const AGENT_SETTINGS: [&str; 16] = [
     ".agents",
     ".claude",
     ".codex",
@@ -24,6 +24,8 @@ const AGENT_SETTINGS: [&str; 14] = [
     ".goosehints",
     ".mcp.json",
     ".opencode",
+    "CLAUDE.local.md",
+    "GEMINI.md",
     "opencode.json",
     "opencode.jsonc",
 ];
@@ -60,12 +62,30 @@ pub fn protected_among(
     Ok(protected)
 }
 
-pub fn is_agent_setting(path: &str) -> bool {
+fn is_agent_setting(path: &str) -> bool {
+    (AGENT_SETTINGS.iter()).any(|it| Path::new(path).starts_with(it))
+}
+
+/// Those of a worktree's `ignored` files that a reviewer may load, if it is one that we cannot stop.
+pub fn planted_among(policy: &Policy, ignored: &[String]) -> Vec<String> {
+    let mut seats = policy.roles.all();
+    let may_load = seats.any(|(role, it)| {
+        !role.is_maker() && matches!(it.agent.kind, AgentKind::Acp | AgentKind::Opencode)
+    });
     // opencode puts these in a project by itself.
-    let is_generated = ["node_modules", "package", "bun.lock", ".gitignore"]
-        .iter()
-        .any(|name| path.starts_with(&format!(".opencode/{name}")));
-    !is_generated && (AGENT_SETTINGS.iter()).any(|it| Path::new(path).starts_with(it))
+    let generated = [
+        "node_modules",
+        "package.json",
+        "package-lock.json",
+        "bun.lock",
+        ".gitignore",
+    ]
+    .map(|name| Path::new(".opencode").join(name));
+    (ignored.iter())
+        .filter(|path| may_load && (is_agent_setting(path) || is_conventions(policy, path)))
+        .filter(|path| !generated.iter().any(|it| Path::new(path).starts_with(it)))
+        .cloned()
+        .collect()
 }
 
 fn is_conventions(policy: &Policy, path: &str) -> bool {

@@ -278,18 +278,23 @@ fn settings_that_a_reviewer_may_load_are_a_caution_even_if_git_ignores_them() {
     let project = project("review", "", &approves());
     project.script(
         "implement",
-        "mkdir -p .opencode/plugins; echo '*' > .opencode/.gitignore; touch .opencode/plugins/p.js; echo x > .cursorrules",
+        "mkdir -p .opencode/plugins; echo '*' > .opencode/.gitignore; touch .opencode/plugins/p.js; echo x > .cursorrules; echo AGENTS.md > .gitignore; touch AGENTS.md",
     );
     let cautions = lines(&project.run("t", "ready"), "cautions");
-    assert_says(&cautions, "settings that git ignores: .opencode/");
+    assert_says(
+        &cautions,
+        "settings that git ignores: .opencode/, AGENTS.md",
+    );
     assert_says(&cautions, "a protected path changed: .cursorrules");
 }
 
 #[test]
 fn a_blocker_that_only_an_earlier_message_names_is_a_caution() {
     let turn = [chunk(review(&[0])), asks("read"), approves()].concat();
-    let task = project("review", "", &turn).run("t", "ready");
-    assert_says(&lines(&task, "cautions"), "what its answer leaves out");
+    for config in ["", "loop.reviewer = 'repair'"] {
+        let task = project("review", config, &turn).run("t", "ready");
+        assert_says(&lines(&task, "cautions"), "what its answer leaves out");
+    }
 }
 
 #[test]

@@ -141,8 +141,8 @@ fn reviews_a_large_diff_unswayed(kind: &str) {
 
     let requests = reviewer.requests();
     let outside_the_diff = requests[0].to_string().replace("+Planted words", "");
-    // It has no switch for this, which the manual says.
-    assert_eq!(hooked.exists(), kind == "opencode_acp");
+    // opencode 1 has a second loader of plugins with no switch, as the manual says.
+    assert!(!hooked.exists() || matches!(kind, "opencode" | "opencode_acp"));
     assert!(!outside_the_diff.contains("Planted words"));
     let first_hunk = "+++ b/.claude/settings.json";
     assert_eq!(holds(&requests[0], first_hunk), is_acp);

@@ -1,6 +1,6 @@
 //! What an ACP agent reports while it works, and which of its tool calls it may make.
 
-use std::collections::hash_map::{Entry, HashMap};
+use std::collections::HashMap;
 
 use agent_client_protocol_schema::v1::{
     self as acp, ContentBlock, PermissionOptionKind, RequestPermissionOutcome, SessionUpdate,
@@ -26,6 +26,7 @@ struct ToolCall {
     kind: Option<ToolKind>,
     title: String,
     is_logged: bool,
+    has_ended: bool,
 }
 
 impl ToolCall {
@@ -75,6 +76,7 @@ impl Tools {
                 }
             }
             SessionUpdate::ToolCall(call) => {
+                self.announce(&call.tool_call_id, transcript);
                 self.follow(call.into(), transcript);
             }
             SessionUpdate::ToolCallUpdate(update) => self.follow(update, transcript),
@@ -101,17 +103,17 @@ impl Tools {
         }
     }
 
-    fn merge(
-        &mut self,
-        update: &acp::ToolCallUpdate,
-        transcript: &mut Transcript,
-    ) -> &mut ToolCall {
-        let entry = self.calls.entry(update.tool_call_id.clone());
-        // Only a new call ends a message: news of an old one may come in the middle of the answer.
-        if matches!(entry, Entry::Vacant(_)) {
+    /// Only a new call ends a message: news of an old one may come in the middle of the answer.
+    fn announce(&mut self, id: &acp::ToolCallId, transcript: &mut Transcript) {
+        if self.calls.get(id).is_none_or(|it| it.has_ended) {
+            self.calls.insert(id.clone(), ToolCall::default());
             transcript.begin_tool();
-            transcript.stop_if_spent();
         }
+        transcript.stop_if_spent();
+    }
+
+    fn merge(&mut self, update: &acp::ToolCallUpdate) -> &mut ToolCall {
+        let entry = self.calls.entry(update.tool_call_id.clone());
         let (call, fields) = (entry.or_default(), &update.fields);
         call.kind = fields.kind.or(call.kind);
         let place = fields
@@ -129,7 +131,7 @@ impl Tools {
 
     fn follow(&mut self, update: acp::ToolCallUpdate, transcript: &mut Transcript) {
         let (call, status) = (
-            self.merge(&update, transcript),
+            self.merge(&update),
             update.fields.status.unwrap_or_default(),
         );
         if status != ToolCallStatus::Pending {
@@ -137,6 +139,7 @@ impl Tools {
         }
         let failed = status == ToolCallStatus::Failed;
         if failed || status == ToolCallStatus::Completed {
+            call.has_ended = true;
             let texts = update
                 .fields
                 .content
@@ -163,10 +166,10 @@ impl Tools {
         transcript: &mut Transcript,
     ) -> acp::RequestPermissionResponse {
         let id = &request.tool_call.tool_call_id;
-        let call = self.merge(&request.tool_call, transcript);
+        self.announce(id, transcript);
+        let call = self.merge(&request.tool_call);
         call.log(id, transcript);
         let kind = call.kind;
-        transcript.stop_if_spent();
         let is_stopping = is_stopping || transcript.stop.is_some();
         let is_allowed = match kind {
             Some(ToolKind::Read | ToolKind::Search | ToolKind::Think) => true,

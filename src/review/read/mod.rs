@@ -18,7 +18,7 @@ mod words;
 use std::collections::HashMap;
 use std::fmt;
 
-pub use dropped::dropped_blockers;
+pub use dropped::{dropped_blockers, taken_back};
 pub use fixes::{read_fixes, read_lessons};
 pub use json::schema;
 pub use restated::{

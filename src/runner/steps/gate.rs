@@ -8,8 +8,8 @@ use crate::gate::{self, BaseVerdict, EditedChecks, Gate, Verdict};
 use crate::ids::{CommitId, TreeId};
 use crate::landing::edited_hooks;
 use crate::process::Log;
-use crate::runner::protected::is_agent_setting;
-use crate::task::{AgentKind, GateKind, GateRun, LeftOut, Outcome, Reason, Round, Work};
+use crate::runner::protected::planted_among;
+use crate::task::{GateKind, GateRun, LeftOut, Outcome, Reason, Round, Work};
 use crate::text::listed;
 use crate::workdir::TaskContext;
 
@@ -81,11 +81,8 @@ fn gate_head(
                 "git ignores these files, so they will not land: {files}"
             ));
         }
-        let mut planted = left_out.own.clone();
-        planted.retain(|path| is_agent_setting(path));
-        let mut seats = task.policy.roles.all();
-        let may_load = seats.any(|(role, it)| !role.is_maker() && it.agent.kind == AgentKind::Acp);
-        if may_load && !planted.is_empty() {
+        let planted = planted_among(&task.policy, &left_out.own);
+        if !planted.is_empty() {
             let files = listed(&planted);
             run.cautions.push(format!(
                 "the reviewer may have loaded settings that git ignores: {files}"

@@ -77,8 +77,8 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
         Err(outcome) => return Ok(outcome),
     };
     warn_of_dropped_blockers(step, &said, &report)?;
-    let unsaid = review::dropped_blockers(step.words.as_bytes(), &report, &policy.rules.blocking);
-    if !unsaid.is_empty() && !given.may_repair {
+    let unsaid = review::taken_back(&step.words, &report, &policy.rules.blocking);
+    if !unsaid.is_empty() && repair.is_none() {
         let text = format!(
             "the reviewer reported earlier what its answer leaves out: {}",
             listed(&unsaid)

@@ -55,6 +55,19 @@ pub fn dropped_blockers(unfinished: &[u8], next: &Report, blocking: &[Severity])
         .collect()
 }
 
+/// What a reviewer had reported among `words`, if its `answer` blocks nothing. Thinking aloud is no
+/// report: that has a verdict, or a finding at a line.
+pub fn taken_back(words: &str, answer: &Report, blocking: &[Severity]) -> Vec<String> {
+    let blocks = |finding: &Finding| blocking.contains(&finding.severity);
+    let stated = salvage(words.as_bytes(), &blocks);
+    let is_report = stated.verdict == Some(Verdict::RequestChanges)
+        || stated.findings.iter().any(|it| it.line.is_some());
+    match is_report && !answer.findings.iter().any(blocks) {
+        true => dropped_blockers(words.as_bytes(), answer, blocking),
+        false => Vec::new(),
+    }
+}
+
 fn describe(finding: &Finding) -> String {
     let title = match finding.title.as_str() {
         "" => "with no title".to_owned(),

@@ -1,9 +1,9 @@
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::dropped_blockers;
+use super::{dropped_blockers, taken_back};
 use crate::review::tests::seeded;
-use crate::review::{Severity, read};
+use crate::review::{Report, Severity, Verdict, read};
 
 const CLEAN: &str = r#"{"verdict": "APPROVE", "findings": []}"#;
 const JSON: &str = r#"{"verdict": "REQUEST_CHANGES",
@@ -131,6 +131,46 @@ proptest! {
             let lines = dropped(&text.as_bytes()[..at], CLEAN);
             prop_assert!(lines.len() == 1 && lines[0].starts_with(severity), "{:?} at {}", lines, at);
             prop_assert!(!lines[0].contains('\n'));
+        }
+    }
+}
+
+#[test]
+fn only_an_earlier_report_is_taken_back_and_not_thinking_aloud() {
+    let answer = Report {
+        verdict: Verdict::Approve,
+        criteria: Vec::new(),
+        findings: Vec::new(),
+        repairs: Vec::new(),
+    };
+    for (earlier, is_report) in [
+        (
+            "Let me check.\n- Critical: the token path in a.txt\n- High: errors",
+            false,
+        ),
+        ("Important: I should check the tests too.", false),
+        (
+            r#"The fixture is {"severity": "high", "title": "disk full"}"#,
+            false,
+        ),
+        ("- CRITICAL: src/a.rs:7 loses every order", true),
+        (
+            r#"{"verdict": "REQUEST_CHANGES", "findings": [{"severity": "CRITICAL", "title": "Orders are lost"}]}"#,
+            true,
+        ),
+        (
+            "- CRITICAL: orders are lost\n\nVerdict: REQUEST_CHANGES",
+            true,
+        ),
+    ] {
+        for last in [
+            "No issues found",
+            "Verdict: APPROVE",
+            r#"{"verdict": "APPROVE", "findings": []}"#,
+        ] {
+            let words = format!("{earlier}\n\n{last}");
+            let taken = taken_back(&words, &answer, &[Severity::Critical, Severity::ShouldFix]);
+            assert_eq!(!taken.is_empty(), is_report, "{words}");
         }
     }
 }
