@@ -48,7 +48,7 @@ fn claude_gets_over_one_refused_login_and_keeps_to_a_token_budget_by_any_version
 
     let (mut rig, maker) = rig_with(
         "claude_oldest",
-        json!([{"shell": "echo hello >> greeting.txt; sleep 1"}]),
+        json!([{"shell": "echo hello >> greeting.txt; sleep 3"}]),
     );
     rig.config["limits"]["task_tokens"] = 2500.into();
     let task = rig.run(3, "Greet");
@@ -152,13 +152,18 @@ fn codex_tokens_count_in_a_failed_call_and_in_sub_agents_and_stop_at_the_budget(
     assert_eq!(rig.run(3, "Greet")["tokens"], 100_000);
 
     let spawn = json!({"tool": "collaboration.spawn_agent", "input": {"task_name": "helper", "message": "Help."}});
-    let pause = json!({"shell": "echo hello > greeting.txt; sleep 2"});
-    let (mut rig, maker) = rig_with("codex", json!([spawn, pause, pause, {"text": "Done."}]));
+    // The agent and its helper each get one of these, since neither ends without the other.
+    let meet = json!({"shell": "mktemp here.XXXXXX; until [ $(ls here.* | wc -l) = 2 ]; do sleep 0.1; done"});
+    let (mut rig, maker) = rig_with("codex", json!([spawn, meet, meet, {"text": "Done."}]));
     rig.config["roles"]["implement"] = json!({"allow": ["subagents"]});
-    let tokens = rig.run(0, "Greet")["tokens"].clone();
-    assert_eq!((maker.requests().len(), tokens), (5, json!(5 * 1050)));
+    let calls = rig.run(0, "Greet")["tokens"].as_u64().unwrap() / 1050;
+    // The agent makes three calls, and may end before its helper's second.
+    assert!(
+        (4..=maker.requests().len() as u64).contains(&calls),
+        "{calls}"
+    );
 
-    let (mut rig, maker) = rig_with("codex", json!([{"shell": "sleep 1"}]));
+    let (mut rig, maker) = rig_with("codex", json!([{"shell": "sleep 3"}]));
     rig.config["limits"]["task_tokens"] = 2500.into();
     assert_eq!(rig.run(3, "Greet")["reason"], "budget");
     assert!(maker.requests().len() <= 4);
