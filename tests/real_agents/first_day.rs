@@ -51,6 +51,8 @@ fn claude_gets_over_one_refused_login_and_keeps_to_a_token_budget_by_any_version
         json!([{"shell": "echo hello >> greeting.txt; sleep 3"}]),
     );
     rig.config["limits"]["task_tokens"] = 2500.into();
+    // Interrupted, it now and then exits without its dollars.
+    rig.config["agents"]["maker"]["price"] = json!({"input": 5.0, "output": 25.0});
     let task = rig.run(3, "Greet");
     assert!(task["reason"] == "budget" && task["cost_usd"].as_f64() > Some(0.0));
     assert!(maker.requests().len() <= 4 && !maker.was_told("task_budget"));
@@ -153,7 +155,7 @@ fn codex_tokens_count_in_a_failed_call_and_in_sub_agents_and_stop_at_the_budget(
 
     let spawn = json!({"tool": "collaboration.spawn_agent", "input": {"task_name": "helper", "message": "Help."}});
     // The agent and its helper each get one of these, since neither ends without the other.
-    let meet = json!({"shell": "mktemp here.XXXXXX; until [ $(ls here.* | wc -l) = 2 ]; do sleep 0.1; done"});
+    let meet = json!({"shell": "echo hello > greeting.txt; mktemp here.XXXXXX; until [ $(ls here.* | wc -l) = 2 ]; do sleep 0.1; done"});
     let (mut rig, maker) = rig_with("codex", json!([spawn, meet, meet, {"text": "Done."}]));
     rig.config["roles"]["implement"] = json!({"allow": ["subagents"]});
     let calls = rig.run(0, "Greet")["tokens"].as_u64().unwrap() / 1050;
