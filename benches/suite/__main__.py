@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import dashboard, engine, viewers, workdirs
+from . import dashboard, engine, steering, viewers, workdirs
 from .figures import Figure
 from .lab import Lab
 
@@ -22,6 +22,8 @@ BENCHMARKS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "idle": dashboard.idle,
     "busy": dashboard.busy,
     "review-to-screen": dashboard.review_to_screen,
+    "all-repos": steering.all_repos,
+    "live-diff": steering.live_diff,
     "diff": viewers.diff,
     "log": viewers.log,
     "memory": engine.memory,

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import median
 from time import perf_counter
@@ -16,7 +16,7 @@ IDLE_SECONDS = 30
 
 
 def lists(tasks: int, screen: str, selected: int = 1) -> bool:
-    """The place in the list is drawn under its last row."""
+    """The place in the list is drawn under its last row. Ended tasks are folded away."""
     return f" {selected} of {tasks} " in screen
 
 
@@ -28,7 +28,7 @@ def lazygit_is_up(screen: str) -> bool:
 def first_frame(lab: Lab) -> Iterator[Figure]:
     def ours(project: Project, tasks: int) -> tuple[float, float]:
         with project.dashboard() as terminal:
-            took = terminal.until(partial(lists, tasks))
+            took = terminal.until(partial(lists, tasks // 2))
             terminal.settle(0.3)
             return took, megabytes(terminal.pid, "VmHWM")
 
@@ -49,6 +49,13 @@ def first_frame(lab: Lab) -> Iterator[Figure]:
 
 
 def idle(lab: Lab) -> Iterator[Figure]:
+    project = with_history(lab, 200)
+    yield from idle_figures(lab, project, project.dashboard, partial(lists, 100), "200 tasks")
+
+
+def idle_figures(
+    lab: Lab, project: Project, dashboard: Callable[[], Terminal], is_up: Callable[[str], bool], what: str
+) -> list[Figure]:
     def spent(terminal: Terminal) -> float:
         return cpu_seconds(terminal.pid) + children_cpu_seconds(terminal.pid)
 
@@ -58,19 +65,18 @@ def idle(lab: Lab) -> Iterator[Figure]:
             ours.settle(0.2)
             theirs.settle(0.2)
 
-    project = with_history(lab, 200)
     with lab.lazygit(project.path) as theirs:
         theirs.until(lazygit_is_up)
-        with project.dashboard() as ours:
-            ours.until(partial(lists, 200))
+        with dashboard() as ours:
+            ours.until(is_up)
             leave_alone(5)
             start, before = perf_counter(), (spent(ours), spent(theirs))
             leave_alone(IDLE_SECONDS)
             percent = 100 / (perf_counter() - start)
             loopdeck, lazygit = (spent(ours) - before[0]) * percent, (spent(theirs) - before[1]) * percent
-            yield beside("Idle CPU, 200 tasks", loopdeck, "lazygit", lazygit, "%", 0.1)
+            cpu = beside(f"Idle CPU, {what}", loopdeck, "lazygit", lazygit, "%", 0.1)
             loopdeck, lazygit = megabytes(ours.pid, "VmRSS"), megabytes(theirs.pid, "VmRSS")
-            yield beside("RSS, 200 tasks", loopdeck, "lazygit", lazygit, "MB", 1)
+            return [cpu, beside(f"RSS, {what}", loopdeck, "lazygit", lazygit, "MB", 1)]
 
 
 def busy(lab: Lab) -> Iterator[Figure]:

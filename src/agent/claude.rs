@@ -76,15 +76,34 @@ pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
     launch.option("--json-schema", call.schema);
     let usd = call.usd_left.map(|usd| format!("{:.4}", usd.max(0.0001)));
     launch.option("--max-budget-usd", usd);
-    if call.prompt.trim_start().starts_with(['/', '!']) {
+    let prompt = match call.prompt.trim_start().starts_with(['/', '!']) {
         // It would be run as a command, and no model called.
-        launch.job.stdin = format!("Your instructions:\n\n{}", call.prompt).into();
-    }
-    Ok(Box::new(Claude::default()))
+        true => format!("Your instructions:\n\n{}", call.prompt),
+        false => call.prompt.to_owned(),
+    };
+    let mut claude = Claude::default();
+    launch.job.stdin = match call.inbox {
+        Some(_) => {
+            launch.args(["--input-format", "stream-json", "--replay-user-messages"]);
+            (launch.job.keeps_stdin, claude.unsent) = (true, Some(Vec::new()));
+            user_message(&prompt)
+        }
+        None => prompt.into(),
+    };
+    Ok(Box::new(claude))
+}
+
+fn user_message(text: &str) -> Vec<u8> {
+    let message = json!({"type": "user", "message": {"role": "user", "content": text}});
+    format!("{message}\n").into_bytes()
 }
 
 #[derive(Default)]
 struct Claude {
+    /// Present if it listens while it works.
+    unsent: Option<Vec<u8>>,
+    /// What it has been told, and has not yet echoed as given to its model.
+    unread: Vec<String>,
     /// Each block of a message repeats the message's usage.
     counted_message: String,
     last_tool_was_shell: bool,
@@ -99,6 +118,12 @@ impl Dialect for Claude {
     fn event(&mut self, event: &Value, transcript: &mut Transcript) {
         match text(&event["type"]) {
             "assistant" => self.assistant(event, transcript),
+            "user" if event["isReplay"] == true => {
+                let echo = &event["message"]["content"];
+                let parts = items(echo).iter().map(|part| text(&part["text"]));
+                let echo: String = parts.chain([text(echo)]).collect();
+                self.unread.retain(|words| !echo.contains(words.as_str()));
+            }
             "user" => self.tool_results(event, transcript),
             "system" if event["subtype"] == "api_retry" => {
                 let error = text(&event["error"]).replace('_', " ");
@@ -122,6 +147,19 @@ impl Dialect for Claude {
             "result" => self.result(event, transcript),
             _ => {}
         }
+    }
+
+    fn open_stdin(&mut self) -> Option<&mut Vec<u8>> {
+        self.unsent.as_mut()
+    }
+
+    fn tell(&mut self, words: &str) -> bool {
+        let Some(unsent) = &mut self.unsent else {
+            return false;
+        };
+        unsent.extend(user_message(words));
+        self.unread.push(words.to_owned());
+        true
     }
 }
 
@@ -197,6 +235,10 @@ impl Claude {
             return;
         }
         transcript.message.clear();
+        // What came too late for this turn starts another.
+        if !self.unread.is_empty() {
+            return transcript.stop_if_spent();
+        }
         match &event["structured_output"] {
             Value::Null => transcript.keep(text(&event["result"])),
             structured => transcript.keep(&structured.to_string()),

@@ -1,12 +1,13 @@
 //! Any program as an agent: the prompt on stdin, the answer on stdout, and exit 0 for success.
 
 use std::ops::ControlFlow;
+use std::os::fd::BorrowedFd;
 
 use color_eyre::eyre::Result;
 
-use super::stream::Stderr;
+use super::stream::{RESTARTS, Stderr};
 use super::{Call, Failure, MESSAGE_BYTES, Reply};
-use crate::process::{self, Cancel, Job, Log, Stream};
+use crate::process::{self, Cancel, Exit, Job, Log, Peer, Stream};
 use crate::task::Usage;
 
 pub fn run(call: &Call, mut job: Job, log: &mut Log, cancel: &Cancel) -> Result<Reply> {
@@ -20,21 +21,19 @@ pub fn run(call: &Call, mut job: Job, log: &mut Log, cancel: &Cancel) -> Result<
             None => job.env_remove.push(name.into()),
         }
     }
-    let mut message = Vec::new();
-    let mut stderr = Stderr::default();
-    let exit = process::run(job, cancel, |stream, bytes| {
-        log.write(bytes);
-        match stream {
-            Stream::Stdout => {
-                let room = MESSAGE_BYTES - message.len();
-                message.extend_from_slice(&bytes[..bytes.len().min(room)]);
-            }
-            Stream::Stderr => stderr.push(bytes),
-        }
-        ControlFlow::Continue(())
-    })?;
+    let mut script = Script {
+        call,
+        log,
+        message: Vec::new(),
+        stderr: Stderr::default(),
+    };
+    let exit = process::run_with(job, cancel, &mut script)?;
+    let Script {
+        message, stderr, ..
+    } = script;
     let outcome = match exit.success() {
         true => Ok(message),
+        false if exit == Exit::Stopped => Err(Failure::Cancelled),
         false => Err(Failure::from_exit(&exit).unwrap_or_else(|| stderr.failure(&exit))),
     };
     Ok(Reply {
@@ -43,4 +42,37 @@ pub fn run(call: &Call, mut job: Job, log: &mut Log, cancel: &Cancel) -> Result<
         words: String::new(),
         outcome: outcome.map_err(|failure| failure.explained(call.spec)),
     })
+}
+
+struct Script<'a> {
+    call: &'a Call<'a>,
+    log: &'a mut Log,
+    message: Vec<u8>,
+    stderr: Stderr,
+}
+
+impl Peer for Script<'_> {
+    fn output(&mut self, stream: Stream, bytes: &[u8]) -> ControlFlow<()> {
+        self.log.write(bytes);
+        match stream {
+            Stream::Stdout => {
+                let room = MESSAGE_BYTES - self.message.len();
+                (self.message).extend_from_slice(&bytes[..bytes.len().min(room)]);
+            }
+            Stream::Stderr => self.stderr.push(bytes),
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn news(&self) -> Option<BorrowedFd<'_>> {
+        self.call.inbox.map(|inbox| inbox.fd())
+    }
+
+    fn take_news(&mut self) -> ControlFlow<()> {
+        let Some((_, brief)) = self.call.inbox.and_then(|inbox| inbox.take()) else {
+            return ControlFlow::Continue(());
+        };
+        self.log.line(&format!("! {RESTARTS}: {brief}"));
+        ControlFlow::Break(())
+    }
 }

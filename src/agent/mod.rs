@@ -11,6 +11,7 @@ mod failure;
 mod gemini;
 mod gemini_home;
 mod health;
+mod interactive;
 mod launch;
 mod opencode;
 mod stream;
@@ -19,6 +20,7 @@ mod tests;
 mod transcript;
 mod version;
 
+use std::os::fd::BorrowedFd;
 use std::path::Path;
 
 use color_eyre::eyre::{Result, WrapErr};
@@ -28,6 +30,7 @@ use crate::task::{AgentKind, AgentSpec, Role, Usage};
 
 pub use failure::Failure;
 pub use health::{Login, check};
+pub use interactive::interactive;
 use launch::Launch;
 use stream::{Dialect, Reader};
 pub use version::Fitness;
@@ -49,8 +52,21 @@ pub struct Call<'a> {
     pub checkout: Option<&'a Path>,
     pub usd_left: Option<f64>,
     pub tokens_left: Option<u64>,
+    pub inbox: Option<&'a dyn Inbox>,
     /// Told the sum so far, whenever that changes.
     pub on_spending: &'a (dyn Fn(Usage) + Sync),
+}
+
+/// What a person says to an agent at work. One that cannot be talked to is stopped for it.
+pub trait Inbox: Sync {
+    /// Readable when there may be something to take.
+    fn fd(&self) -> BorrowedFd<'_>;
+
+    /// The words for the agent, and the same in brief for its log.
+    fn take(&self) -> Option<(String, String)>;
+
+    /// Leaves what there is for the next agent.
+    fn pass(&self);
 }
 
 impl Call<'_> {

@@ -1,6 +1,7 @@
 //! Reading an agent's events, one JSON object to a line, in bounded memory.
 
 use std::ops::ControlFlow;
+use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -14,6 +15,9 @@ use crate::text::printable;
 /// Room for the longest final message, escaped and given twice, as Claude Code gives it.
 const EVENT_MIB: usize = 12;
 const STDERR_BYTES: usize = 8 * 1024;
+pub const RESTARTS: &str = "the step starts again with your message";
+/// A wrapper that reads its stdin to the end before it starts the agent would wait for ever.
+const FIRST_EVENT: Duration = Duration::from_secs(5);
 
 /// One agent's events. Those that it does not know, it ignores.
 pub trait Dialect {
@@ -33,6 +37,16 @@ pub trait Dialect {
     /// For an agent that is talked to, and that does not exit when it has answered.
     fn conversation(&mut self) -> Option<&mut Conversation> {
         None
+    }
+
+    /// For one that takes more while it works, and exits once its stdin is closed.
+    fn open_stdin(&mut self) -> Option<&mut Vec<u8>> {
+        None
+    }
+
+    /// Passes on a person's words. False if the agent cannot be talked to.
+    fn tell(&mut self, _words: &str) -> bool {
+        false
     }
 }
 
@@ -55,6 +69,8 @@ pub struct Reader<'a> {
     stderr: Stderr,
     stderr_line: Vec<u8>,
     spent: Usage,
+    has_heard: bool,
+    has_hung_up: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -68,6 +84,8 @@ impl<'a> Reader<'a> {
             stderr: Stderr::default(),
             stderr_line: Vec::new(),
             spent: Usage::default(),
+            has_heard: false,
+            has_hung_up: false,
         }
     }
 
@@ -176,6 +194,7 @@ impl<'a> Reader<'a> {
 
 impl Peer for Reader<'_> {
     fn output(&mut self, stream: Stream, bytes: &[u8]) -> ControlFlow<()> {
+        self.has_heard |= stream == Stream::Stdout;
         match stream {
             Stream::Stdout => self.read_stdout(bytes),
             Stream::Stderr => self.read_stderr(bytes),
@@ -189,9 +208,46 @@ impl Peer for Reader<'_> {
     }
 
     fn input(&mut self) -> Vec<u8> {
-        let talk = self.dialect.conversation();
-        talk.map(|it| std::mem::take(&mut it.unsent))
+        if let Some(talk) = self.dialect.conversation() {
+            return std::mem::take(&mut talk.unsent);
+        }
+        self.dialect
+            .open_stdin()
+            .map(std::mem::take)
             .unwrap_or_default()
+    }
+
+    fn hangs_up(&mut self, waited: Duration) -> bool {
+        let is_over = self.transcript.end.is_some() || !self.has_heard && waited >= FIRST_EVENT;
+        is_over
+            && !std::mem::replace(&mut self.has_hung_up, true)
+            && self.dialect.open_stdin().is_some()
+    }
+
+    fn alarm(&self) -> Option<Duration> {
+        (!self.has_heard && !self.has_hung_up).then_some(FIRST_EVENT)
+    }
+
+    fn news(&self) -> Option<BorrowedFd<'_>> {
+        self.call.inbox.map(|inbox| inbox.fd())
+    }
+
+    fn take_news(&mut self) -> ControlFlow<()> {
+        let Some(inbox) = self.call.inbox else {
+            return ControlFlow::Continue(());
+        };
+        if self.transcript.end.is_some() {
+            inbox.pass();
+        } else if let Some((words, brief)) = inbox.take() {
+            let is_deaf = self.has_hung_up && self.dialect.open_stdin().is_some();
+            if is_deaf || !self.dialect.tell(&words) {
+                self.transcript.note(&format!("{RESTARTS}: {brief}"));
+                self.transcript.stop = Some(Failure::Cancelled);
+                return ControlFlow::Break(());
+            }
+            self.transcript.note(&format!("you said: {brief}"));
+        }
+        ControlFlow::Continue(())
     }
 
     fn ask_to_stop(&mut self) -> bool {

@@ -70,6 +70,7 @@ impl Bench {
 
     fn run(&self) -> Reply {
         let request = Call {
+            inbox: None,
             spec: &self.spec,
             role: self.role,
             job: Job {

@@ -140,6 +140,7 @@ impl Seat<'_> {
             .map(|limit| limit - context.store.spent_today().unwrap_or(0.0));
         let call = Call {
             checkout: context.repo.checkout(),
+            inbox: None,
             on_spending: &|_| {},
             spec: &self.policy.agent,
             role: Role::Review,

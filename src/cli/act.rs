@@ -11,8 +11,9 @@ use super::{Exit, args};
 use crate::deck::{Approve, Deck, NewTasks, Origin, Rerun};
 use crate::ids::TaskId;
 use crate::process;
-use crate::task::{RerunFrom, Row, Status, Task};
-use crate::text::{decode, printable};
+use crate::runner::landing_commit;
+use crate::task::{Reason, RerunFrom, Row, Status, Task};
+use crate::text::{count, decode, one_line, printable, truncate};
 
 fn stdin() -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -22,7 +23,7 @@ fn stdin() -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn report(task: &Task) {
+pub fn report(task: &Task) {
     output::state(&task.row());
     if task.status == Status::Ready {
         task.cautions()
@@ -41,12 +42,14 @@ pub fn add(deck: &Deck, new: args::New, out: &mut impl Write) -> Result<Vec<Task
         issue,
         branch,
         paths,
+        from,
         id,
         criteria,
         base,
         preset,
         attempts,
         after,
+        priority,
         key,
         red_base,
     } = new;
@@ -55,6 +58,7 @@ pub fn add(deck: &Deck, new: args::New, out: &mut impl Write) -> Result<Vec<Task
         (Some(file), ..) => Origin::File(file),
         (_, Some(issue), _) => Origin::Issue(issue),
         (.., Some(name)) => Origin::Branch { name, text },
+        _ if let Some(name) = from => Origin::Finding { name, text },
         _ if !paths.is_empty() => Origin::Paths { paths, text },
         _ => Origin::Text(text.unwrap_or_default()),
     };
@@ -66,6 +70,7 @@ pub fn add(deck: &Deck, new: args::New, out: &mut impl Write) -> Result<Vec<Task
         preset,
         attempts,
         after,
+        priority,
         key,
         red_base,
     })?;
@@ -92,7 +97,7 @@ pub fn wait(deck: &Deck, ids: &[TaskId], timeout: Option<Duration>) -> Result<Ex
     })?;
     for row in &waited.rows {
         match deck.task(&row.id) {
-            Ok(task) => report(&task),
+            Ok(task) => report(&deck.with_hand_edits(task)),
             Err(_) => output::state(row),
         }
     }
@@ -108,7 +113,7 @@ pub fn wait(deck: &Deck, ids: &[TaskId], timeout: Option<Duration>) -> Result<Ex
 
 pub fn approve(deck: &Deck, args: args::Approve) -> Result<Exit> {
     let before = deck.task(&args.id)?;
-    let how = Approve {
+    let mut how = Approve {
         commit: args.commit,
         round: args.round,
         force: args.force,
@@ -121,6 +126,25 @@ pub fn approve(deck: &Deck, args: args::Approve) -> Result<Exit> {
             .iter()
             .for_each(|caution| output::warn(caution));
         round.proved_in_words().into_iter().for_each(say);
+        if let Some(report) = before.report_until(round.number) {
+            say(format!(
+                "The implementer's own report, unchecked: {}",
+                truncate(&one_line(report), 400)
+            ));
+        }
+        let comments = deck.store().comments_on(&args.id);
+        if let unsent @ 1.. = comments.iter().filter(|it| !it.is_question()).count() {
+            output::warn(&format!(
+                "the dashboard holds {} of yours on it",
+                count(unsent, "unsent comment")
+            ));
+        }
+        if args.edit {
+            let message = landing_commit(&before, round);
+            super::steer::in_editor(&message, |text| deck.set_commit_message(&args.id, text))?;
+            // The task may have moved on while the editor was open.
+            how.commit = Some(round.commit.id.to_string());
+        }
     }
     let task = deck.approve(&args.id, &how)?;
     if before.waits_with_plan() {
@@ -204,9 +228,29 @@ pub fn kill(deck: &Deck, which: args::Which) -> Result<()> {
 /// One task's refusal does not keep the others stopped.
 pub fn resume(deck: &Deck, args: args::Resume) -> Result<Exit> {
     let mut exit = Exit::Done;
-    for id in chosen(deck, args.which, |row| row.status.is_resumable())? {
-        match deck.resume(&id, args.rounds, args.note.clone()) {
-            Ok(()) => say(format!("{id}: resumed")),
+    // A question is sent on without its answer only by name.
+    let asks = Status::Attention(Reason::Question);
+    for id in chosen(deck, args.which, |row| {
+        row.status.is_resumable() && row.status != asks
+    })? {
+        let is_queued = deck
+            .row(&id)
+            .is_some_and(|row| row.status == Status::Queued);
+        let resumed = match args.now && is_queued && args.rounds.is_none() && args.note.is_none() {
+            true => Ok(()),
+            false => deck.resume(&id, args.rounds, args.note.clone()),
+        };
+        match resumed.and_then(|()| {
+            if args.now {
+                deck.start_now(&id)
+            } else {
+                Ok(())
+            }
+        }) {
+            Ok(()) => say(format!(
+                "{id}: {}",
+                if args.now { "started" } else { "resumed" }
+            )),
             Err(error) => {
                 output::error(&error);
                 exit = Exit::Failed;

@@ -13,12 +13,13 @@ use crate::task::{MAX_ATTEMPTS, RemedyKind};
 
 /// Run review-fix-gate loops of coding agents side by side, each in its own git worktree.
 ///
-/// With no command, opens the dashboard. Loops go on when it is closed.
+/// With no command, opens the dashboard: outside a repository, that of all yours. Loops go on when it is closed.
 #[derive(Parser)]
 #[command(
     name = "loopdeck",
     version,
     max_term_width = 100,
+    args_conflicts_with_subcommands = true,
     after_help = "\
 Examples:
   loopdeck demo                     see it work, with scripted agents
@@ -30,6 +31,9 @@ Exit codes: 0 done, 1 error or refusal, 2 usage, 3 a task stopped short, 4 --tim
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
+    /// One dashboard for every repository in which you have added a task
+    #[arg(long)]
+    pub all_repos: bool,
 }
 
 #[derive(Subcommand)]
@@ -52,6 +56,12 @@ pub enum Command {
         /// Print JSON
         #[arg(long)]
         json: bool,
+    },
+    /// Take a repository off the list that --all-repos shows; nothing in it is touched
+    #[command(after_help = "Example:\n  loopdeck forget ~/old/shop")]
+    Forget {
+        /// Its folder, which need not exist any more
+        path: PathBuf,
     },
     /// Print a shell's completion script, which also completes task ids
     #[command(after_help = "Example:\n  echo 'source <(loopdeck completions bash)' >> ~/.bashrc")]
@@ -85,7 +95,8 @@ Examples:
   loopdeck add \"Retry failed uploads\" --criterion \"at most three tries\"
   loopdeck add --file backlog.toml
   loopdeck add --issue 42 --preset routed
-  loopdeck add --branch my-feature --base main")]
+  loopdeck add --branch my-feature --base main
+  loopdeck add --from add-retry:F3")]
     Add(New),
     /// Add tasks, then wait for them
     #[command(
@@ -113,6 +124,9 @@ Examples:
         after_help = "Example:\n  loopdeck list --json | jq -r '.[] | select(.state == \"ready\").id'"
     )]
     List {
+        /// Those of every repository in which you have added a task
+        #[arg(long)]
+        all_repos: bool,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -152,6 +166,41 @@ Examples:
         after_help = "Example:\n  loopdeck plan add-retry --edit && loopdeck approve add-retry"
     )]
     Plan(Plan),
+    /// Send the next maker a message, or answer a maker's question
+    #[command(
+        after_help = "Examples:\n  loopdeck tell add-retry \"use the backoff helper\" --now\n  loopdeck tell add-retry \"Postgres, not SQLite\""
+    )]
+    Tell {
+        #[arg(add = task_ids())]
+        id: TaskId,
+        /// No reviewer is given it; `decide` is for that
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+        /// Reach the maker that is at work, keeping its edits
+        #[arg(long)]
+        now: bool,
+    },
+    /// Have a read-only agent answer a question about a task's change
+    #[command(
+        after_help = "Example:\n  loopdeck ask add-retry \"what happens on the third time-out?\""
+    )]
+    Ask {
+        #[arg(add = task_ids())]
+        id: TaskId,
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+    },
+    /// Change a task's text, criteria, dependencies or priority; with no flag, in your editor
+    #[command(
+        after_help = "Examples:\n  loopdeck edit add-retry\n  loopdeck edit add-retry --priority 5 --after fix-client"
+    )]
+    Edit(Edit),
+    /// Stop the loop and work with the maker's own program; your edits are then gated and reviewed
+    #[command(after_help = "Example:\n  loopdeck takeover add-retry")]
+    Takeover {
+        #[arg(add = task_ids())]
+        id: TaskId,
+    },
     /// Land a task on its base, or approve its plan
     #[command(
         after_help = "Examples:\n  loopdeck approve add-retry --commit 3f9c2ab\n  loopdeck approve csv-export --round 2 --force"
@@ -210,6 +259,12 @@ Examples:
         #[arg(add = task_ids())]
         id: TaskId,
     },
+    /// Bring a discarded task back, with its work
+    #[command(after_help = "Example:\n  loopdeck restore add-retry")]
+    Restore {
+        #[arg(add = task_ids())]
+        id: TaskId,
+    },
     /// Show the disk used, and remove the logs and worktrees of ended tasks
     #[command(after_help = "Example:\n  loopdeck clean --dry-run")]
     Clean {
@@ -243,8 +298,8 @@ Examples:
 }
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("source").required(true).multiple(true).args(["text", "file", "issue", "branch", "paths"])))]
-#[command(group(ArgGroup::new("place").args(["file", "issue", "branch", "paths"])))]
+#[command(group(ArgGroup::new("source").required(true).multiple(true).args(["text", "file", "issue", "branch", "paths", "from"])))]
+#[command(group(ArgGroup::new("place").args(["file", "issue", "branch", "paths", "from"])))]
 pub struct New {
     /// What to do; the first line is the title. Put `--` before text that starts with a dash
     #[arg(conflicts_with_all = ["file", "issue"])]
@@ -261,6 +316,9 @@ pub struct New {
     /// Review and fix these files or folders of the base
     #[arg(long, value_name = "P", num_args = 1..)]
     pub paths: Vec<PathBuf>,
+    /// Mend this finding of another task, such as add-retry:F3, once that has landed
+    #[arg(long, value_name = "ID:FINDING")]
+    pub from: Option<String>,
     /// The task's id [default: made from the title]
     #[arg(long)]
     pub id: Option<TaskId>,
@@ -279,12 +337,39 @@ pub struct New {
     /// Start only once this task has merged; repeatable
     #[arg(long, value_name = "ID", add = task_ids())]
     pub after: Vec<TaskId>,
+    /// Higher starts first [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub priority: Option<i32>,
     /// Add nothing if a task with this key exists, and print that task's id
     #[arg(long, value_name = "K")]
     pub key: Option<String>,
     /// The task is to mend a failing base, so do not stop when the gate is red without it
     #[arg(long)]
     pub red_base: bool,
+}
+
+#[derive(Args)]
+pub struct Edit {
+    #[arg(add = task_ids())]
+    pub id: TaskId,
+    /// What to do; the first line is the title
+    #[arg(long, value_name = "T", allow_hyphen_values = true)]
+    pub text: Option<String>,
+    /// Replaces all its criteria; repeatable
+    #[arg(long = "criterion", value_name = "C", allow_hyphen_values = true)]
+    pub criteria: Vec<String>,
+    /// Remove all its criteria
+    #[arg(long, conflicts_with = "criteria")]
+    pub no_criteria: bool,
+    /// Replaces the tasks that it waits for; repeatable
+    #[arg(long, value_name = "ID", add = task_ids())]
+    pub after: Vec<TaskId>,
+    /// Let it wait for no task
+    #[arg(long, conflicts_with = "after")]
+    pub no_after: bool,
+    /// Higher starts first
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub priority: Option<i32>,
 }
 
 #[derive(Args)]
@@ -300,6 +385,9 @@ pub struct Diff {
     /// The change of this attempt, in place of the chosen one's
     #[arg(long, value_name = "N", conflicts_with = "since_rejection")]
     pub attempt: Option<u32>,
+    /// Include what a maker has not finished, and edits made by hand
+    #[arg(long, conflicts_with = "round")]
+    pub live: bool,
     /// The exact bytes, control characters included, for a pipe or a file
     #[arg(long)]
     pub raw: bool,
@@ -348,6 +436,9 @@ pub struct Approve {
     /// The first line of the commit's message [default: the task's title]
     #[arg(long, value_name = "TEXT")]
     pub subject: Option<String>,
+    /// Change the commit's whole message in $VISUAL or $EDITOR first
+    #[arg(long, conflicts_with = "subject")]
+    pub edit: bool,
     /// Admit this proposed lesson, such as L1, to the repository's memory; repeatable
     #[arg(long = "lesson", value_name = "L")]
     pub lessons: Vec<String>,
@@ -386,6 +477,9 @@ pub struct Resume {
     /// Allow this many more rounds [default: up to max_rounds, and at least one]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub rounds: Option<u32>,
+    /// Start at once, even past limits.max_parallel; a queued task too
+    #[arg(long, conflicts_with = "all")]
+    pub now: bool,
     /// Something to tell the next agent
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub note: Option<String>,

@@ -10,7 +10,14 @@ use crate::deck::{Deck, Span};
 use crate::text::printable;
 
 pub fn run(deck: &Deck, args: &args::Diff, out: &mut impl Write) -> Result<()> {
-    let task = deck.attempt(&args.id, args.attempt)?;
+    let mut task = deck.attempt(&args.id, args.attempt)?;
+    if args.live {
+        task.head = deck.live(&task)?.or(task.head);
+    } else if args.round.is_none()
+        && (task.has_maker_at_work() || deck.live(&task).is_ok_and(|it| it.is_some()))
+    {
+        say("note: this is the last commit; --live adds what the worktree holds beyond it");
+    }
     if task.has_open_attempts() {
         say("note: no attempt is chosen yet; --attempt N shows one");
     }

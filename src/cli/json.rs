@@ -6,8 +6,8 @@ use crate::deck::Deck;
 use crate::review::{self, FindingId};
 use crate::task::{AttemptSummary, Criterion, PlanState, Round, Row, Status, StepKind, Task};
 
-/// `task` is absent when its journal is damaged.
-pub fn task(deck: &Deck, row: &Row, task: Option<&Task>, with_findings: bool) -> Value {
+/// `task` is absent when its journal is damaged, and `deck` when its repository is gone.
+pub fn task(deck: Option<&Deck>, row: &Row, task: Option<&Task>, with_findings: bool) -> Value {
     let step = row.step.filter(|_| row.status == Status::Running);
     let is_attempt = task.is_some_and(|task| task.is_attempt);
     let rounds = |task: &Task, rounds: &[Round]| -> Vec<Value> {
@@ -26,7 +26,7 @@ pub fn task(deck: &Deck, row: &Row, task: Option<&Task>, with_findings: bool) ->
         "summary": row.summary,
         "base": task.map(|task| &task.spec.base),
         "branch": crate::task::branch_for(&row.id),
-        "worktree": task.and_then(|task| deck.worktree_of(task)).map(|path| path.to_string_lossy().into_owned()),
+        "worktree": task.and_then(|task| deck?.worktree_of(task)).map(|path| path.to_string_lossy().into_owned()),
         "head": row.head.as_ref().map(|head| &head.id),
         "cautions": task.map(Task::cautions).unwrap_or_default(),
         "criteria": list(&|task| task.criteria.iter().map(|one| criterion(task, one)).collect()),
@@ -37,6 +37,11 @@ pub fn task(deck: &Deck, row: &Row, task: Option<&Task>, with_findings: bool) ->
         "cost_is_partial": task.is_some_and(Task::cost_is_partial),
         "preset": task.map(|task| &task.policy.preset),
         "after": task.map_or(&[][..], |task| &task.spec.after),
+        "priority": row.priority,
+        "report": task.and_then(Task::report),
+        "question": task.and_then(Task::question),
+        "messages": list(&|task| task.messages.iter().enumerate().map(|(at, it)| json!({"text": it.text, "answers": it.answers, "delivered": at < task.state.messages_given})).collect()),
+        "edited": row.has_hand_edits,
         "added_at": row.added_at,
         "updated_at": row.updated_at,
         "resumes_at": row.wake_at.filter(|_| row.status.is_busy()),

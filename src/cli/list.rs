@@ -1,58 +1,115 @@
 //! `loopdeck list`.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
 use color_eyre::eyre::Result;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 use super::json;
-use super::output::{self, BAD, BOLD, PLAIN, plain};
-use crate::deck::Deck;
-use crate::task::Row;
+use super::output::{self, BAD, BOLD, PLAIN, WARNING, plain};
+use crate::deck::{Decks, Repository};
+use crate::task::{News, Reason, Row, Status, Task, place_to_land};
 use crate::text::{dollars, one_line, truncate};
+use crate::threads::each_at_once;
 
 /// A list waits this long for trial merges; the dashboard finishes them in the background.
 const FORECAST_TIME: Duration = Duration::from_secs(1);
 /// So that a script which lists in a loop does not hammer GitHub.
 const PULL_REQUEST_AGE: Duration = Duration::from_secs(30);
 
-pub fn run(deck: &Deck, as_json: bool, out: &mut impl Write) -> Result<()> {
-    if let Err(error) = deck.refresh_pull_requests(PULL_REQUEST_AGE) {
+/// A row, with all that is said beside it.
+struct Listed<'a> {
+    repository: &'a Repository,
+    row: Row,
+    /// Read only for JSON.
+    task: Option<Task>,
+    conflicts: Option<Vec<String>>,
+    conflicts_are_partial: bool,
+}
+
+fn gather(repository: &Repository, as_json: bool) -> Vec<Listed<'_>> {
+    let deck = repository.deck.as_ref();
+    if let Some(Err(error)) = deck.map(|it| it.refresh_pull_requests(PULL_REQUEST_AGE)) {
         output::warn(&format!("{error:#}"));
     }
-    let rows = deck.rows()?;
-    let forecast = deck.forecast(&rows, FORECAST_TIME);
+    let rows = repository.rows();
+    let forecast = deck
+        .map(|it| it.forecast(&rows, FORECAST_TIME))
+        .unwrap_or_default();
     if forecast.is_partial {
         output::warn(
             "the conflict forecast is incomplete, so there may be more conflicts than are listed",
         );
     }
+    each_at_once(&rows, |row| {
+        let deck = deck.filter(|_| as_json || row.status == Status::Ready);
+        let task = deck.and_then(|deck| Some(deck.with_hand_edits(deck.task(&row.id).ok()?)));
+        let mut own = task.as_ref().map_or_else(|| row.clone(), Task::row);
+        own.summary = place_to_land(&own, rows.iter()).unwrap_or(own.summary);
+        Listed {
+            repository,
+            conflicts: forecast.conflicts.get(&row.id).cloned(),
+            conflicts_are_partial: forecast.is_partial,
+            row: own,
+            task,
+        }
+    })
+}
+
+pub fn run(decks: &Decks, as_json: bool, out: &mut impl Write) -> Result<()> {
+    let (mut all, mut news, mut since) = (Vec::new(), News::default(), Timestamp::MAX);
+    for repository in &decks.all {
+        let listed = match (&repository.deck, decks.is_all) {
+            // Alone, a store that cannot be read is an error, and not a row.
+            (Some(deck), false) => deck.ids().map(|_| gather(repository, as_json))?,
+            _ => gather(repository, as_json),
+        };
+        if let (Some(deck), false) = (&repository.deck, listed.is_empty()) {
+            let last = deck.store().last_look();
+            news.add(listed.iter().map(|it| &it.row), &last);
+            since = since.min(last.at);
+            deck.remember();
+        }
+        all.extend(listed);
+    }
     if as_json {
-        let one = |row: &Row| {
-            let mut one = match deck.task(&row.id) {
-                Ok(task) => json::task(deck, &task.row(), Some(&task), false),
-                Err(_) => json::task(deck, row, None, false),
-            };
-            one["conflicts"] = forecast
-                .conflicts
-                .get(&row.id)
-                .cloned()
-                .unwrap_or_default()
-                .into();
-            one["conflicts_are_partial"] = forecast.is_partial.into();
+        let one = |it: &Listed| {
+            let mut one = json::task(
+                it.repository.deck.as_ref(),
+                &it.row,
+                it.task.as_ref(),
+                false,
+            );
+            one["conflicts"] = it.conflicts.clone().unwrap_or_default().into();
+            one["conflicts_are_partial"] = it.conflicts_are_partial.into();
+            one["repository"] = it.repository.checkout.to_string_lossy().into();
             one
         };
-        return output::json(out, &rows.iter().map(one).collect::<Vec<_>>());
+        return output::json(out, &all.iter().map(one).collect::<Vec<_>>());
     }
-    if rows.is_empty() {
+    if all.is_empty() {
         output::say("No tasks yet. `loopdeck add \"what to do\"` starts one.");
         return Ok(());
     }
-    let cells = |row: &Row| {
-        let ahead = (forecast.conflicts.get(&row.id))
+    if std::io::stderr().is_terminal() {
+        let words = news.in_words(since, Timestamp::now(), &TimeZone::system());
+        words.into_iter().for_each(output::say);
+    }
+    let cells = |Listed {
+                     row,
+                     repository,
+                     conflicts,
+                     ..
+                 }: &Listed| {
+        let ahead = (conflicts.as_ref())
             .map(|others| format!("; will conflict with {}", truncate(&others.join(", "), 60)));
         let caution = match &row.cautions[..] {
             _ if row.status.has_ended() => String::new(),
+            _ if row.status == Status::Attention(Reason::Missing) => {
+                "; `loopdeck forget PATH` removes this row".to_owned()
+            }
             [] => String::new(),
             [only] => format!("; caution: {}", truncate(&one_line(only), 80)),
             [first, ..] => {
@@ -61,8 +118,11 @@ pub fn run(deck: &Deck, as_json: bool, out: &mut impl Write) -> Result<()> {
             }
         };
         vec![
-            (BOLD, row.id.to_string()),
-            (output::style_of(row.status), row.status.label()),
+            (BOLD, repository.qualified(&row.id).to_string()),
+            match row.has_hand_edits {
+                true => (WARNING, "ready (edited)".to_owned()),
+                false => (output::style_of(row.status), row.status.label()),
+            },
             plain(format!("{}/{}", row.round, row.round_limit)),
             plain(output::counts(row)),
             (
@@ -84,6 +144,6 @@ pub fn run(deck: &Deck, as_json: bool, out: &mut impl Write) -> Result<()> {
         out,
         "",
         &headings,
-        rows.iter().map(cells).collect(),
+        all.iter().map(cells).collect(),
     )?)
 }

@@ -13,6 +13,7 @@ mod output;
 mod setup;
 mod show;
 mod stats;
+mod steer;
 mod trend;
 
 use std::io::Write;
@@ -21,7 +22,8 @@ use std::process::ExitCode;
 use clap::Parser;
 use color_eyre::eyre::{Result, WrapErr};
 
-use crate::deck::Deck;
+use crate::deck::{Deck, Decks};
+use crate::git::NoRepository;
 use args::{Cli, Command, TaskCommand};
 
 /// The exit codes that scripts rely on. clap gives 2 for wrong usage.
@@ -35,9 +37,9 @@ enum Exit {
 
 pub fn main() -> ExitCode {
     install::complete_if_asked();
-    let command = Cli::parse().command;
+    let cli = Cli::parse();
     let mut out = output::stdout();
-    let exit = match run(command, &mut out).and_then(|exit| Ok(out.flush().map(|()| exit)?)) {
+    let exit = match run(cli, &mut out).and_then(|exit| Ok(out.flush().map(|()| exit)?)) {
         Ok(exit) => exit,
         // The reader has what it wanted, as with `| head`.
         Err(error) if output::is_closed_pipe(&error) => Exit::Done,
@@ -54,10 +56,28 @@ fn open_deck() -> Result<Deck> {
     Deck::open(&std::env::current_dir().wrap_err("cannot find the current folder")?)
 }
 
-fn run(command: Option<Command>, out: &mut impl Write) -> Result<Exit> {
-    match command {
-        None => crate::tui::run(open_deck()?, None)?,
-        Some(Command::Task(command)) => return run_in(&open_deck()?, *command, out),
+/// All the user's repositories if they ask for that, or if they are in none and that may do.
+fn open_decks(all: bool, may_be_outside: bool) -> Result<Decks> {
+    match open_deck() {
+        Ok(deck) if !all => Ok(Decks::one(deck)),
+        Err(error) if !all && !(may_be_outside && error.is::<NoRepository>()) => Err(error),
+        Err(error) if !all => Some(Decks::all(None)?)
+            .filter(|it| !it.all.is_empty())
+            .ok_or(error),
+        here => Decks::all(here.ok()),
+    }
+}
+
+fn run(cli: Cli, out: &mut impl Write) -> Result<Exit> {
+    match cli.command {
+        None => crate::tui::run(open_decks(cli.all_repos, true)?, None)?,
+        Some(Command::Task(command)) => match *command {
+            TaskCommand::List { json, all_repos } => {
+                list::run(&open_decks(all_repos, false)?, json, out)?
+            }
+            command => return run_in(&open_deck()?, command, out),
+        },
+        Some(Command::Forget { path }) => crate::deck::forget(&path)?,
         Some(Command::Demo { speed }) => crate::demo::run(speed)?,
         Some(Command::Completions { shell }) => install::completions(&shell, out)?,
         Some(Command::Trend { files, json }) => {
@@ -79,7 +99,12 @@ fn run_in(deck: &Deck, command: TaskCommand, out: &mut impl Write) -> Result<Exi
             return act::wait(deck, &act::add(deck, new, out)?, timeout);
         }
         TaskCommand::Wait { ids, timeout } => return act::wait(deck, &ids, timeout),
-        TaskCommand::List { json } => list::run(deck, json, out)?,
+        TaskCommand::List { .. } => unreachable!("it may need no repository, so `run` has it"),
+        TaskCommand::Tell { id, text, now } => steer::tell(deck, &id, &text, now)?,
+        TaskCommand::Ask { id, text } => steer::ask(deck, &id, &text, out)?,
+        TaskCommand::Edit(args) => steer::edit(deck, args)?,
+        TaskCommand::Takeover { id } => steer::take_over(deck, &id)?,
+        TaskCommand::Restore { id } => act::report(&deck.undiscard(&id)?),
         TaskCommand::Show { id, attempt, json } => show::run(deck, &id, attempt, json, out)?,
         TaskCommand::Diff(args) => diff::run(deck, &args, out)?,
         TaskCommand::Log(args) => log::run(deck, &args, out)?,

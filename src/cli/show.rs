@@ -12,7 +12,7 @@ use crate::deck::Deck;
 use crate::ids::TaskId;
 use crate::review::{Grade, Tracked};
 use crate::task::{Reason, Round, Status, Task, short};
-use crate::text::{count, dollars, one_line, printable};
+use crate::text::{count, dollars, one_line, printable, truncate};
 
 pub fn run(
     deck: &Deck,
@@ -28,12 +28,17 @@ pub fn run(
         output::warn(&format!("{error:#}"));
     }
     let task = deck.attempt(id, attempt)?;
+    let task = if task.is_attempt {
+        task
+    } else {
+        deck.with_hand_edits(task)
+    };
     // Only the row says why a runner's death could not be recorded.
     let row = row
-        .filter(|row| row.updated_at == task.updated_at && !task.is_attempt)
+        .filter(|row| row.updated_at == task.updated_at && !task.is_attempt && !task.has_hand_edits)
         .unwrap_or_else(|| task.row());
     if as_json {
-        return output::json(out, &json::task(deck, &row, Some(&task), true));
+        return output::json(out, &json::task(Some(deck), &row, Some(&task), true));
     }
     writeln!(out, "{}  {}", paint(BOLD, id), one_line(&task.spec.title))?;
     if let Some(number) = task.as_attempt() {
@@ -63,6 +68,17 @@ pub fn run(
         printable(&row.summary)
     )?;
     facts(deck, &task, out)?;
+    section(
+        out,
+        "The maker's question",
+        Vec::from_iter(task.question().map(str::to_owned)),
+    )?;
+    let report = Vec::from_iter(task.report().map(str::to_owned));
+    section(
+        out,
+        "The implementer's report (its own claim, which nobody has checked)",
+        report,
+    )?;
     criteria(&task, out)?;
     let attempts = task.attempt_summaries().into_iter().map(|it| {
         let mark = if it.is_chosen { " (chosen)" } else { "" };
@@ -75,6 +91,19 @@ pub fn run(
     let decisions = task.decisions.iter();
     let decisions = decisions.map(|it| format!("by the {}: {}", it.by.name(), it.text));
     section(out, "Decisions", decisions.collect())?;
+    let messages = task.messages.iter().enumerate().map(|(at, it)| {
+        let state = if at < task.state.messages_given {
+            "given"
+        } else {
+            "waiting"
+        };
+        let answers = it
+            .answers
+            .as_ref()
+            .map(|it| format!(", in answer to \"{}\"", truncate(&one_line(it), 80)));
+        format!("{state}{}: {}", answers.unwrap_or_default(), it.text)
+    });
+    section(out, "Your messages", messages.collect())?;
     if let Some(round) = task.last_reviewed() {
         findings(&task, round, out)?;
     }
@@ -160,6 +189,16 @@ fn facts(deck: &Deck, task: &Task, out: &mut impl Write) -> io::Result<()> {
             task.head
                 .as_ref()
                 .map(|head| format!("{}{size}", short(&head.id))),
+        ),
+        (
+            "after",
+            Some(task.spec.after.join(", ")).filter(|it| !it.is_empty()),
+        ),
+        (
+            "priority",
+            Some(task.spec.priority)
+                .filter(|it| *it != 0)
+                .map(|it| it.to_string()),
         ),
         ("preset", Some(task.policy.preset.clone())),
         ("reviews", task.last_reviewed().and_then(Round::verdicts)),

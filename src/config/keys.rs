@@ -94,6 +94,7 @@ const ROLES: Fields = &[
     ("resolve", ROLE),
     ("escalate", ROLE),
     ("arbitrate", ROLE),
+    ("ask", ROLE),
 ];
 
 const PRICE: Shape = Table(&[

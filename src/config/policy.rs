@@ -147,6 +147,11 @@ impl Config {
         })
     }
 
+    /// Who answers questions about a diff. `reviewer` does, unless the config says otherwise.
+    pub fn asked(&self, reviewer: &RolePolicy) -> Result<RolePolicy> {
+        self.understudy(Role::Ask, reviewer, None)
+    }
+
     /// A role that is filled like `usual` in whatever it does not set, except that an escalation
     /// takes the `strong` model where there is one.
     fn understudy(

@@ -11,10 +11,10 @@ use crate::ids::TaskId;
 use crate::intake::Draft;
 use crate::runner::check_prompts;
 use crate::store::{Journal, Lock, sweep_environments};
-use crate::task::{Event, MAX_ATTEMPTS, Policy, Source, Spec, branch_for, check_id, slug};
+use crate::task::{
+    Event, MAX_ATTEMPTS, MAX_TASK_BYTES, Policy, Source, Spec, branch_for, check_id, slug,
+};
 use crate::text::{one_line, truncate};
-
-const MAX_TASK_BYTES: usize = 1024 * 1024;
 
 #[derive(Clone, Debug, Default)]
 pub struct Added {
@@ -94,6 +94,7 @@ impl Deck {
             }
         }
         drop(alone);
+        self.remember();
         sweep_environments(&self.context.account()?.environments_dir());
         self.schedule().wrap_err_with(|| {
             format!("added {}, but could not start work", added.ids.join(", "))
@@ -153,6 +154,7 @@ impl Deck {
             base,
             source: source.clone(),
             after: draft.after,
+            priority: draft.priority,
             key: draft.key,
             red_base: draft.red_base,
             preset: draft.preset,

@@ -4,7 +4,7 @@ use color_eyre::eyre::{Result, bail, eyre};
 
 use super::{Deck, allowed};
 use crate::git::Advance;
-use crate::ids::TaskId;
+use crate::ids::{CommitId, TaskId};
 use crate::store::{Journal, Lock};
 use crate::task::{Event, Status, StepKind, Task, WorktreeState, short};
 
@@ -173,21 +173,32 @@ impl Deck {
             return Err(refusal);
         }
         // Without its worktree the task is still whole: the next runner makes one.
-        let never_commit = self.bring_worktree_back(&mut journal).unwrap_or_default();
+        let never_commit = self
+            .bring_worktree_back(&mut journal, None)
+            .unwrap_or_default();
         journal.append([Event::Undone { never_commit }])?;
         drop(running);
         Ok(journal.into_task())
     }
 
-    fn bring_worktree_back(&self, journal: &mut Journal) -> Option<Vec<std::path::PathBuf>> {
+    /// With the files of `saved`, or else of the task's head. Gives what must never be committed.
+    pub(super) fn bring_worktree_back(
+        &self,
+        journal: &mut Journal,
+        saved: Option<CommitId>,
+    ) -> Option<Vec<std::path::PathBuf>> {
         if journal.task().worktree != WorktreeState::Missing {
             return Some(journal.task().never_commit.clone());
         }
         let start = journal.task().head.clone()?;
         let workspace = self.context.place(journal.task()).ok()?;
-        let (path, head) = (workspace.path.clone(), start.id.clone());
+        let (path, head) = (workspace.path.clone(), saved.unwrap_or(start.id.clone()));
         journal.append([Event::Placed { workspace, start }]).ok()?;
         let (pool, task) = (self.context.pool(), journal.task());
+        // Someone may have made a branch of that name since.
+        if let Some(tip) = self.context.repo.branch_tip(&task.branch()).ok()? {
+            self.context.keep(task.id(), &tip).ok()?;
+        }
         let worktree =
             (pool.check_out(&path, Some(&task.branch()), &head, &task.policy, None)).ok()?;
         // Copied files that the journal does not know of could be committed.

@@ -7,10 +7,11 @@ use std::time::SystemTime;
 use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 
 use super::{Deck, allowed};
+use crate::git::Author;
 use crate::ids::{CommitId, TaskId};
 use crate::scheduler;
-use crate::store::{self, Journal, Memory};
-use crate::task::{Commit, Event, Row, Stats, StepRecord, Task};
+use crate::store::{self, Journal, Memory, Store};
+use crate::task::{Commit, Event, Row, Stats, StepRecord, Task, WorktreeState};
 use crate::text::{one_line, truncate};
 
 /// The last thing that a step printed.
@@ -172,6 +173,34 @@ impl Deck {
         path.filter(|path| path.is_dir()).map(Path::to_owned)
     }
 
+    /// A commit of the task's worktree, if a maker or a person has changed that since the head. It
+    /// is made without the worktree's index, and no ref holds it.
+    pub fn live(&self, task: &Task) -> Result<Option<Commit>> {
+        let (Some(worktree), Some(head)) = (self.context.worktree_of(task), &task.head) else {
+            return Ok(None);
+        };
+        let is_merging = task.worktree == WorktreeState::Stale && task.has_maker_at_work();
+        if !is_merging && matches!(task.worktree, WorktreeState::Missing | WorktreeState::Stale) {
+            return Ok(None);
+        }
+        let (repo, tree) = (&self.context.repo, worktree.scan(&task.never_commit)?.tree);
+        if tree == head.tree {
+            return Ok(None);
+        }
+        let base = is_merging
+            .then(|| repo.branch_tip(&task.spec.base))
+            .transpose()?;
+        Ok(Some(Commit {
+            id: repo.commit_tree(&tree, &[&head.id], "Unfinished work", Author::Loopdeck)?,
+            merge_base: base.flatten().unwrap_or(head.merge_base.clone()),
+            tree,
+        }))
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.context.store
+    }
+
     pub fn write_diff(&self, task: &Task, span: Span, out: &mut impl Write) -> Result<()> {
         let (commits, repo) = (span.commits(task)?, &self.context.repo);
         let from = match &commits.merge_bases {
@@ -196,9 +225,13 @@ impl Deck {
             calibration: self.last_calibration(),
             ..Stats::default()
         };
+        self.add_to(&mut stats).map(|()| stats)
+    }
+
+    pub fn add_to(&self, stats: &mut Stats) -> Result<()> {
         for task in self.ids()?.iter().filter_map(|id| self.task(id).ok()) {
             stats.add(&task);
         }
-        Ok(stats)
+        Ok(())
     }
 }

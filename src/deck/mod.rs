@@ -2,7 +2,9 @@
 //! for the user.
 
 mod add;
+mod all;
 mod approve;
+mod backlog;
 mod calibrate;
 mod clean;
 mod damaged;
@@ -12,6 +14,7 @@ mod origin;
 mod rescue;
 mod setup;
 mod steer;
+mod talk;
 mod triggers;
 mod wait;
 
@@ -21,6 +24,7 @@ use std::time::Duration;
 
 use color_eyre::eyre::{Result, eyre};
 
+pub use all::{Decks, Repository, forget, split_id};
 pub use approve::Approve;
 pub use calibrate::CalibrationPlan;
 pub use forecast::Forecast;
@@ -48,11 +52,15 @@ pub struct Deck {
 impl Deck {
     pub fn open(cwd: &Path) -> Result<Self> {
         let context = RepoContext::discover(cwd)?;
-        Ok(Self {
-            context: outside_task_worktrees(context)?,
+        Ok(Self::of(outside_task_worktrees(context)?, cwd))
+    }
+
+    fn of(context: RepoContext, cwd: &Path) -> Self {
+        Self {
+            context,
             cwd: cwd.to_owned(),
             forecasts: Arc::default(),
-        })
+        }
     }
 
     /// The user's checkout, where `loopdeck.toml` is; in a bare repository, its folder.
@@ -109,6 +117,7 @@ impl Deck {
     ) -> Result<()> {
         let queued = journal.transact(|task| {
             let events = decide(task)?;
+            self.lock_against_takeover(task.id())?;
             self.pass_on_environment(task.id()).map(|()| events)
         });
         if queued.is_err() && !journal.task().status.is_busy() {

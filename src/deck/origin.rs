@@ -8,7 +8,7 @@ use super::{Deck, allowed};
 use crate::forge;
 use crate::ids::TaskId;
 use crate::intake::{self, Draft};
-use crate::task::Source;
+use crate::task::{Round, Source, Status};
 use crate::text::one_line;
 
 #[derive(Clone, Debug)]
@@ -28,6 +28,11 @@ pub enum Origin {
         paths: Vec<PathBuf>,
         text: Option<String>,
     },
+    /// "ID:F3", and more to say about it.
+    Finding {
+        name: String,
+        text: Option<String>,
+    },
     Drafts {
         drafts: Vec<Draft>,
         from_strangers: bool,
@@ -44,6 +49,7 @@ pub struct NewTasks {
     pub preset: Option<String>,
     pub attempts: Option<u32>,
     pub after: Vec<TaskId>,
+    pub priority: Option<i32>,
     pub key: Option<String>,
     pub red_base: bool,
 }
@@ -58,6 +64,7 @@ impl NewTasks {
             preset: None,
             attempts: None,
             after: Vec::new(),
+            priority: None,
             key: None,
             red_base: false,
         }
@@ -83,6 +90,7 @@ impl NewTasks {
             draft.preset = self.preset.clone().or(draft.preset.take());
             draft.attempts = self.attempts.or(draft.attempts);
             draft.after.extend(self.after.iter().cloned());
+            draft.priority = self.priority.unwrap_or(draft.priority);
             draft.red_base |= self.red_base;
             if let Some(key) = &self.key {
                 draft.key = Some(if several {
@@ -109,6 +117,53 @@ impl NewTasks {
 }
 
 impl Deck {
+    /// It starts once the code that the finding is about has landed, and is added only once.
+    fn draft_of_finding(
+        &self,
+        name: &str,
+        more: Option<&str>,
+    ) -> Result<(Vec<Draft>, Source, bool)> {
+        let Some((id, finding)) = name.rsplit_once(':') else {
+            bail!("name the finding as ID:FINDING, such as add-retry:F3");
+        };
+        let task = self.task(&id.trim().into())?;
+        let (id, number) = (task.id(), finding.trim().to_ascii_uppercase().parse().ok());
+        let Some(found) = number.and_then(|it| task.finding(it)) else {
+            bail!(
+                "{id} has no finding {}; `loopdeck show {id}` lists them",
+                one_line(finding)
+            );
+        };
+        if task.status == Status::Discarded {
+            bail!(
+                "{id} is discarded, so the code that {} is about will never land",
+                found.id
+            );
+        }
+        let mut reviews = task.rounds.iter().rev().filter_map(Round::review);
+        let review = reviews.find(|it| it.findings.iter().any(|it| it.id == found.id));
+        let place = found.finding.place().map(|it| format!(" at {it}"));
+        let origin = format!(
+            "A reviewer raised this{}, in the change \"{}\". Check that it still holds, and mend it.",
+            place.unwrap_or_default(),
+            task.spec.title
+        );
+        let title = Some(one_line(&found.finding.title));
+        let parts = [
+            title,
+            review.and_then(|it| it.full_detail(found)),
+            Some(origin),
+            more.map(str::to_owned),
+        ];
+        let draft = Draft {
+            base: Some(task.spec.base.clone()),
+            after: Vec::from_iter((task.status != Status::Merged).then(|| id.clone())),
+            key: Some(format!("finding {id}:{}", found.id)),
+            ..Draft::from_text(&Vec::from_iter(parts.into_iter().flatten()).join("\n\n"))
+        };
+        Ok((vec![draft], Source::Text, task.spec.from_strangers))
+    }
+
     /// The tasks, their source, and whether strangers wrote them.
     pub(super) fn drafts(&self, origin: &Origin) -> Result<(Vec<Draft>, Source, bool)> {
         let described = |text: &Option<String>, otherwise: String| {
@@ -116,6 +171,7 @@ impl Deck {
         };
         Ok(match origin {
             Origin::Text(text) => (vec![Draft::from_text(text)], Source::Text, false),
+            Origin::Finding { name, text } => return self.draft_of_finding(name, text.as_deref()),
             Origin::Drafts {
                 drafts,
                 from_strangers,

@@ -221,6 +221,7 @@ impl Deck {
         let mut journal = self.journal(id)?;
         journal.transact(|task| {
             allowed(task.check_steerable())?;
+            self.lock_against_takeover(id)?;
             if let Some(head) = &task.head {
                 // A failure to save is reported, and the worktree kept, when it is cleared away.
                 let saved = self.context.save_worktree(task).unwrap_or_default();

@@ -33,8 +33,8 @@ pub fn run(speed: u32) -> Result<()> {
     })?;
     git::check_version()?;
     let scratch = Scratch::create()?;
-    let shown =
-        open(scratch.path(), speed).and_then(|deck| tui::run(deck, Some(BANNER.to_owned())));
+    let shown = open(scratch.path(), speed)
+        .and_then(|deck| tui::run(crate::deck::Decks::one(deck), Some(BANNER.to_owned())));
     shown.and(scratch.remove())
 }
 

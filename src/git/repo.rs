@@ -24,6 +24,21 @@ pub struct Repo {
     pub(super) identities: Arc<OnceLock<Option<Identities>>>,
 }
 
+#[derive(Debug)]
+pub struct NoRepository(PathBuf);
+
+impl std::fmt::Display for NoRepository {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let folder = self.0.display();
+        write!(
+            f,
+            "{folder} is not in a git repository; go to your project, or run `git init`"
+        )
+    }
+}
+
+impl std::error::Error for NoRepository {}
+
 impl Repo {
     pub fn discover(cwd: impl AsRef<Path>) -> Result<Self> {
         let cwd = cwd.as_ref();
@@ -37,10 +52,7 @@ impl Repo {
         if said.is_empty() {
             let complaint = output.complaint();
             if complaint.starts_with("not a git repository") {
-                bail!(
-                    "{} is not in a git repository; go to your project, or run `git init`",
-                    cwd.display()
-                );
+                return Err(NoRepository(cwd.to_owned()).into());
             }
             bail!("git cannot open the repository here: {complaint}");
         }
@@ -58,13 +70,26 @@ impl Repo {
                 bail!("could not tell where the repository is: {}", text(said));
             }
         };
-        Ok(Self {
+        Ok(Self::known(
             common_dir,
             checkout,
-            sha256: said.starts_with(b"sha256"),
+            said.starts_with(b"sha256"),
+        ))
+    }
+
+    /// One that [`Self::discover`] has found before.
+    pub fn known(common_dir: PathBuf, checkout: Option<PathBuf>, sha256: bool) -> Self {
+        Self {
+            common_dir,
+            checkout,
+            sha256,
             handles: Handles::default(),
             identities: Arc::default(),
-        })
+        }
+    }
+
+    pub fn is_sha256(&self) -> bool {
+        self.sha256
     }
 
     /// Makes `folder` a repository, with its files in a first commit on `main`.

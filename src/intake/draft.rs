@@ -15,6 +15,7 @@ pub struct Draft {
     pub preset: Option<String>,
     pub attempts: Option<u32>,
     pub after: Vec<TaskId>,
+    pub priority: i32,
     pub key: Option<String>,
     pub red_base: bool,
     /// The GitHub issue that gives the title, the text and the first criteria, once it is read.

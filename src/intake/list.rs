@@ -25,6 +25,13 @@ const ENTRY: Shape = Shape::Table(&[
     ("base", Shape::Text),
     ("preset", Shape::Text),
     ("after", TEXTS),
+    (
+        "priority",
+        Shape::Whole {
+            min: i32::MIN as i64,
+            max: i32::MAX as i64,
+        },
+    ),
     ("key", Shape::Text),
     ("red_base", Shape::Flag),
 ]);
@@ -45,6 +52,7 @@ struct Entry {
     base: Option<String>,
     preset: Option<String>,
     after: Vec<String>,
+    priority: i32,
     key: Option<String>,
     red_base: bool,
 }
@@ -153,6 +161,7 @@ fn read_entry(entry: &toml::Value, earlier: &[Draft]) -> Result<Draft, String> {
         preset: entry.preset,
         after: entry.after.into_iter().map(TaskId::from).collect(),
         key: entry.key,
+        priority: entry.priority,
         red_base: entry.red_base,
         ..draft
     })

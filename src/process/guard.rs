@@ -35,7 +35,7 @@ pub(super) struct Launch {
     /// Applied in order. `None` removes a variable.
     pub env: Vec<(OsString, Option<OsString>)>,
     pub merge_stderr: bool,
-    /// More of its stdin follows, in messages, until the socket is closed.
+    /// More of its stdin follows, in messages, until an empty one.
     #[serde(default)]
     pub keeps_stdin: bool,
 }
@@ -205,7 +205,10 @@ fn supervise(
     tree.leader = Some(leader);
     if let Some(mut pipe) = child.stdin.take() {
         // On a thread, because the job may never read it.
-        let mut parts = [stdin].into_iter().chain(more_stdin.into_iter().flatten());
+        let more = more_stdin.into_iter().flatten();
+        let mut parts = [stdin]
+            .into_iter()
+            .chain(more.take_while(|it| !it.is_empty()));
         std::thread::Builder::new().spawn(move || parts.try_for_each(|it| pipe.write_all(&it)))?;
     }
 

@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Read};
 use std::net::Shutdown;
 use std::ops::ControlFlow;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use color_eyre::eyre::{Result, WrapErr, bail};
@@ -30,6 +30,25 @@ pub trait Peer {
     /// What to write to a job that keeps its stdin.
     fn input(&mut self) -> Vec<u8> {
         Vec::new()
+    }
+
+    /// True once, when the job's stdin is to be closed. `waited` is the time since the job started.
+    fn hangs_up(&mut self, _waited: Duration) -> bool {
+        false
+    }
+
+    /// When, from the job's start, to ask [`Self::hangs_up`] again even if nothing happens.
+    fn alarm(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Readable when there is news from elsewhere for [`Self::take_news`].
+    fn news(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    fn take_news(&mut self) -> ControlFlow<()> {
+        ControlFlow::Continue(())
     }
 
     /// The job is to be stopped. True if it has been asked to, through `input`.
@@ -78,6 +97,9 @@ pub fn run_with(job: Job, cancel: &Cancel, peer: &mut dyn Peer) -> Result<Exit> 
             // A guard that has gone shows below.
             let _ = guarded.send(&input);
         }
+        if stop.is_none() && peer.hangs_up(since.elapsed()) {
+            let _ = guarded.send(&[]);
+        }
         let allowed = match stop {
             None => peer.patience().map_or(timeout, |it| it.min(timeout)),
             Some(_) if is_asking => ASKING_PATIENCE,
@@ -86,14 +108,22 @@ pub fn run_with(job: Job, cancel: &Cancel, peer: &mut dyn Peer) -> Result<Exit> 
         let [stdout, stderr] = guarded.pipes.each_ref().map(|pipe| pipe.fd());
         let control = Some(guarded.control.as_fd());
         let wake = cancel.fd().filter(|_| stop.is_none());
-        let left = allowed.saturating_sub(since.elapsed());
-        let [stdout, stderr, control, _] = readable([stdout, stderr, control, wake], left);
+        let news = peer.news().filter(|_| stop.is_none() && report.is_empty());
+        let alarm = peer.alarm().filter(|_| stop.is_none());
+        let left = alarm
+            .map_or(allowed, |it| it.min(allowed))
+            .saturating_sub(since.elapsed());
+        let [stdout, stderr, control, _, news] =
+            readable([stdout, stderr, control, wake, news], left);
 
         let mut enough = false;
         for (pipe, ready) in guarded.pipes.iter_mut().zip([stdout, stderr]) {
             if ready && let Some(bytes) = pipe.read(&mut buffer) {
                 enough |= peer.output(pipe.stream, bytes).is_break();
             }
+        }
+        if news && !enough && !control && !cancel.is_set() {
+            enough = peer.take_news().is_break();
         }
         let late = since.elapsed() >= allowed;
         if is_asking && (late || enough) {

@@ -281,6 +281,7 @@ impl Coordinator<'_> {
         let StepResult {
             outcome,
             usage,
+            events,
             stop,
         } = result;
         let attempt = self.task().step(step).and_then(|it| it.attempt);
@@ -304,7 +305,10 @@ impl Coordinator<'_> {
                 self.context.finish_landing(&mut self.journal)?;
             }
             // The next step's start, or the stop, flushes it before anything depends on it.
-            None => self.journal.append_unflushed([ended.in_attempt(attempt)])?,
+            None => {
+                let events = [ended].into_iter().chain(events);
+                (self.journal).append_unflushed(events.map(|it| it.in_attempt(attempt)))?;
+            }
         }
         error.map_or(Ok(stop), Err)
     }

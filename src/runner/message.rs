@@ -8,14 +8,16 @@ const SUBJECT_COLUMNS: usize = 72;
 const BODY_COLUMNS: usize = 72;
 
 pub fn subject(task: &Task) -> String {
-    match task
-        .approval
+    let chosen = task.approval.as_ref().and_then(|it| it.subject.as_deref());
+    let written = task
+        .commit_message
         .as_ref()
-        .and_then(|approval| approval.subject.as_ref())
-    {
-        Some(chosen) => one_line(chosen),
-        None => truncate(&one_line(&task.spec.title), SUBJECT_COLUMNS),
-    }
+        .and_then(|it| it.lines().next());
+    chosen.or(written).map_or_else(|| title(task), one_line)
+}
+
+fn title(task: &Task) -> String {
+    truncate(&one_line(&task.spec.title), SUBJECT_COLUMNS)
 }
 
 /// Holds ids and no agent's words, because a blind reviewer can read the history.
@@ -32,7 +34,7 @@ pub fn round_commit(task: &Task, work: Work, round: u32, fixes: &[FixNote]) -> S
         Work::FixGate => "Make the gate pass".to_owned(),
         Work::FixMerge => format!("Make the gate pass on top of {base}"),
         Work::Resolve => format!("Merge {base}"),
-        _ => subject(task),
+        _ => title(task),
     };
     format!(
         "{subject}\n\nRound {round} of loopdeck task {}.\n",
@@ -126,7 +128,15 @@ fn closes(task: &Task) -> String {
     }
 }
 
+/// The trailer is how a landed task is known again, so no edit removes it.
 pub fn landing_commit(task: &Task, landed: &Round) -> String {
+    let trailer = format!("Loopdeck-Task: {}", task.id());
+    if let Some(written) = &task.commit_message {
+        let body = without_controls(written.split_once('\n').unwrap_or_default().1);
+        let has_trailer = body.lines().any(|line| line.trim() == trailer);
+        let trailer = if has_trailer { String::new() } else { trailer };
+        return paragraphs([subject(task), body.trim_matches('\n').to_owned(), trailer]);
+    }
     let criteria: Vec<String> = task
         .live_criteria()
         .map(|criterion| format!("\n- {}", one_line(&criterion.text)))
@@ -136,7 +146,6 @@ pub fn landing_commit(task: &Task, landed: &Round) -> String {
     } else {
         format!("Acceptance criteria:{}", criteria.concat())
     };
-    let trailer = format!("Loopdeck-Task: {}", task.id());
     paragraphs([
         subject(task),
         wrapped(&description(task)),

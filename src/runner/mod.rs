@@ -4,6 +4,7 @@
 //! each of the `steps` on a thread, and alone writes the journal.
 
 mod admission;
+mod ask;
 mod auto_merge;
 mod coordinator;
 mod ending;
@@ -14,8 +15,11 @@ pub mod prompt;
 mod protected;
 mod repo_context;
 mod steps;
+mod takeover;
 mod worktree;
 
+pub use ask::Question;
 pub use coordinator::run;
+pub use message::landing_commit;
 pub use prompt::check as check_prompts;
 pub use repo_context::RepoContext;

@@ -1,4 +1,5 @@
-//! What a user's repositories share: usage limits, which belong to an account, and ports.
+//! What a user's repositories share: usage limits, which belong to an account, ports, and the
+//! list of those repositories.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -7,12 +8,25 @@ use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::{Result, WrapErr, bail};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::{Lock, files};
+use crate::text::os_path;
 
 const PORTS_PER_TASK: u16 = 10;
 /// Below the range that the system hands out to clients.
 const PORTS: std::ops::Range<u16> = 10_000..32_760;
+
+/// One in which the user has added a task, with enough to open it without asking git.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KnownRepository {
+    #[serde(with = "os_path")]
+    pub common_dir: PathBuf,
+    /// In a bare repository, its folder.
+    #[serde(with = "os_path")]
+    pub checkout: PathBuf,
+    pub sha256: bool,
+}
 
 pub struct Account {
     dir: PathBuf,
@@ -26,6 +40,35 @@ impl Account {
     /// Holds the environments of the tasks that are under way.
     pub fn environments_dir(&self) -> PathBuf {
         self.dir.join("environments")
+    }
+
+    fn repository_path(&self, common_dir: &Path) -> PathBuf {
+        let name = files::stable_hash(common_dir.as_os_str().as_bytes());
+        self.dir.join("repositories").join(name)
+    }
+
+    pub fn remember(&self, repository: &KnownRepository) -> Result<()> {
+        let (path, json) = (
+            self.repository_path(&repository.common_dir),
+            serde_json::to_vec(repository)?,
+        );
+        match fs::read(&path).is_ok_and(|known| known == json) {
+            true => Ok(()),
+            false => files::write_atomically(&path, &json),
+        }
+    }
+
+    pub fn forget(&self, common_dir: &Path) -> Result<()> {
+        crate::git::remove(&self.repository_path(common_dir))
+    }
+
+    pub fn repositories(&self) -> Result<Vec<KnownRepository>> {
+        let folder = self.dir.join("repositories");
+        let read = |name: String| serde_json::from_slice(&fs::read(folder.join(name)).ok()?).ok();
+        Ok(files::names_in(&folder)?
+            .into_iter()
+            .filter_map(read)
+            .collect())
     }
 
     fn limit_path(&self, agent: &str) -> PathBuf {

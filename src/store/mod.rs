@@ -1,6 +1,7 @@
 //! Everything loopdeck keeps on disk, under `<git common dir>/loopdeck/`. `docs/storage.md` has the layout.
 
 mod account;
+mod comments;
 mod environment;
 mod files;
 mod journal;
@@ -15,7 +16,8 @@ use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::Result;
 
-pub use account::Account;
+pub use account::{Account, KnownRepository};
+pub use comments::{Comment, CommentKind, Place};
 pub use environment::sweep_environments;
 pub use files::{make_parent, names_in, stable_hash, tail, write_atomically, write_durably};
 pub use journal::{Damaged, Journal};
@@ -101,6 +103,11 @@ impl Store {
     /// Held while asking whether a task's runner has died, and while accounting for that.
     pub fn recovery_lock(&self, id: &TaskId) -> PathBuf {
         self.task_dir(id).join("recover.lock")
+    }
+
+    /// Held while a person works in the task's worktree in a maker's place.
+    pub fn takeover_lock(&self, id: &TaskId) -> PathBuf {
+        self.task_dir(id).join("takeover.lock")
     }
 
     /// Held until every process of a task's step is gone.

@@ -6,6 +6,8 @@ use super::*;
 use crate::review::{self, FindingId, FindingStatus, Point, Trend};
 use crate::text::{one_line, truncate};
 
+pub(super) const HAND_EDITS: &str = "the worktree holds edits that nobody has reviewed";
+
 /// What follows a reviewed round.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Judgement {
@@ -15,6 +17,13 @@ pub enum Judgement {
     Stop(Reason, Option<String>),
     Remedy(RemedyKind),
     GoOn,
+}
+
+pub(super) fn edited_trend() -> Trend {
+    Trend {
+        kind: review::TrendKind::Unsettled,
+        reason: "Edited by hand since its review".to_owned(),
+    }
 }
 
 impl Round {
@@ -35,6 +44,7 @@ impl Round {
                 .as_ref()
                 .is_some_and(|counts| matches!(counts.outcome, review::Outcome::Clean))
             && !self.awaits_proofs
+            && !self.is_outdated
             && self.repair().is_none_or(|repair| !repair.large)
     }
 }
@@ -115,7 +125,10 @@ impl Task {
     }
 
     pub fn trend(&self) -> Trend {
-        review::trend(&self.points(), self.repeated_tree())
+        match self.has_hand_edits {
+            true => edited_trend(),
+            false => review::trend(&self.points(), self.repeated_tree()),
+        }
     }
 
     /// The last round and the earlier one whose tree its fix restored. A decision since then may
@@ -197,6 +210,9 @@ impl Task {
 
     pub fn cautions_for(&self, round: &Round) -> Vec<String> {
         let mut cautions = self.gate_cautions(round);
+        if self.has_hand_edits && round.number == self.last_round_number() {
+            cautions.insert(0, HAND_EDITS.to_owned());
+        }
         let protected = round
             .reviewed
             .as_ref()
@@ -236,6 +252,7 @@ impl Task {
         }
         cautions.extend(self.verifying_cautions(round));
         cautions.extend(self.decision_cautions(round));
+        cautions.extend(self.message_cautions(round));
         cautions.extend(self.attempt_cautions(round));
         for found in self.deferred(round) {
             let title = truncate(&one_line(&found.finding.title), 80);

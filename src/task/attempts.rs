@@ -30,7 +30,7 @@ pub struct Attempt {
     dismissals: Dismissals,
     dismissal_notes: BTreeMap<String, DismissalNote>,
     proofs: BTreeMap<FindingId, Proof>,
-    pub(super) state: LoopState,
+    state: LoopState,
 }
 
 /// One attempt's first round, to compare it by.
@@ -139,6 +139,21 @@ impl Task {
             state: self.state.clone(),
         };
         self.attempts = (1..=count).map(|number| attempt(number == 1)).collect();
+    }
+
+    /// Its own, and each attempt's.
+    pub(super) fn states(&mut self) -> impl Iterator<Item = &mut LoopState> {
+        let others = self.attempts.iter_mut().map(|it| &mut it.state);
+        others.chain([&mut self.state])
+    }
+
+    /// Every review so far, in any attempt, was of another wording of the task.
+    pub(super) fn outdate_reviews(&mut self) {
+        let others = self.attempts.iter_mut().flat_map(|it| &mut it.rounds);
+        for round in others.chain(&mut self.rounds) {
+            round.is_outdated = round.reviewed.is_some();
+            round.seats.clear();
+        }
     }
 
     fn swap_workdir(&mut self, number: u32) {
@@ -267,7 +282,9 @@ impl Task {
                         Event::ReviewsMerged(review).in_attempt(view.attempt),
                     )));
                 }
-                parked @ Action::Stop(Status::Parked(_), _) => return Err(Box::new(parked)),
+                stop @ Action::Stop(Status::Parked(_) | Status::Attention(Reason::Question), _) => {
+                    return Err(Box::new(stop));
+                }
                 _ => {}
             }
         }

@@ -16,7 +16,7 @@ impl Task {
         match self.status {
             Status::Merged => Err(self.refusal("`loopdeck undo` takes it back first")),
             Status::PrOpen => Err(self.refusal("go on in its pull request")),
-            Status::Discarded => Err(self.refusal("`loopdeck show` says how to get its work back")),
+            Status::Discarded => Err(self.refusal("`loopdeck restore` brings it back first")),
             Status::Running | Status::Merging => Err(self.refusal("wait for it, or kill it first")),
             _ => Ok(()),
         }
@@ -118,6 +118,7 @@ impl Task {
         let why = match chosen.blocking_count() {
             _ if force || chosen.is_clean() && !rejected => return Ok(chosen),
             None => "it has not been reviewed".to_owned(),
+            Some(0) if chosen.is_outdated => "the task has changed since its review".to_owned(),
             Some(0) if rejected => "you rejected it".to_owned(),
             Some(0) if chosen.awaits_confirming() => "a confirming review is missing".to_owned(),
             Some(0) => "its review or its gate is not settled".to_owned(),
@@ -199,11 +200,11 @@ impl Task {
         self.check_steerable()?;
         match self.status {
             _ if self.waits_with_plan() => Err(self.refusal("approve or reject its plan")),
-            Status::Ready if !edited => {
+            Status::Ready if !edited && self.waiting_messages().is_empty() => {
                 Err(self.refusal("approve it, reject it, or re-run a round"))
             }
             status if status.may_resume() => Ok(vec![Event::Resumed { rounds, note }]),
-            _ => Err(self.refusal("it starts when its turn comes")),
+            _ => Err(self.refusal("it starts when its turn comes, or at once with --now")),
         }
     }
 

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{AgentSpec, Policy, Reason, RemedyKind, Status, StepKind, Usage};
+use super::{AgentSpec, Amendment, Policy, Reason, RemedyKind, Status, StepKind, Usage};
 use crate::ids::{CommitId, StepId, TaskId, TreeId};
 use crate::review::{FindingId, FixNote, Review, Ruled};
 use crate::text::os_path;
@@ -42,12 +42,22 @@ impl Record {
             | Event::AttemptsBegan { .. }
             | Event::InAttempt { .. }
             | Event::Chosen { .. }
+            | Event::Told { .. }
+            | Event::Delivered { .. }
+            | Event::Reported { .. }
+            | Event::Amended(_)
+            | Event::CommitMessageSet { .. }
+            | Event::StartedNow
+            | Event::TakenOver
+            | Event::Undiscarded { .. }
             | Event::StepEnded {
                 outcome:
                     Outcome::GateRan(_)
                     | Outcome::Verified(_)
                     | Outcome::Proved(_)
-                    | Outcome::Arbitrated(_),
+                    | Outcome::Arbitrated(_)
+                    | Outcome::Asked(_)
+                    | Outcome::Unchanged,
                 ..
             } => 2,
             Event::Rerun {
@@ -94,6 +104,15 @@ pub enum Event {
         step: Option<StepId>,
         outcome: Outcome,
         usage: Option<Usage>,
+    },
+    /// The maker that has just finished was given this many of the task's messages, from the first.
+    Delivered {
+        messages: usize,
+    },
+    /// An implementer's final message.
+    Reported {
+        step: StepId,
+        text: String,
     },
     /// What a step had spent when its runner died.
     Spent {
@@ -176,6 +195,23 @@ pub enum Event {
     Decided {
         text: String,
     },
+    Told {
+        text: String,
+        now: bool,
+    },
+    Amended(Amendment),
+    CommitMessageSet {
+        text: String,
+    },
+    /// It need not wait for a slot, this once.
+    StartedNow,
+    /// What the worktree holds from now on is a person's, and stands in for the next maker's work.
+    TakenOver,
+    /// A task that had started has its worktree back, as after `Undone`.
+    Undiscarded {
+        #[serde(with = "os_path::list")]
+        never_commit: Vec<PathBuf>,
+    },
     PlanEdited(String),
     PlanApproved,
     PlanRejected {
@@ -210,7 +246,7 @@ fn is_first_seat(seat: &u32) -> bool {
     *seat == 0
 }
 
-/// What was asked for. It never changes.
+/// What was asked for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Spec {
     pub id: TaskId,
@@ -219,6 +255,9 @@ pub struct Spec {
     pub base: String,
     pub source: Source,
     pub after: Vec<TaskId>,
+    /// Higher starts first.
+    #[serde(default)]
+    pub priority: i32,
     pub key: Option<String>,
     pub red_base: bool,
     /// The `--preset` flag, which outranks the config whenever that is read again.
@@ -309,6 +348,10 @@ pub enum Outcome {
     },
     /// The fixer changed nothing, and holds every finding to be wrong.
     Disputed(Vec<FixNote>),
+    /// A maker needs this answered before it can go on.
+    Asked(String),
+    /// A maker that was called only for a message saw nothing to change.
+    Unchanged,
     /// No gate is configured or, in format 1, it ran in the task's worktree.
     Gated(GateResult),
     GateRan(Box<GateRun>),

@@ -81,12 +81,16 @@ impl Task {
             wake_at: None,
             runner: None,
             kill_requested: false,
+            starts_now: false,
             workspace: None,
             worktree: WorktreeState::Missing,
             set_up: false,
             never_commit: Vec::new(),
             head: None,
+            has_hand_edits: false,
             criteria: Vec::new(),
+            criteria_made: 0,
+            messages: Vec::new(),
             plan: None,
             plan_objections: Vec::new(),
             rounds: Vec::new(),
@@ -108,6 +112,8 @@ impl Task {
             red_commits: Vec::new(),
             lessons: Vec::new(),
             usage: Usage::default(),
+            commit_message: None,
+            discarded: None,
             approval: None,
             landing: None,
             undoing: false,
@@ -134,16 +140,34 @@ impl Task {
             Event::InAttempt { attempt, event } => self.apply_in_attempt(attempt, *event, at)?,
             Event::Chosen { attempt, by_user } => self.choose(attempt, by_user, at)?,
             Event::Decided { text } => self.take_decision(text, Decider::User),
+            Event::Told { text, now } => self.take_message(text, now),
+            Event::Delivered { messages } => self.take_delivery(messages),
+            Event::Reported { step, text } => {
+                let round = self.last_round_number();
+                let step = self.steps.iter_mut().find(|it| it.id == step);
+                step.ok_or("a report has no step")?.report = Some((round, text));
+            }
+            Event::Amended(change) => self.amend(change, at),
+            Event::CommitMessageSet { text } => self.commit_message = Some(text),
+            Event::StartedNow => self.starts_now = true,
+            Event::TakenOver => {
+                self.set_worktree_state(WorktreeState::Current);
+                self.state.taken_over = Some(self.messages.len());
+            }
+            Event::Undiscarded { never_commit } => {
+                self.undiscard()?;
+                if self.head.is_some() {
+                    (self.worktree, self.never_commit) = (WorktreeState::Current, never_commit);
+                }
+            }
             Event::Launched(runner) => {
-                self.runner = Some(runner);
+                (self.runner, self.starts_now) = (Some(runner), false);
                 self.wake_at = None;
                 self.detail = None;
                 if self.status != Status::Merging {
                     self.status = Status::Running;
                 }
-                let states = self.attempts.iter_mut().map(|it| &mut it.state);
-                let states = states.chain([&mut self.state]);
-                for seat in states.flat_map(|state| state.retries.values_mut()) {
+                for seat in self.states().flat_map(|state| state.retries.values_mut()) {
                     seat.failure
                         .take_if(|it| matches!(it, StepFailure::Limited(_)));
                 }
@@ -284,7 +308,8 @@ impl Task {
 
     pub(super) fn add_criteria(&mut self, texts: Vec<String>, from_rejection: bool) {
         for text in texts {
-            let id = format!("AC{}", self.criteria.len() + 1);
+            self.criteria_made += 1;
+            let id = format!("AC{}", self.criteria_made);
             self.criteria.push(Criterion {
                 id,
                 text,
@@ -315,6 +340,13 @@ impl Task {
         if status == Status::Attention(Reason::MergeGate) && self.status == Status::Merging {
             self.state.merge_failure = self.steps.last().map(|step| step.id);
         }
+        if status == Status::Discarded && self.status != status {
+            self.discarded = Some(Discarded {
+                status: self.status,
+                detail: self.detail.clone(),
+                had_work: self.worktree != WorktreeState::Stale,
+            });
+        }
         // An interrupted landing is still approved: `resume` finishes it.
         if !matches!(
             status,
@@ -326,7 +358,7 @@ impl Task {
         self.status = status;
         self.detail = detail;
         self.runner = None;
-        self.kill_requested = false;
+        (self.kill_requested, self.starts_now) = (false, false);
         self.undoing = false;
     }
 

@@ -1,5 +1,6 @@
 //! Pure: a task's events, the state folded from them, its next step, and the scheduler.
 
+mod amend;
 mod assess;
 mod attempts;
 mod budget;
@@ -11,6 +12,8 @@ mod fixing;
 mod fold;
 mod gating;
 mod id;
+mod messages;
+mod news;
 mod next;
 mod policy;
 mod progress;
@@ -35,8 +38,11 @@ mod tests_of_attempts;
 mod tests_of_panels;
 #[cfg(test)]
 mod tests_of_remedies;
+#[cfg(test)]
+mod tests_of_steering;
 mod verifying;
 
+pub use amend::{Amendment, Discarded, MAX_TASK_BYTES};
 pub use assess::Judgement;
 pub use attempts::{Attempt, AttemptSummary, MAX_ATTEMPTS};
 pub use budget::Allowance;
@@ -45,13 +51,15 @@ pub use decisions::{Decider, Decision, MAX_DECISION_BYTES};
 pub use event::*;
 pub use gating::{Gate, RedCommit};
 pub use id::{branch_for, check_id, ref_for, slug};
+pub use messages::{Message, checked_text, question_in, report_of};
+pub use news::{LastLook, News};
 pub use next::{Action, Step, StepPlan};
 pub use policy::*;
 pub use protected::protected_paths;
 pub use remedies::{REMEDY_ROUNDS, Remedy, RemedyKind};
 pub use rescue::Offer;
 pub use row::Row;
-pub use schedule::{Move, can_go_on, schedule};
+pub use schedule::{Move, can_go_on, cycle_through, place_to_land, schedule};
 pub use state::*;
 pub use stats::*;
 pub use status::*;

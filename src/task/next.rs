@@ -111,6 +111,14 @@ impl Task {
         if let Some(stop) = seats.find_map(|(seat, it)| self.after_failure(*seat, it)) {
             return stop;
         }
+        if let Some(question) = self
+            .state
+            .question
+            .as_ref()
+            .filter(|_| self.approval.is_none())
+        {
+            return attention(Reason::Question, Some(question.clone()));
+        }
         if !self.set_up {
             return self.run(Step::Setup);
         }
@@ -200,6 +208,13 @@ impl Task {
     }
 
     fn continue_round(&self, round: &Round) -> Action {
+        if round.is_outdated {
+            // A fixer that was cut short first finishes, so that no reviewer reads half a fix.
+            return match self.worktree {
+                WorktreeState::HalfDone => self.run(Step::Make(Work::Fix)),
+                _ => Action::Recheck,
+            };
+        }
         let unreviewed = round.reviewed.is_none();
         if unreviewed
             && self.policy.rules.stop_on_repeat

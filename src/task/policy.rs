@@ -156,6 +156,8 @@ pub enum Role {
     /// Only a set of settings: the agent that has them is called in the role `Fix`.
     Escalate,
     Arbitrate,
+    /// Answers a person's question. It is no part of any loop, so no policy holds it.
+    Ask,
 }
 
 impl Role {
@@ -173,7 +175,7 @@ impl Role {
     pub fn is_maker(self) -> bool {
         match self {
             Self::Implement | Self::Fix | Self::Resolve | Self::Escalate => true,
-            Self::Plan | Self::Review | Self::Verify | Self::Arbitrate => false,
+            Self::Plan | Self::Review | Self::Verify | Self::Arbitrate | Self::Ask => false,
         }
     }
 
@@ -187,6 +189,7 @@ impl Role {
             Self::Resolve => "resolve",
             Self::Escalate => "escalate",
             Self::Arbitrate => "arbitrate",
+            Self::Ask => "ask",
         }
     }
 }
@@ -242,6 +245,7 @@ impl Roles {
             Role::Resolve => Some(&self.resolve),
             Role::Escalate => self.escalate.as_ref(),
             Role::Arbitrate => self.arbitrate.as_ref(),
+            Role::Ask => None,
         }
     }
 

@@ -44,6 +44,8 @@ impl Task {
             dismissals_at_review: Default::default(),
             counts_at_review: None,
             decisions_seen: 0,
+            messages_given: self.state.messages_given,
+            is_outdated: false,
         });
         self.last_round_mut()
     }
@@ -80,6 +82,10 @@ impl Task {
 
     pub(super) fn take_edit(&mut self, commit: Commit) -> Result<(), Inconsistent> {
         self.set_worktree_state(WorktreeState::Current);
+        let briefed = self.state.taken_over.take();
+        if briefed.is_some() || self.only_delivers() {
+            (self.state.pending_work, self.state.unanswered) = (None, None);
+        }
         match self.rounds.last() {
             _ if self.state.pending_work.is_some() => self.head = Some(commit),
             Some(round) if round.reviewed.is_none() => self.amend_round(commit)?,
@@ -90,6 +96,9 @@ impl Task {
                 self.open_round(Work::ByHand, commit)?;
             }
         }
+        briefed
+            .into_iter()
+            .for_each(|count| self.take_delivery(count));
         let is_for_next = self.state.pending_work.is_some();
         self.state.edited_round = Some(self.last_round_number() + u32::from(is_for_next));
         Ok(())
@@ -102,6 +111,7 @@ impl Task {
         seat: u32,
         at: Timestamp,
     ) {
+        self.state.taken_over = None;
         let last = self.last_round_number();
         let opens_round = self.state.pending_work.is_some()
             || (kind.makes_changes() || kind == StepKind::Arbitrate)
@@ -144,6 +154,7 @@ impl Task {
             ended_at: None,
             usage: None,
             failure: None,
+            report: None,
         });
     }
 
@@ -212,6 +223,7 @@ impl Task {
             Outcome::Cancelled => {}
             success => {
                 self.state.retries.remove(&seat);
+                self.state.unanswered.take_if(|_| kind.makes_changes());
                 self.take_result(success, number)?;
             }
         }
@@ -263,6 +275,12 @@ impl Task {
                     true => (self.state.awaits_recheck, self.state.pending_work) = (true, None),
                     false => self.state.dispute = fixes,
                 }
+            }
+            Outcome::Asked(question) => self.state.question = Some(question),
+            Outcome::Unchanged => {
+                self.set_worktree_state(WorktreeState::Current);
+                self.state.pending_work = None;
+                self.state.trend_start = self.last_round_mut()?.trend_start;
             }
             Outcome::Gated(result) => {
                 self.take_gate_run(GateRun::new(GateKind::Worktree, result), step)?

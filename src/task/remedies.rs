@@ -301,6 +301,9 @@ impl Task {
                 caution: true,
             });
         }
+        if moves {
+            self.take_messages_back(kept);
+        }
         self.remedies.push(remedy);
         self.was_thrashing |= trend.kind.is_thrash();
         let would_mislead =

@@ -42,6 +42,13 @@ pub struct Row {
     pub runner: Option<RunnerId>,
     /// The tasks that must merge before this one starts.
     pub waits_for: Vec<TaskId>,
+    #[serde(default)]
+    pub priority: i32,
+    #[serde(default)]
+    pub starts_now: bool,
+    /// See [`Task::has_hand_edits`].
+    #[serde(skip)]
+    pub has_hand_edits: bool,
     pub max_parallel: usize,
     /// An undo has begun and not been recorded as done.
     pub undoing: bool,
@@ -79,8 +86,30 @@ impl Row {
             wake_at: None,
             runner: None,
             waits_for: Vec::new(),
+            priority: 0,
+            starts_now: false,
+            has_hand_edits: false,
             max_parallel: 0,
             undoing: false,
+        }
+    }
+
+    /// Stands in for a repository that cannot be opened.
+    pub fn missing(name: &str, path: &str, problem: &str, at: Timestamp) -> Self {
+        Self {
+            title: path.to_owned(),
+            status: Status::Attention(Reason::Missing),
+            ..Self::damaged(&name.into(), problem.to_owned(), at)
+        }
+    }
+
+    /// Makes a ready task's row what [`Task::row`] gives once its edits are known.
+    pub fn mark_edited(&mut self) {
+        if self.status == Status::Ready && !std::mem::replace(&mut self.has_hand_edits, true) {
+            self.trend = super::assess::edited_trend();
+            self.summary.clone_from(&self.trend.reason);
+            self.cautions
+                .insert(0, super::assess::HAND_EDITS.to_owned());
         }
     }
 
@@ -140,6 +169,9 @@ impl Task {
             } else {
                 Vec::new()
             },
+            priority: self.spec.priority,
+            starts_now: self.starts_now,
+            has_hand_edits: self.has_hand_edits,
             max_parallel: self.policy.max_parallel,
             undoing: self.undoing,
         }

@@ -1,6 +1,7 @@
 //! Which tasks start now.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -29,6 +30,7 @@ pub fn schedule(
     let mut queue: Vec<&Row> = active.iter().collect();
     queue.sort_by_key(|row| (row.queued_at, &row.id));
     let mut moves = next_landings(&queue);
+    queue.sort_by_key(|row| Reverse((row.starts_now, row.priority)));
 
     let slots_of = |row: &Row| (1 + row.extra_slots).min(max_parallel).max(1);
     let running = queue.iter().filter(|row| row.status == Status::Running);
@@ -58,7 +60,8 @@ pub fn schedule(
             .all(|(_, status)| *status == Some(Status::Merged))
         {
             // One that needs several keeps those that are free, or it might never start.
-            moves.extend((slots >= slots_of(row)).then(|| Move::Launch(row.id.clone())));
+            let starts = slots >= slots_of(row) || row.starts_now;
+            moves.extend(starts.then(|| Move::Launch(row.id.clone())));
             slots = slots.saturating_sub(slots_of(row));
         }
     }
@@ -79,9 +82,47 @@ fn next_landings(queue: &[&Row]) -> Vec<Move> {
     idle.map(|row| Move::Launch(row.id.clone())).collect()
 }
 
+/// For an approved task that waits for its turn: "3rd in line to land on main".
+pub fn place_to_land<'a>(row: &Row, others: impl Iterator<Item = &'a Row>) -> Option<String> {
+    if row.status != Status::Merging || row.runner.is_some() {
+        return None;
+    }
+    let ahead = others.filter(|it| it.status == Status::Merging && it.base == row.base);
+    let ahead =
+        ahead.filter(|it| it.runner.is_some() || (it.queued_at, &it.id) < (row.queued_at, &row.id));
+    let place = ahead.count() + 1;
+    let ending = match (place % 100, place % 10) {
+        (11..=13, _) | (_, 0 | 4..) => "th",
+        (_, 1) => "st",
+        (_, 2) => "nd",
+        _ => "rd",
+    };
+    Some(format!("{place}{ending} in line to land on {}", row.base))
+}
+
+/// The tasks by which `id` would come to wait for itself, if it waited for `after`.
+pub fn cycle_through(
+    id: &TaskId,
+    after: &[TaskId],
+    waits_of: impl Fn(&TaskId) -> Vec<TaskId>,
+) -> Option<Vec<TaskId>> {
+    let mut paths = Vec::from_iter(after.iter().map(|it| vec![id.clone(), it.clone()]));
+    let mut seen = BTreeSet::new();
+    while let Some(path) = paths.pop() {
+        let last = path.last()?;
+        if last == id {
+            return Some(path);
+        } else if seen.insert(last.clone()) {
+            let onward = waits_of(last).into_iter();
+            paths.extend(onward.map(|next| [path.clone(), vec![next]].concat()));
+        }
+    }
+    None
+}
+
 /// Whether a task will get further without a person.
 pub fn can_go_on(row: &Row, row_of: &impl Fn(&TaskId) -> Option<Row>) -> bool {
-    // A task can only wait for tasks added before it or with it, and `add` refuses cycles.
+    // `add` and `edit` refuse cycles.
     let will_be_decided = |id: &TaskId| {
         row_of(id).is_none_or(|other| {
             matches!(other.status, Status::Merged | Status::Discarded) || can_go_on(&other, row_of)

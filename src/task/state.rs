@@ -26,6 +26,7 @@ pub struct Task {
     pub wake_at: Option<Timestamp>,
     pub runner: Option<RunnerId>,
     pub kill_requested: bool,
+    pub starts_now: bool,
 
     pub workspace: Option<Workspace>,
     pub worktree: WorktreeState,
@@ -33,7 +34,13 @@ pub struct Task {
     pub never_commit: Vec<PathBuf>,
     pub head: Option<Commit>,
 
+    /// Its worktree was just found to differ from its head. No journal holds that.
+    pub has_hand_edits: bool,
+
     pub criteria: Vec<Criterion>,
+    /// With those that an edit has removed.
+    pub criteria_made: u32,
+    pub messages: Vec<Message>,
     pub plan: Option<Plan>,
     /// What the human held against earlier plans.
     pub plan_objections: Vec<String>,
@@ -68,6 +75,9 @@ pub struct Task {
     /// The sum of what agents reported.
     pub usage: Usage,
 
+    /// The person's own, for the commit that lands.
+    pub commit_message: Option<String>,
+    pub discarded: Option<Discarded>,
     pub approval: Option<Approval>,
     pub landing: Option<Landing>,
     pub undoing: bool,
@@ -121,6 +131,16 @@ pub struct LoopState {
     pub awaits_arbiter: bool,
     /// The fixer found nothing to change after a decision, so the reviewer must hear of it.
     pub awaits_recheck: bool,
+    /// How many of the task's messages the code at the head was made with.
+    pub messages_given: usize,
+    /// The clean round after which a maker was called only to be given messages.
+    pub delivers_after: Option<u32>,
+    /// What the last maker asked, until a person has sent the task on.
+    pub question: Option<String>,
+    /// What it asked, if it was sent on with no answer.
+    pub unanswered: Option<String>,
+    /// How many messages there were when a person took the worktree over.
+    pub taken_over: Option<usize>,
 }
 
 /// How one seat's step has fared since it last succeeded.
@@ -208,6 +228,10 @@ pub struct Round {
     pub counts_at_review: Option<RoundCounts>,
     /// How many of the task's decisions its reviewers were given.
     pub decisions_seen: usize,
+    /// How many of its messages the makers of this commit were given.
+    pub messages_given: usize,
+    /// The task's text or criteria have changed since its review.
+    pub is_outdated: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -225,6 +249,8 @@ pub struct StepRecord {
     pub ended_at: Option<Timestamp>,
     pub usage: Option<Usage>,
     pub failure: Option<String>,
+    /// An implementer's final message, with the last round that there was once it had ended.
+    pub report: Option<(u32, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

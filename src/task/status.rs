@@ -38,10 +38,14 @@ pub enum Reason {
     Conflict,
     MergeGate,
     Dependency,
+    /// A maker needs an answer.
+    Question,
     /// git or the disk failed under loopdeck itself.
     Error,
     /// The journal cannot be read.
     Damaged,
+    /// Of the row that stands for a repository which has moved or gone.
+    Missing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -122,7 +126,7 @@ impl Status {
     /// Stopped short of `ready`, and `resume` can take it up.
     pub fn is_resumable(self) -> bool {
         match self {
-            Self::Attention(Reason::Plan | Reason::Damaged) => false,
+            Self::Attention(Reason::Plan | Reason::Damaged | Reason::Missing) => false,
             Self::Attention(_) | Self::Parked(_) | Self::Killed | Self::Interrupted => true,
             _ => false,
         }
@@ -146,6 +150,8 @@ impl Reason {
             Self::Conflict => "conflict",
             Self::MergeGate => "merge-gate",
             Self::Dependency => "dependency",
+            Self::Question => "question",
+            Self::Missing => "missing",
             Self::Error => "error",
             Self::Damaged => "damaged",
         }

@@ -14,11 +14,11 @@ impl Task {
         self.approval = None;
         let state = &mut self.state;
         state.red_gates = 0;
-        state.retries.clear();
         state.base_is_in_doubt = true;
         state.dispute.clear();
-        for attempt in &mut self.attempts {
-            attempt.state.retries.clear();
+        for state in self.states() {
+            state.retries.clear();
+            state.unanswered = state.question.take().or(state.unanswered.take());
         }
     }
 
@@ -43,6 +43,11 @@ impl Task {
         let reviewed = self.last_reviewed().map_or(0, |round| round.number);
         match stopped_as {
             _ if only_waited => {}
+            Status::Ready if !self.waiting_messages().is_empty() => {
+                self.restart_trend();
+                self.state.pending_work = Some(Work::Implement);
+                self.state.delivers_after = Some(self.last_round_number());
+            }
             Status::Attention(reason @ (Reason::Conflict | Reason::MergeGate)) => {
                 self.restart_trend();
                 self.state.pending_work = Some(if reason == Reason::Conflict {
@@ -80,7 +85,7 @@ impl Task {
         self.requeue(at);
         self.restart_trend();
         self.state.pending_work = Some(Work::Implement);
-        self.state.awaits_arbiter = false;
+        (self.state.awaits_arbiter, self.state.delivers_after) = (false, None);
         self.rejected_at = self.head.clone();
         self.note = None;
         let source = format!("your rejection of round {}", self.last_round_number());
@@ -112,19 +117,21 @@ impl Task {
         let state = &mut self.state;
         (state.awaits_arbiter, state.awaits_recheck) = (false, false);
         state.edited_round = state.edited_round.map(|it| it.min(number));
-        state.trend_start = round.trend_start;
+        (state.trend_start, state.delivers_after) = (round.trend_start, None);
         state.stop_acknowledged_round = state.stop_acknowledged_round.min(number - 1);
         if is_remade {
             state.pending_work = Some(round.work);
             state.unfinished_reviews.clear();
             (state.repeat_acknowledged_round, state.review_rerun_round) = (0, 0);
             self.head = Some(round.from);
+            self.take_messages_back(number - 1);
             return Ok(false);
         }
         state.pending_work = None;
         (state.repeat_acknowledged_round, state.review_rerun_round) = (number, number);
         (round.reviewed, round.counts, round.counts_at_review) = (None, None, None);
         round.seats.clear();
+        round.is_outdated = false;
         if from != RerunFrom::Review {
             round.gate = None;
             round.proofs.clear();
@@ -132,6 +139,7 @@ impl Task {
         }
         self.head = Some(round.commit.clone());
         self.rounds.push(round);
+        self.take_messages_back(number);
         Ok(true)
     }
 }

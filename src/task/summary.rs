@@ -47,8 +47,16 @@ impl Task {
             Status::Queued if self.head.is_none() && !self.spec.after.is_empty() => {
                 format!("Waits for {}", self.spec.after.join(", "))
             }
-            Status::Queued if self.slots() > 1 => format!("Waits for {} slots", self.slots()),
-            Status::Queued => "Waits for a slot".to_owned(),
+            Status::Queued => {
+                let slots = match self.slots() {
+                    ..=1 => "a slot".to_owned(),
+                    several => format!("{several} slots"),
+                };
+                match self.spec.priority {
+                    0 => format!("Waits for {slots}"),
+                    priority => format!("Priority {priority}; waits for {slots}"),
+                }
+            }
             Status::Running => {
                 let step = self.current_step().unwrap_or(StepKind::Setup);
                 let progress = self.review_progress().filter(|_| step == StepKind::Review);
@@ -56,6 +64,7 @@ impl Task {
                 let doing = progress.as_deref().unwrap_or(step.name());
                 format!("Round {}: {doing}", self.current_round().max(1))
             }
+            Status::Ready if self.has_hand_edits => self.trend().reason,
             Status::Ready => {
                 let proved = self.rounds.last().and_then(Round::proved_in_words);
                 let proved = proved.map_or(String::new(), |proved| format!(", {proved}"));
@@ -126,7 +135,8 @@ impl Task {
             Reason::Conflict => format!("Conflicts with {base}"),
             Reason::MergeGate => format!("Fails when merged with {base}"),
             Reason::Dependency => "Cannot start".to_owned(),
-            Reason::Error | Reason::Damaged => "Stopped by an error".to_owned(),
+            Reason::Question => "Asks".to_owned(),
+            Reason::Error | Reason::Damaged | Reason::Missing => "Stopped by an error".to_owned(),
         }
     }
 
@@ -135,6 +145,15 @@ impl Task {
         let id = self.id();
         let resume = format!("`loopdeck resume {id}`");
         Some(match self.status {
+            Status::Ready if self.has_hand_edits => format!(
+                "`loopdeck diff {id} --live` shows the edits, and {resume} has them gated and reviewed"
+            ),
+            Status::Ready if !self.waiting_messages().is_empty() => format!(
+                "{resume} gives your message to the implementer; `loopdeck approve {id}` lands it as it is"
+            ),
+            Status::Attention(Reason::Question) => format!(
+                "answer with `loopdeck tell {id} TEXT`, or change the task with `loopdeck edit {id}` and {resume}"
+            ),
             Status::Ready => format!(
                 "read it with `loopdeck diff {id}`, then `loopdeck approve {id}` or `loopdeck reject {id} --reason ...`"
             ),
@@ -182,9 +201,10 @@ impl Task {
             }
             Status::Killed | Status::Interrupted => format!("{resume} goes on from that step"),
             Status::Discarded if self.head.is_some() => format!(
-                "`git branch NAME {}` brings its work back",
+                "`loopdeck restore {id}` brings it back; its work is at {}",
                 ref_for(id, "discarded")
             ),
+            Status::Discarded => format!("`loopdeck restore {id}` brings it back"),
             _ => return None,
         })
     }

@@ -115,6 +115,7 @@ impl TaskBuilder {
     /// A queued task.
     pub fn new(id: &str, criteria: &[&str], policy: Policy) -> Self {
         let spec = Spec {
+            priority: 0,
             id: id.into(),
             title: id.replace('-', " "),
             text: id.replace('-', " "),

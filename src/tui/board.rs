@@ -1,12 +1,14 @@
 //! Every task's row, in the order shown. The selection is a task, never a position, so a re-sort
 //! cannot put another task under a key.
 
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use crate::deck::Activity;
+use jiff::Timestamp;
+
+use crate::deck::{Activity, split_id};
 use crate::ids::TaskId;
-use crate::task::{Pause, Reason, Row, Status, StepKind};
+use crate::task::{LastLook, News, Pause, Reason, Row, Status, StepKind};
 use crate::text::truncate;
 
 const LONGEST_TITLE: usize = 400;
@@ -36,7 +38,17 @@ impl Sort {
             Self::Need if a.status.has_ended() && b.status.has_ended() => {
                 b.updated_at.cmp(&a.updated_at)
             }
-            Self::Need => (urgency(a), a.added_at).cmp(&(urgency(b), b.added_at)),
+            Self::Need => {
+                let priority = |row: &Row| {
+                    if row.status == Status::Queued {
+                        row.priority
+                    } else {
+                        0
+                    }
+                };
+                let key = |row: &Row| (urgency(row), Reverse(priority(row)), row.added_at);
+                key(a).cmp(&key(b))
+            }
             Self::Newest => b.added_at.cmp(&a.added_at),
             Self::Name => Ordering::Equal,
             Self::Cost => cost(b).total_cmp(&cost(a)),
@@ -48,6 +60,7 @@ impl Sort {
 fn urgency(row: &Row) -> u8 {
     match row.status {
         Status::Ready => 1,
+        Status::Attention(Reason::Missing) => 4,
         _ if wants_person(row) => 0,
         Status::Running | Status::Merging => 2,
         status if status.is_busy() => 3,
@@ -62,13 +75,25 @@ pub fn is_thrashing(row: &Row) -> bool {
 }
 
 pub fn wants_person(row: &Row) -> bool {
-    row.status.needs_person() || is_thrashing(row)
+    row.status.needs_person() && !is_missing(row) || is_thrashing(row)
+}
+
+/// It stands for a repository, not a task.
+pub fn is_missing(row: &Row) -> bool {
+    row.status == Status::Attention(Reason::Missing)
+}
+
+/// A runner is at work on it. A landing that waits for its turn has none.
+pub fn is_moving(row: &Row) -> bool {
+    row.status == Status::Running || row.status == Status::Merging && row.runner.is_some()
 }
 
 /// At most 11 columns.
 pub fn state_word(row: &Row) -> &'static str {
     match row.status {
         _ if is_thrashing(row) => "thrashing",
+        _ if row.has_hand_edits => "edited",
+        Status::Merging if !is_moving(row) => "approved",
         Status::Running => match row.step {
             None | Some(StepKind::Setup) => "setting up",
             Some(StepKind::Plan) => "planning",
@@ -109,6 +134,11 @@ pub struct Board {
     order_before: Option<Vec<TaskId>>,
     filter: String,
     sort: Sort,
+    pub is_unfolded: bool,
+    /// By repository, when its tasks were last looked at before this visit.
+    pub looks: HashMap<String, LastLook>,
+    /// The state of each task that has been selected during this visit.
+    seen: HashMap<TaskId, Timestamp>,
     pub marked: BTreeSet<TaskId>,
     pub activity: HashMap<TaskId, Activity>,
     /// The branches and tasks that each task is forecast to conflict with.
@@ -134,7 +164,12 @@ impl Board {
                 self.activity.remove(&id);
             }
             match (at, row) {
-                (Some(at), Some(row)) => self.rows[at] = row,
+                (Some(at), Some(mut row)) => {
+                    if self.rows[at].has_hand_edits && self.rows[at].head == row.head {
+                        row.mark_edited();
+                    }
+                    self.rows[at] = row;
+                }
                 (Some(at), None) => drop(self.rows.remove(at)),
                 (None, row) => self.rows.extend(row),
             }
@@ -146,13 +181,88 @@ impl Board {
         let sort = self.sort;
         self.rows.sort_by(|a, b| sort.compare(a, b));
         let filter = self.filter.to_lowercase();
-        let stays = |row: &Row| Some(&row.id) == self.selected.as_ref() || matches(row, &filter);
+        // A filter looks among the ended tasks too.
+        let folds = !self.is_unfolded && filter.is_empty();
+        let stays = |row: &Row| {
+            Some(&row.id) == self.selected.as_ref()
+                || matches(row, &filter) && !(folds && row.status.has_ended())
+        };
         let shown = (0..self.rows.len()).filter(|&at| stays(&self.rows[at]));
         self.shown = shown.collect();
         if self.position().is_none() {
             self.selected = None;
             self.select_at(0);
         }
+    }
+
+    /// `row` is as stored, and `is_edited` what its worktree says.
+    pub fn set_edited(&mut self, mut row: Row, is_edited: bool) {
+        if is_edited {
+            row.mark_edited();
+        }
+        shorten(&mut row);
+        let same = |it: &&mut Row| it.id == row.id && it.updated_at == row.updated_at;
+        if let Some(known) = self.rows.iter_mut().find(same) {
+            *known = row;
+        }
+    }
+
+    pub fn toggle_fold(&mut self) {
+        self.is_unfolded = !self.is_unfolded;
+        if !self.is_unfolded && self.selected().is_some_and(|it| it.status.has_ended()) {
+            self.selected = None;
+        }
+        self.arrange();
+    }
+
+    /// How many ended tasks are out of sight for that alone.
+    pub fn folded(&self) -> usize {
+        match self.filter.is_empty() {
+            true => self.rows.len() - self.shown.len(),
+            false => 0,
+        }
+    }
+
+    pub fn is_new(&self, row: &Row) -> bool {
+        let look = self.looks.get(split_id(&row.id).0);
+        look.is_some_and(|it| it.has_missed(row)) && self.seen.get(&row.id) != Some(&row.updated_at)
+    }
+
+    pub fn see_selected(&mut self) {
+        let seen = self.selected().map(|it| (it.id.clone(), it.updated_at));
+        self.seen.extend(seen);
+    }
+
+    fn by_repository(&self) -> HashMap<&str, Vec<&Row>> {
+        let mut groups = HashMap::<_, Vec<_>>::new();
+        for row in &self.rows {
+            groups.entry(split_id(&row.id).0).or_default().push(row);
+        }
+        groups
+    }
+
+    /// What [`Self::looks`] would be if the person went away now.
+    pub fn looks_at(&self, now: Timestamp) -> HashMap<String, LastLook> {
+        let groups = self.by_repository();
+        let look = |prefix: &String| {
+            let rows = groups.get(prefix.as_str()).into_iter().flatten();
+            (prefix.clone(), LastLook::of(rows.copied(), now))
+        };
+        self.looks.keys().map(look).collect()
+    }
+
+    /// With the earliest look that has missed something.
+    pub fn news(&self) -> (News, Timestamp) {
+        let (mut news, mut since) = (News::default(), Timestamp::MAX);
+        for (prefix, rows) in self.by_repository() {
+            if let Some(look) = self.looks.get(prefix) {
+                news.add(rows.iter().copied(), look);
+                if rows.iter().any(|row| look.has_missed(row)) {
+                    since = since.min(look.at);
+                }
+            }
+        }
+        (news, since)
     }
 
     pub fn all(&self) -> &[Row] {
@@ -188,7 +298,11 @@ impl Board {
     pub fn select_at(&mut self, position: usize) {
         let last = self.shown.last();
         if let Some(&at) = self.shown.get(position).or(last) {
+            let leaves_ended = self.selected().is_some_and(|it| it.status.has_ended());
             (self.selected, self.order_before) = (Some(self.rows[at].id.clone()), None);
+            if leaves_ended && !self.is_unfolded {
+                self.arrange();
+            }
         }
     }
 
@@ -254,7 +368,10 @@ impl Board {
 
     pub fn mark_all(&mut self) {
         let filter = self.filter.to_lowercase();
-        let live = self.rows.iter().filter(|row| !row.status.has_ended());
+        let live = self
+            .rows
+            .iter()
+            .filter(|row| !row.status.has_ended() && !is_missing(row));
         let shown = live.filter(|row| matches(row, &filter));
         self.marked = shown.map(|row| row.id.clone()).collect();
     }

@@ -1,8 +1,7 @@
 //! The user's own editor and shell.
 
-use std::env;
 use std::path::Path;
-use std::process::Command;
+use std::time::Duration;
 
 use color_eyre::eyre::{Result, WrapErr, eyre};
 use rustix::process::{Signal, getpgrp, getpid, kill_current_process_group, kill_process};
@@ -20,14 +19,8 @@ pub fn edit_text(draft: &str) -> Result<String> {
 }
 
 pub fn shell(folder: &Path) -> Result<()> {
-    let shell = env::var_os("SHELL").filter(|shell| !shell.is_empty());
-    let shell = shell.unwrap_or_else(|| "/bin/sh".into());
     println!("You are in the task's worktree. Type `exit` to go back to loopdeck.");
-    Command::new(&shell)
-        .current_dir(folder)
-        .status()
-        .wrap_err_with(|| format!("cannot start {shell:?} in {}", folder.display()))?;
-    Ok(())
+    process::attend(&process::Job::new([""; 0], folder, Duration::MAX)).map(drop)
 }
 
 /// Ctrl-Z: returns when the user's shell brings the job back.

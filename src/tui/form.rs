@@ -22,6 +22,8 @@ const PAGE: isize = 8;
 pub struct Input {
     area: Box<TextArea<'static>>,
     rows: u16,
+    /// What it held before anything was typed.
+    filled: String,
 }
 
 impl Input {
@@ -32,7 +34,11 @@ impl Input {
         if rows > 1 {
             area.set_wrap_mode(WrapMode::WordOrGlyph);
         }
-        Self { area, rows }
+        Self {
+            area,
+            rows,
+            filled: String::new(),
+        }
     }
 
     pub fn text(&self) -> String {
@@ -78,6 +84,12 @@ enum Value {
     Tick { text: String, ticked: bool },
 }
 
+impl Value {
+    fn has_changed(&self) -> bool {
+        matches!(self, Self::Text(input) if input.text() != input.filled)
+    }
+}
+
 #[derive(Debug)]
 struct Field {
     label: &'static str,
@@ -89,6 +101,8 @@ pub enum Tone {
     Plain,
     Quiet,
     Warning,
+    /// An agent's words.
+    Quoted,
 }
 
 #[derive(Debug)]
@@ -147,6 +161,24 @@ impl Form {
         }
     }
 
+    /// Puts `text` in the input that was added last.
+    pub fn filled(mut self, text: &str) -> Self {
+        if let Some(Value::Text(input)) = self.fields.last_mut().map(|it| &mut it.value) {
+            input.set(text);
+            input.filled = input.text();
+            // A long text opens at its first line.
+            if input.area.lines().len() > input.rows.into() {
+                input.area.move_cursor(CursorMove::Jump(0, u16::MAX));
+            }
+        }
+        self
+    }
+
+    /// Whether that input holds something else than it opened with.
+    pub fn has_changed(&self, label: &str) -> bool {
+        self.values(label).any(Value::has_changed)
+    }
+
     pub fn choice(self, label: &'static str, options: Vec<String>, chosen: usize) -> Self {
         self.field(label, Value::Choice { options, chosen })
     }
@@ -192,14 +224,13 @@ impl Form {
     }
 
     pub fn has_text(&self) -> bool {
-        let mut values = self.fields.iter().map(|field| &field.value);
-        values.any(|value| matches!(value, Value::Text(input) if !input.text().is_empty()))
+        self.fields.iter().any(|field| field.value.has_changed())
     }
 
     /// Takes over what was typed into an earlier form with the same fields.
     pub fn refill(&mut self, earlier: Self, with_choices: bool) {
         for (field, old) in self.fields.iter_mut().zip(earlier.fields) {
-            if with_choices || matches!(old.value, Value::Text(_)) {
+            if field.label == old.label && (with_choices || old.value.has_changed()) {
                 field.value = old.value;
             }
         }
@@ -297,13 +328,26 @@ impl Form {
         let width = usize::from(lines::popup_width(COLUMNS, buf.area));
         let mut rows = vec![Text::default()];
         for (tone, text) in &self.words {
+            // Only a quotation keeps its lines, so that no other text can pose as one of ours.
+            let text = match tone {
+                Tone::Quoted => printable(text),
+                _ => one_line(text),
+            };
             let (sign, style) = match tone {
+                Tone::Quoted => ("│ ".to_owned(), Style::new()),
                 Tone::Plain => (String::new(), Style::new()),
                 Tone::Quiet => (String::new(), theme.muted),
                 Tone::Warning => (format!("{} ", glyph::WARNING), theme.warning),
             };
-            let body = lines::safe(text, style).into();
-            rows.extend(lines::hanging(vec![Span::styled(sign, style)], body, width));
+            for line in text.lines() {
+                let body = lines::safe(line, style).into();
+                let mut wrapped =
+                    lines::hanging(vec![Span::styled(sign.clone(), style)], body, width);
+                for row in wrapped.iter_mut().filter(|_| matches!(tone, Tone::Quoted)) {
+                    row.spans[0] = Span::styled(sign.clone(), theme.border);
+                }
+                rows.extend(wrapped);
+            }
         }
         let mut places = Vec::new();
         let mut above = (!self.words.is_empty()).then_some(("", true));

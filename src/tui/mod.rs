@@ -11,7 +11,9 @@ mod feed;
 mod form;
 mod keys;
 mod lines;
+mod live;
 mod log;
+mod reader;
 mod session;
 mod settings;
 mod slow_refresh;
@@ -21,16 +23,16 @@ mod view;
 
 use color_eyre::eyre::Result;
 
-use crate::deck::Deck;
+use crate::deck::Decks;
 pub use terminal::require_terminal;
 
 /// Runs until the user quits or a signal asks it to. `banner` stays under the header.
-pub fn run(deck: Deck, banner: Option<String>) -> Result<()> {
+pub fn run(decks: Decks, banner: Option<String>) -> Result<()> {
     require_terminal()?;
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    runtime.block_on(session::run(deck, banner))
+    runtime.block_on(session::run(decks, banner))
 }
 
 /// What is wrong with the configured theme, keys and other settings of the dashboard.

@@ -1,13 +1,14 @@
 //! The slow reads, which run git or ask GitHub, on a thread of their own.
 
+use std::collections::BTreeMap;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::app::Message;
 use super::background::MessageSender;
 use super::settings::Choices;
-use crate::deck::{Deck, Forecast};
+use crate::deck::{Decks, Forecast};
 use crate::task::{Row, Status};
 
 /// Forecasts may take a fifth of the time, so that they never slow the loops.
@@ -22,41 +23,54 @@ pub enum SlowRefresh {
     Tasks(Vec<Row>),
 }
 
-/// Requests that pile up while it works count as one.
-pub fn run(deck: &Deck, requests: &Receiver<SlowRefresh>, sender: &MessageSender) {
-    let mut rows: Vec<Row> = Vec::new();
-    let mut sent = Forecast::default();
-    let mut is_done = true;
+#[derive(Default)]
+struct Known {
+    rows: Vec<Row>,
+    sent: Forecast,
+    is_due: bool,
+    is_reconfigured: bool,
+}
+
+/// A request names its repository's prefix. Those that pile up while it works count as one.
+pub fn run(decks: &Decks, requests: &Receiver<(String, SlowRefresh)>, sender: &MessageSender) {
+    let mut all = BTreeMap::<String, Known>::new();
     loop {
-        let wait = match is_done {
-            false => Duration::ZERO,
-            true => PULL_REQUEST_AGE,
+        let wait = match all.values().any(|it| it.is_due) {
+            true => Duration::ZERO,
+            false => PULL_REQUEST_AGE,
         };
         let first = match requests.recv_timeout(wait) {
             Err(RecvTimeoutError::Disconnected) => return,
             request => request.ok(),
         };
-        let mut reconfigured = false;
-        for request in first.into_iter().chain(requests.try_iter()) {
+        for (prefix, request) in first.into_iter().chain(requests.try_iter()) {
+            let known = all.entry(prefix).or_default();
             match request {
-                SlowRefresh::Choices => reconfigured = true,
-                SlowRefresh::Tasks(open) => (rows, is_done) = (open, false),
+                SlowRefresh::Choices => known.is_reconfigured = true,
+                SlowRefresh::Tasks(open) => (known.rows, known.is_due) = (open, true),
             }
         }
-        if reconfigured {
-            let _ = sender.send(Message::Choices(Choices::load(deck)));
-        }
-        if !is_done {
-            let forecast = deck.forecast(&rows, WORK);
-            is_done = !forecast.ran_out_of_time;
-            if forecast != sent {
-                sent = forecast.clone();
-                let _ = sender.send(Message::Forecast(forecast));
+        let (start, due) = (Instant::now(), all.values().filter(|it| it.is_due).count());
+        for repository in &decks.all {
+            let prefix = &repository.prefix;
+            let (Some(deck), Some(known)) = (&repository.deck, all.get_mut(prefix)) else {
+                continue;
+            };
+            if std::mem::take(&mut known.is_reconfigured) {
+                let _ = sender.send(Message::Choices(prefix.clone(), Choices::load(deck)));
             }
-        }
-        let has_pull_request = rows.iter().any(|row| row.status == Status::PrOpen);
-        if has_pull_request && let Err(error) = deck.refresh_pull_requests(PULL_REQUEST_AGE) {
-            let _ = sender.send(Message::Problem(format!("{error:#}")));
+            if known.is_due && (due == 1 || start.elapsed() < WORK) {
+                let forecast = deck.forecast(&known.rows, WORK);
+                known.is_due = forecast.ran_out_of_time;
+                if forecast != known.sent {
+                    known.sent = forecast.clone();
+                    let _ = sender.send(Message::Forecast(prefix.clone(), forecast));
+                }
+            }
+            let has_pull_request = known.rows.iter().any(|row| row.status == Status::PrOpen);
+            if has_pull_request && let Err(error) = deck.refresh_pull_requests(PULL_REQUEST_AGE) {
+                let _ = sender.send(Message::Problem(format!("{error:#}")));
+            }
         }
         thread::sleep(REST);
     }

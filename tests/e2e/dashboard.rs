@@ -112,7 +112,7 @@ fn a_round_is_re_run_with_a_note() {
     terminal.types("\rG").sees("Superseded");
     terminal
         .types("\x1b?")
-        .sees("Deciding and steering")
+        .sees("The essentials")
         .types("\x1bq")
         .exits(0);
 }
@@ -203,7 +203,9 @@ fn marked_tasks_land_in_the_order_shown() {
     }
     Terminal::dashboard(&project)
         .sees("3 ready")
-        .types("*ay")
+        .types("*a")
+        .sees("Land 3 tasks?")
+        .confirms()
         .sees("3 merged");
     let files = project.git(&[
         "log",

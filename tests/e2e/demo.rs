@@ -108,6 +108,7 @@ fn the_tasks_play_out_and_one_lands_with_a_key() {
     terminal
         .sees("+ 50) / 100")
         .types("a")
+        .confirms()
         .sees("Merged into main");
     terminal.types("q").exits(0).is_restored();
     demo.left_nothing();

@@ -90,9 +90,17 @@ fn the_dashboard_sees_a_base_with_a_slash_move() {
         &[("a", &edit(1)), ("b", &edit(9)), ("c", &edit(9))],
     );
     let mut terminal = Terminal::dashboard(&project);
-    terminal.sees("b    ready       1/5   0        ▁   clean       ▲ conflict");
+    let conflicts = |id: &'static str| {
+        move |screen: &vt100::Screen| {
+            let contents = screen.contents();
+            contents
+                .lines()
+                .any(|row| row.contains(id) && row.contains("▲ conflict"))
+        }
+    };
+    terminal.until("b's conflict", conflicts("b    "));
     project.sh("sed 's/^line 1$/base/' f > g; mv g f; git commit -qam Move");
-    terminal.sees("a    ready       1/5   0        ▁   clean       ▲ conflict");
+    terminal.until("a's conflict", conflicts("a    "));
 }
 
 #[test]

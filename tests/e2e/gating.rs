@@ -213,7 +213,7 @@ fn a_refused_landing_leaves_its_reason_on_the_task() {
     let summary = project.show("t")["summary"].to_string();
     assert_says(
         &summary,
-        "1 round: not landed: the worktree of t holds edits",
+        "its review: not landed: the worktree of t holds edits",
     );
     assert_eq!(project.state("t"), "ready");
 }

@@ -15,7 +15,7 @@ pub const LOOPDECK: &str = env!("CARGO_BIN_EXE_loopdeck");
 const AGENT: &str = r#"
 echo "$LOOPDECK_TASK $LOOPDECK_ROLE $LOOPDECK_ROUND" >> "$T/calls"
 N=$(grep -c "^$LOOPDECK_TASK $LOOPDECK_ROLE " "$T/calls")
-cat > "$T/prompts/$LOOPDECK_TASK.$LOOPDECK_ROLE.$N"
+${READ:-cat} > "$T/prompts/$LOOPDECK_TASK.$LOOPDECK_ROLE.$N"
 hold() { echo $$ > "$T/held.$1.new"; mv "$T/held.$1.new" "$T/held.$1"; while [ ! -e "$T/go.$1" ] && [ -d "$T" ]; do sleep 0.02; done; }
 script="$T/scripts/$LOOPDECK_ROLE.$LOOPDECK_ROUND.sh"
 [ -e "$script" ] || script="$T/scripts/$LOOPDECK_ROLE.sh"

@@ -8,10 +8,10 @@ const LOGIN: &str = include_str!("../fixtures/streams/claude-auth.jsonl");
 const OVERLOAD: &str = include_str!("../fixtures/streams/claude-overloaded.jsonl");
 const USAGE_LIMIT: &str = include_str!("../fixtures/streams/claude-usagelimit.jsonl");
 
-/// Makers are a `claude` agent whose program is the harness's script.
+/// Makers are a `claude` agent whose program is the harness's script. Its stdin stays open.
 fn configure(project: &Project, more: &str) {
     let command = json!(["sh", project.root.join("agent.sh")]);
-    project.config(&format!("{more}\n[agents.paid]\nkind = 'claude'\ncommand = {command}\n[roles.fix]\nagent = 'paid'\n[roles.implement]\nagent = 'paid'\n"));
+    project.config(&format!("{more}\n[agents.paid]\nkind = 'claude'\ncommand = {command}\nenv.READ = 'head -n 1'\n[roles.fix]\nagent = 'paid'\n[roles.implement]\nagent = 'paid'\n"));
 }
 
 /// A change that costs a dollar and 1,000 tokens.
@@ -229,4 +229,12 @@ fn the_limit_on_parallel_tasks_is_todays_whichever_task_came_last() {
     );
     project.release("landing");
     approval.wait().exits(0);
+}
+
+#[test]
+fn a_wrapper_that_reads_its_stdin_to_the_end_is_not_left_waiting() {
+    let project = paying("");
+    project.config(&project.read("loopdeck.toml").replace("head -n 1", "cat"));
+    project.run("one", "ready");
+    assert_says(&project.prompt("one", "implement", 1), "Your role");
 }

@@ -2,6 +2,7 @@
 
 mod acp;
 mod attempts;
+mod backlog;
 mod calibrating;
 mod checkout;
 mod config;
@@ -21,6 +22,7 @@ mod landing;
 mod limits;
 mod looping;
 mod methods;
+mod morning;
 mod panels;
 mod pool;
 mod processes;
@@ -31,6 +33,7 @@ mod shapes;
 mod steering;
 mod stored;
 mod surviving;
+mod talking;
 mod triggers;
 mod upgrade;
 mod verifying;

@@ -74,6 +74,23 @@ impl Terminal {
         self
     }
 
+    /// Keeps the hands still for longer than the dashboard's 300 ms, so that the next key is not typing.
+    pub fn pauses(&mut self) -> &mut Self {
+        thread::sleep(Duration::from_millis(700));
+        self
+    }
+
+    /// Says yes to a landing as a person does: after reading, and again if that was too soon.
+    pub fn confirms(&mut self) -> &mut Self {
+        eventually("a yes to be taken", || {
+            self.pauses();
+            let asks = self.screen().contents().contains(" cancel ");
+            self.types(if asks { "y" } else { "" });
+            !asks
+        });
+        self
+    }
+
     pub fn screen(&self) -> vt100::Screen {
         self.output.lock().unwrap().0.screen().clone()
     }

@@ -12,4 +12,5 @@ mod projects;
 mod registries;
 mod rig;
 mod scenario;
+mod talking;
 mod tools;

@@ -49,6 +49,7 @@ pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
         awaited: "",
         settings: VecDeque::new(),
         reminders: 0,
+        told: None,
         reported: Tokens::default(),
         talk: Conversation {
             patience: Some(HANDSHAKE),
@@ -76,6 +77,8 @@ struct Session {
     /// The requests that must succeed before the prompt.
     settings: VecDeque<(&'static str, Value)>,
     reminders: u32,
+    /// A person's words, for the turn after the one that is being cancelled for them.
+    told: Option<String>,
     /// By the turns that have ended.
     reported: Tokens,
     talk: Conversation,
@@ -140,6 +143,18 @@ impl Dialect for Session {
 
     fn conversation(&mut self) -> Option<&mut Conversation> {
         Some(&mut self.talk)
+    }
+
+    /// The protocol has no way into a turn, but the session remembers one that was cancelled.
+    fn tell(&mut self, words: &str) -> bool {
+        let next = match self.talk.patience {
+            Some(_) => &mut self.prompt,
+            None => self.told.get_or_insert_default(),
+        };
+        *next += &format!("\n{words}");
+        let cancel = self.talk.cancel.take();
+        self.talk.unsent.extend(cancel.into_iter().flatten());
+        true
     }
 }
 
@@ -210,6 +225,10 @@ impl Session {
 
     fn take_answer(&mut self, message: &Value, transcript: &mut Transcript) -> Result<(), Failure> {
         if let Some(error) = message.get("error") {
+            // Some answer a cancelled turn so. If the fault is another, the next turn meets it too.
+            if self.pass_on_words(transcript) {
+                return Ok(());
+            }
             self.talk.cancel = None;
             return Err(self.failure(parse("error", error)?));
         }
@@ -288,6 +307,19 @@ impl Session {
         );
     }
 
+    /// True if the turn that has just ended was cancelled for a person's words.
+    fn pass_on_words(&mut self, transcript: &mut Transcript) -> bool {
+        let Some(words) = self.told.take() else {
+            return false;
+        };
+        transcript.message.clear();
+        transcript.stop_if_spent();
+        if transcript.stop.is_none() {
+            self.start_turn(words);
+        }
+        true
+    }
+
     fn end_turn(
         &mut self,
         ended: acp::PromptResponse,
@@ -313,6 +345,9 @@ impl Session {
         }
         let (is_stopping, was_refused) = (self.is_stopping(), self.tools.take_refusal());
         self.talk.cancel = None;
+        if self.pass_on_words(transcript) {
+            return Ok(());
+        }
         let is_silent = transcript.message.trim_ascii().is_empty();
         let why = match ended.stop_reason {
             acp::StopReason::EndTurn | acp::StopReason::Cancelled

@@ -10,7 +10,7 @@ use crate::agent;
 use crate::git::Repo;
 use crate::ids::CommitId;
 use crate::review::{self, Report, Severity};
-use crate::task::{AgentKind, Decision};
+use crate::task::{AgentKind, Decision, Message};
 
 /// A larger diff is handed over as a file.
 pub const MAX_INLINE_DIFF: usize = 256 * 1024;
@@ -27,6 +27,13 @@ pub struct PromptContext {
     pub objections: Vec<String>,
     pub plan: String,
     pub note: String,
+    pub messages: Vec<Message>,
+    /// The work is clean, and the maker is called only for those.
+    pub only_delivers: bool,
+    /// What an earlier try asked in vain.
+    pub unanswered: String,
+    /// What a person asks about the diff.
+    pub question: String,
     pub decisions: Vec<Decision>,
     pub conventions: Vec<PromptFile>,
     pub memory: String,

@@ -2,6 +2,8 @@
 
 mod given;
 
+use std::sync::LazyLock;
+
 use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
@@ -10,13 +12,15 @@ use serde_json::Value;
 
 pub use given::*;
 
-use crate::task::{CustomPrompt, Policy, Role};
+use crate::task::{CustomPrompt, Message, Policy, Role};
 
 const CONTEXT: &str = include_str!("../../../assets/prompts/parts/context.md");
 const ANSWER: &str = include_str!("../../../assets/prompts/parts/answer.md");
 const STEERING: &str = include_str!("../../../assets/prompts/parts/steering.md");
 const AGAIN: &str = include_str!("../../../assets/prompts/parts/again.md");
 const RESTATE: &str = include_str!("../../../assets/prompts/parts/restate.md");
+const MESSAGES: &str = include_str!("../../../assets/prompts/parts/messages.md");
+const TAKEOVER: &str = include_str!("../../../assets/prompts/takeover.md");
 
 /// What each role may be told. Nothing else reaches its prompt, whoever wrote the template.
 fn variables(role: Role) -> Vec<&'static str> {
@@ -36,8 +40,11 @@ fn variables(role: Role) -> Vec<&'static str> {
             "task criteria conventions conflicts task_commits base_commits gate_commands unfinished"
         }
         Role::Arbitrate => "task criteria conventions findings earlier_fixes diff",
+        Role::Ask => "task criteria conventions plan findings changed_files diff question",
     };
+    let of_makers = ["messages", "only_delivers", "unanswered"];
     own.split(' ')
+        .chain(of_makers.into_iter().filter(|_| role.is_maker()))
         .chain(["role", "round", "note", "decisions"])
         .collect()
 }
@@ -50,6 +57,7 @@ fn instructions(role: Role) -> &'static str {
         Role::Verify => include_str!("../../../assets/prompts/verify.md"),
         Role::Arbitrate => include_str!("../../../assets/prompts/arbitrate.md"),
         Role::Fix | Role::Escalate => include_str!("../../../assets/prompts/fix.md"),
+        Role::Ask => include_str!("../../../assets/prompts/ask.md"),
         Role::Resolve => include_str!("../../../assets/prompts/resolve.md"),
     }
 }
@@ -61,23 +69,24 @@ pub fn fenced(text: &str) -> String {
     format!("{fence}\n{}\n{fence}", text.trim_end_matches('\n'))
 }
 
-fn environment() -> Result<Environment<'static>> {
+fn environment() -> Environment<'static> {
     let mut environment = Environment::new();
     environment.set_syntax(
         SyntaxConfig::builder()
             .trim_blocks(true)
             .keep_trailing_newline(true)
-            .build()?,
+            .build()
+            .expect("the delimiters are the default ones"),
     );
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_auto_escape_callback(|_| AutoEscape::None);
     environment.add_filter("fenced", fenced);
-    Ok(environment)
+    environment
 }
 
 /// Whether the user's file is a template. One that uses no variable is plain instructions.
 fn is_template(role: Role, custom: &CustomPrompt) -> Result<bool> {
-    let environment = environment()?;
+    let environment = environment();
     let used = match environment.template_from_str(&custom.text) {
         Ok(template) => template.undeclared_variables(false),
         Err(_) if custom.skill => return Ok(false),
@@ -114,7 +123,16 @@ pub fn check(policy: &Policy) -> Result<()> {
     Ok(())
 }
 
-pub fn render(role: Role, custom: Option<&CustomPrompt>, given: &PromptContext) -> Result<String> {
+type Values = serde_json::Map<String, Value>;
+
+fn fill(template: &str, values: &Values) -> Result<String> {
+    static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(environment);
+    let filled = ENVIRONMENT.render_str(template, Serde(values));
+    filled.map_err(|error| eyre!("{error}"))
+}
+
+/// What `role` may know of `given`, for an agent that is told that it is `name`.
+fn values(role: Role, name: &str, given: &PromptContext) -> Result<(Values, String)> {
     let Value::Object(mut values) = serde_json::to_value(given)? else {
         bail!("a prompt's context is always an object");
     };
@@ -124,15 +142,38 @@ pub fn render(role: Role, custom: Option<&CustomPrompt>, given: &PromptContext) 
             *value = Value::Null;
         }
     }
-    values.insert("role".to_owned(), role.name().into());
-    let environment = environment()?;
-    let fill = |template: &str, values: &serde_json::Map<String, Value>| {
-        environment
-            .render_str(template, Serde(values))
-            .map_err(|error| eyre!("{error}"))
-    };
-    let steering = fill(STEERING, &values)?;
+    values.insert("role".to_owned(), name.into());
+    let mut steering = fill(STEERING, &values)?;
+    if role.is_maker() && !given.messages.is_empty() {
+        steering += &fill(MESSAGES, &values)?;
+    }
     values.insert("steering".to_owned(), steering.clone().into());
+    Ok((values, steering))
+}
+
+/// For a maker that is at work.
+pub fn interruption(messages: &[Message]) -> Result<String> {
+    let given = PromptContext {
+        messages: messages.to_vec(),
+        ..PromptContext::default()
+    };
+    Ok(values(Role::Fix, "at work", &given)?.1.trim().to_owned())
+}
+
+/// For the program that a person works with in the maker's place.
+pub fn brief(given: &PromptContext) -> Result<String> {
+    let (mut values, _) = values(Role::Fix, "takeover", given)?;
+    values.insert("plan".to_owned(), given.plan.clone().into());
+    values.insert("question".to_owned(), given.question.clone().into());
+    values.insert(
+        "changed_files".to_owned(),
+        given.changed_files.clone().into(),
+    );
+    Ok(fill(TAKEOVER, &values)? + &fill(CONTEXT, &values)?)
+}
+
+pub fn render(role: Role, custom: Option<&CustomPrompt>, given: &PromptContext) -> Result<String> {
+    let (mut values, steering) = values(role, role.name(), given)?;
     let (context, answer, again) = (
         fill(CONTEXT, &values)?,
         fill(ANSWER, &values)?,

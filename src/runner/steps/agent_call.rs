@@ -6,6 +6,7 @@ use std::path::Path;
 use color_eyre::eyre::{OptionExt, Result, WrapErr};
 use jiff::{SignedDuration, Timestamp};
 
+use super::inbox::Inbox;
 use super::{StepContext, failed};
 use crate::agent::{self, Call, Failure};
 use crate::process::{Access, Log};
@@ -62,7 +63,12 @@ pub fn ask_in(
     let seat = record.seat_name.iter();
     (job.env).extend(seat.map(|name| ("LOOPDECK_SEAT".into(), name.into())));
     let checkout = step.context.files_of(task);
+    let inbox = role
+        .is_maker()
+        .then(|| Inbox::open(store, task))
+        .transpose()?;
     let call = Call {
+        inbox: inbox.as_ref().map(|it| it as _),
         checkout: checkout.as_deref(),
         on_spending: &|usage| store.note_spending(task.id(), record, usage, false),
         spec: agent,
@@ -93,6 +99,7 @@ pub fn ask_in(
             role.name()
         )
     });
+    step.messages_given = inbox.map_or(0, Inbox::given);
     (step.usage, step.words) = (Some(reply.usage), reply.words);
     closed?;
     if let Some(text) = refused.filter(|text| step.task.notices.iter().all(|it| it.text != *text)) {

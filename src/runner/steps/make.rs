@@ -17,7 +17,10 @@ use crate::runner::handle::{Progress, TaskHandle};
 use crate::runner::message;
 use crate::runner::prompt::PromptContext;
 use crate::store::write_atomically;
-use crate::task::{Commit, GateResult, Outcome, Reason, RemedyKind, StepFailure, Work};
+use crate::task::{
+    Commit, Event, GateResult, Outcome, Reason, RemedyKind, StepFailure, Work, question_in,
+    report_of,
+};
 use crate::threads::at_once;
 
 pub fn run(
@@ -43,21 +46,38 @@ pub fn run(
         || ask(step, &given, Access::Write, None, log),
     );
     let answer = answer?.map(|said| String::from_utf8_lossy(&said).into_owned());
+    let question = answer.as_ref().ok().and_then(|said| question_in(said));
     let (scan, fixes) = step.scan_while(|step| {
         step.note_shared_changes()?;
         step.check_base(base.as_ref())?;
         match (work, &answer) {
-            (Work::Fix, Ok(said)) => log_fixes(step, said),
+            (Work::Fix, Ok(said)) if question.is_none() => log_fixes(step, said),
             _ => Ok(Vec::new()),
         }
     });
     let fixes = fixes?;
-    match answer {
-        Ok(said) => take_work(step, work, trial_merge, &scan?, &said, fixes),
-        Err(outcome) => step
-            .save(&scan?, "unfinished edits were saved")
-            .map(|_| outcome),
+    let said = match question.map_or(answer, |question| Err(Outcome::Asked(question))) {
+        Ok(said) => said,
+        Err(outcome) => {
+            return step
+                .save(&scan?, "unfinished edits were saved")
+                .map(|_| outcome);
+        }
+    };
+    let outcome = take_work(step, work, trial_merge, &scan?, &said, fixes)?;
+    let messages = step.messages_given;
+    if !matches!(outcome, Outcome::Failed { .. }) && messages > step.task.state.messages_given {
+        step.events.push(Event::Delivered { messages });
     }
+    // An empty one is recorded only to end an earlier one's claim.
+    let report = report_of(&said).or(step.task.report().map(|_| String::new()));
+    if let Some(text) = report.filter(|_| work == Work::Implement) {
+        step.events.push(Event::Reported {
+            step: step.id,
+            text,
+        });
+    }
+    Ok(outcome)
 }
 
 /// What a maker should know of a try at this step that did not count.
@@ -149,6 +169,7 @@ fn maker_prompt(
             given.diff = hand_over_diff(step, &patch)?;
         }
         _ => {
+            given.only_delivers = task.only_delivers();
             if let Some(restart) = task.pending_remedy(RemedyKind::Restart) {
                 given.restart = restart.cause.clone();
                 given.went_wrong = what_went_wrong(task);
@@ -214,6 +235,7 @@ fn take_work(
                 || work == Work::Fix && step.task.has_new_decision()
             {
                 true => Outcome::Disputed(fixes),
+                false if step.task.only_delivers() => Outcome::Unchanged,
                 false if matches!(work, Work::FixGate | Work::FixMerge) => failed(
                     Reason::NoChange,
                     "the gate is red, and the agent changed no file to mend it",

@@ -6,10 +6,11 @@ mod agent_call;
 mod arbitrate;
 mod gate;
 mod history;
+mod inbox;
 mod land;
 mod make;
 mod plan;
-mod prompt_context;
+pub(super) mod prompt_context;
 mod prove;
 mod pull_request;
 mod review;
@@ -27,7 +28,7 @@ use super::repo_context::SCRATCH;
 use crate::ids::StepId;
 use crate::process::Log;
 use crate::store::make_parent;
-use crate::task::{Allowance, Outcome, Reason, Status, Step, StepPlan, Usage};
+use crate::task::{Allowance, Event, Outcome, Reason, Status, Step, StepPlan, Usage};
 
 /// A state to stop in, whatever the loop would do next, and why.
 pub type Stop = (Status, Option<String>);
@@ -42,6 +43,9 @@ pub struct StepContext<'a> {
     usage: Option<Usage>,
     /// All that its agent said, the answer included.
     words: String,
+    /// How many of the task's messages its maker had by the end.
+    messages_given: usize,
+    events: Vec<Event>,
     stop: Option<Stop>,
 }
 
@@ -49,6 +53,8 @@ pub struct StepResult {
     /// An error is loopdeck's own: git or the disk failed.
     pub outcome: Result<Outcome>,
     pub usage: Option<Usage>,
+    /// Recorded together with its end.
+    pub events: Vec<Event>,
     /// The state that a landing leaves the task in.
     pub stop: Option<Stop>,
 }
@@ -61,6 +67,8 @@ pub fn run(handle: TaskHandle, id: StepId, admitted: Admitted, mut log: Log) -> 
         allowance: admitted.allowance,
         usage: None,
         words: String::new(),
+        messages_given: 0,
+        events: Vec::new(),
         stop: None,
     };
     let (step, log) = (&mut context, &mut log);
@@ -89,6 +97,7 @@ pub fn run(handle: TaskHandle, id: StepId, admitted: Admitted, mut log: Log) -> 
     StepResult {
         outcome,
         usage: context.usage,
+        events: context.events,
         stop: context.stop,
     }
 }

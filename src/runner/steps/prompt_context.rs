@@ -10,6 +10,7 @@ use super::agent_call::role_and_agent;
 use crate::checks::tests_that_ran;
 use crate::ids::{CommitId, StepId};
 use crate::review::{FixNote, Ruling, Tracked};
+use crate::runner::handle::TaskHandle;
 use crate::runner::prompt::{self, PromptContext, PromptCriterion, PromptFile, PromptFinding};
 use crate::store;
 use crate::task::{ProofState, Role, Round, Task};
@@ -21,7 +22,10 @@ const MAX_SEARCHED_OUTPUT: u64 = 4 * 1024 * 1024;
 
 /// The parts that need no more than the task.
 pub fn basics(step: &StepContext) -> Result<PromptContext> {
-    let (role, _) = role_and_agent(step)?;
+    basics_for(step, role_and_agent(step)?.0)
+}
+
+pub fn basics_for(step: &TaskHandle, role: Role) -> Result<PromptContext> {
     let conventions = conventions(step)?;
     let task = &step.task;
     let criteria = task.criteria.iter().map(|criterion| PromptCriterion {
@@ -50,6 +54,8 @@ pub fn basics(step: &StepContext) -> Result<PromptContext> {
             .collect(),
         plan: task.approved_plan().unwrap_or_default().to_owned(),
         note: task.note_for(role).unwrap_or_default().to_owned(),
+        messages: task.waiting_messages().to_vec(),
+        unanswered: task.state.unanswered.clone().unwrap_or_default(),
         decisions: task.all_decisions(),
         gate_commands: match role {
             Role::Review => Vec::new(),
@@ -68,7 +74,7 @@ pub fn basics(step: &StepContext) -> Result<PromptContext> {
 }
 
 /// From the base branch: a maker can edit the worktree's copy.
-fn conventions(step: &StepContext) -> Result<Vec<PromptFile>> {
+fn conventions(step: &TaskHandle) -> Result<Vec<PromptFile>> {
     if let Some(known) = step.cache.conventions.get() {
         return Ok(known.clone());
     }

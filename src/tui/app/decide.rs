@@ -2,11 +2,13 @@
 //! when to ask first.
 
 use super::detail::Tab;
-use super::dialog::{Purpose, label};
+use super::dialog::label;
 use super::{App, KeyResult};
-use crate::deck::Approve;
+use crate::deck::{Approve, split_id};
+use crate::runner::landing_commit;
 use crate::task::{Commit, Row, Status, Strategy, Task, short};
 use crate::text::count;
+use crate::tui::board::is_missing;
 use crate::tui::commands::Command;
 use crate::tui::diff::{Comment, LoadState};
 use crate::tui::form::{Form, Tone};
@@ -22,7 +24,8 @@ impl App {
         let on_diff = self.tab == Tab::Diff && !self.areas.detail.is_empty();
         let again = self.settings.keys.name(Action::Diff);
         let choose = self.settings.keys.name(Action::Choose);
-        let (comments, opened) = (self.own_comments().len(), self.opened);
+        let (resume, typed) = (self.settings.keys.name(Action::Resume), self.presence.typed);
+        let (comments, opened) = (self.requests().len(), self.opened);
         let detail = self.detail()?;
         let task = &detail.task;
         let id = task.id().to_owned();
@@ -45,6 +48,11 @@ impl App {
         let chosen = detail.chosen_round().or(last);
         let round = task.approvable(chosen, None, true)?;
         let force = task.approvable(chosen, None, false).is_err();
+        if task.has_hand_edits && chosen.is_none() {
+            return Err(format!(
+                "Not landed: {id} has edits that nobody has reviewed; {resume} has them reviewed"
+            ));
+        }
         let mut doubts = task.cautions_for(round);
         let mut loading = false;
         if on_diff {
@@ -87,7 +95,8 @@ impl App {
             return Err(format!("{id} proposes no lessons"));
         }
         let plain = doubts.is_empty() && task.row().is_plainly_ready() && chosen.is_none();
-        let at_once = on_diff && opened && plain && !with_lessons;
+        let report = task.report_until(round.number);
+        let at_once = on_diff && opened && plain && !with_lessons && typed <= 1;
 
         let title = match task.policy.merge.strategy {
             Strategy::Pr => format!("Open a pull request for {id}?"),
@@ -101,14 +110,24 @@ impl App {
             size.unwrap_or_default()
         );
         let form = Form::new(title, if force { "land anyway" } else { "land" });
+        let written = task
+            .commit_message
+            .as_ref()
+            .and_then(|it| it.lines().next());
         let form = form
-            .say(Tone::Plain, &task.spec.title)
+            .say(Tone::Plain, written.unwrap_or(&task.spec.title))
             .say(Tone::Quiet, what);
         let refuted = Some(task.refuted(round).len()).filter(|it| *it > 0);
         let refuted = refuted.map(|it| format!("{} refuted", count(it, "finding")));
         let evidence = round.proved_in_words().into_iter().chain(refuted);
         let form = evidence.fold(form, |form, said| form.say(Tone::Plain, said));
-        let form = form.warn(doubts);
+        let form = report.into_iter().fold(form.warn(doubts), |form, report| {
+            let form = form.say(
+                Tone::Quiet,
+                "The implementer's own claim, which nobody has checked:",
+            );
+            form.say(Tone::Quoted, report)
+        });
         let (form, lessons) = offer_lessons(form, task);
         let how = Approve {
             subject: None,
@@ -121,6 +140,10 @@ impl App {
         self.approve_when_loaded = loading && !with_lessons;
         match (loading, at_once) {
             (true, _) => self.tell("Waiting for the rest of the diff…"),
+            (false, true) if typed > 0 => {
+                self.lands_on_pause = true;
+                self.tell("Landing…");
+            }
             (false, true) => self.send_command(command),
             (false, false) => return self.ask_for(form, command),
         }
@@ -144,7 +167,13 @@ impl App {
     fn approve_marked(&mut self) -> KeyResult {
         let marked = self.board.targets().into_iter();
         let (ready, others): (Vec<_>, Vec<_>) = marked.partition(|row| row.is_plainly_ready());
-        let has_comments = |row: &&Row| self.comments.get(&row.id).is_some_and(|it| !it.is_empty());
+        let has_comments = |row: &&Row| {
+            self.comments
+                .get(&row.id)
+                .into_iter()
+                .flatten()
+                .any(|it| !it.is_question())
+        };
         let (commented, clean): (Vec<_>, Vec<_>) = ready.into_iter().partition(has_comments);
         let left_out = [
             (others, "as not ready or with cautions"),
@@ -179,11 +208,15 @@ impl App {
         if let Some(row) = selected.filter(|row| row.status == Status::Merging) {
             return Err(format!("{} has not landed yet", row.id));
         }
+        if let Some(row) = selected.filter(|row| row.status == Status::Discarded) {
+            self.send_command(Command::Undiscard(row.id.clone()));
+            return Ok(());
+        }
         let selected = selected.filter(|row| row.status == Status::Merged);
         let last = self.last_landed.as_ref().and_then(|id| self.board.get(id));
         let row = selected
             .or(last)
-            .ok_or("Only a merged task can be taken back")?;
+            .ok_or("Only a merged or a discarded task can be taken back")?;
         let command = Command::Undo(row.id.clone());
         if selected.is_some() && self.tab == Tab::Diff {
             self.send_command(command);
@@ -197,39 +230,19 @@ impl App {
         self.ask_for(form, command)
     }
 
-    fn own_comments(&self) -> &[Comment] {
-        let comments = self
-            .board
-            .selected()
-            .and_then(|row| self.comments.get(&row.id));
-        comments.map_or(&[], Vec::as_slice)
-    }
-
-    pub(super) fn comment(&mut self) -> KeyResult {
-        let place = self.diff()?.view.comment_place();
-        let place = place.ok_or("The diff shows no file to comment on yet")?;
-        let task = &self.detail()?.task;
-        if task.status.has_ended() {
-            task.check_steerable()?;
-        }
+    pub(super) fn commit_message(&mut self) -> KeyResult {
+        let mut task = self.detail()?.task.clone();
+        task.check_amendable()?;
         let id = task.id().to_owned();
-        let earlier = self.own_comments().iter().find(|it| it.place == place);
-        let reject = self.settings.keys.name(Action::Reject);
-        let hint = format!("What must change here? {reject} sends your comments.");
-        let mut form = Form::new(place.name(), "save")
-            .say(
-                Tone::Quiet,
-                place.line.map_or("On the whole file", |_| &place.text),
-            )
-            .input(label::COMMENT, 3, &hint);
-        if let (Some(earlier), Some(input)) = (earlier, form.focused_input()) {
-            input.set(&earlier.text);
-        }
-        self.ask(form, Purpose::Comment(id, place))
+        task.spec.id = split_id(&id).1;
+        let text = landing_commit(&task, task.chosen_round(None)?);
+        let form = Form::new(format!("The commit message of {id}"), "save");
+        let form = form.input(label::MESSAGE, 12, "").filled(&text);
+        self.ask_for(form, Command::SetCommitMessage { id, text })
     }
 
     pub(super) fn reject(&mut self) -> KeyResult {
-        let comments = self.own_comments().to_vec();
+        let comments = self.requests();
         let task = &self.detail()?.task;
         let reasons: Vec<_> = comments.iter().map(|it| as_criterion(it, task)).collect();
         task.check_steerable()?;
@@ -257,11 +270,23 @@ impl App {
         };
         self.ask_for(
             form.input(label::REASON, 3, hint),
-            Command::Reject { id, reasons },
+            Command::Reject {
+                id,
+                reasons,
+                comments,
+            },
         )
     }
 
     pub(super) fn discard(&mut self) -> KeyResult {
+        if let Some(row) = self.board.selected().filter(|it| is_missing(it)) {
+            let form = Form::new("Take this repository off the list?", "forget");
+            return self.ask_for(
+                form.say(Tone::Plain, &row.title),
+                Command::Forget(row.id.clone()),
+            );
+        }
+        let undo = self.settings.keys.name(Action::Undo);
         let task = &self.detail()?.task;
         if task.status.has_ended() {
             task.check_steerable()?;
@@ -271,7 +296,7 @@ impl App {
             .say(Tone::Plain, &task.spec.title)
             .say(
                 Tone::Quiet,
-                "Its worktree and branch go. Its commits stay reachable.",
+                format!("Its worktree and branch go. {undo} brings it back."),
             );
         let (form, lessons) = offer_lessons(form, task);
         self.ask_for(form, Command::Discard { id, lessons })
@@ -294,7 +319,7 @@ fn offer_lessons(mut form: Form, task: &Task) -> (Form, Vec<String>) {
 }
 
 /// The line is quoted too, because its number will have changed by the next review.
-fn as_criterion(Comment { place, text }: &Comment, task: &Task) -> String {
+fn as_criterion(Comment { place, text, .. }: &Comment, task: &Task) -> String {
     let side = if place.removed { "removed line " } else { "" };
     let mut at = format!("{side}{}", place.name());
     let is_current = |head: &Commit| [&head.id, &head.merge_base].contains(&&place.commit);

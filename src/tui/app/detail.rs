@@ -1,11 +1,12 @@
 //! The selected task, and how it is being looked at.
 
-use std::path::Path;
+use std::path::PathBuf;
 
-use crate::deck::Comparison;
+use crate::deck::{Comparison, split_id};
 use crate::ids::StepId;
 use crate::review::FindingStatus;
-use crate::task::{Round, StepRecord, Task};
+use crate::store::{Place, Store};
+use crate::task::{Commit, Round, Row, Status, StepRecord, Task};
 use crate::tui::diff::{Comment, DiffView, FindingMark, Marks, Source, Wake};
 use crate::tui::log::LogView;
 use crate::tui::view::Pane;
@@ -65,6 +66,8 @@ pub struct OpenDiff {
     pub view: DiffView,
     /// The task has another commit by now. What is being read is never swapped unasked.
     pub outdated: bool,
+    /// It shows, or has shown, work that is in no commit yet, and goes on changing with it.
+    pub follows: bool,
     /// Something of it has loaded, and been drawn since.
     pub arrived: bool,
     pub seen: bool,
@@ -77,6 +80,9 @@ pub struct OpenDiff {
 
 pub struct Detail {
     pub task: Task,
+    common_dir: PathBuf,
+    /// What its worktree holds beyond its head.
+    live: Option<Commit>,
     /// `None` follows the latest round, or step.
     viewed: Option<Viewed>,
     /// The task as it is in the attempt that is viewed.
@@ -90,9 +96,11 @@ pub struct Detail {
 }
 
 impl Detail {
-    pub fn new(task: Task) -> Self {
+    pub fn new(task: Task, common_dir: PathBuf) -> Self {
         Self {
             task,
+            common_dir,
+            live: None,
             viewed: None,
             attempt: None,
             step: None,
@@ -109,12 +117,30 @@ impl Detail {
         {
             self.viewed = None;
         }
+        self.live
+            .take_if(|_| task.head != self.task.head || task.status.has_ended());
         self.task = task;
+        self.task.has_hand_edits = self.task.status == Status::Ready && self.live.is_some();
         self.load_attempt();
         self.forget_sheets();
         if let Some(log) = &mut self.log {
             log.refresh();
         }
+    }
+
+    /// `row` is the task as it was when its worktree was looked at.
+    pub fn set_live(&mut self, live: Option<Commit>, row: &Row) {
+        let is_same = live.as_ref().map(|it| &it.tree) == self.live.as_ref().map(|it| &it.tree);
+        if row.head == self.task.head {
+            self.task.has_hand_edits = self.task.status == Status::Ready && live.is_some();
+            self.live = if is_same { self.live.take() } else { live };
+            self.forget_sheets();
+        }
+    }
+
+    /// The unfinished work, if that is what the diff is to show.
+    pub fn shown_live(&self) -> Option<&Commit> {
+        self.live.as_ref().filter(|_| self.viewed.is_none())
     }
 
     fn load_attempt(&mut self) {
@@ -169,7 +195,7 @@ impl Detail {
     /// Other attempts come first, and superseded rounds before those that replaced them.
     pub fn step_round(&mut self, by: isize) -> Result<(), String> {
         let superseded = (0..self.task.superseded.len()).map(|at| Some(Viewed::Superseded(at)));
-        let earlier = 0..self.task.rounds.len().saturating_sub(1);
+        let earlier = 0..(self.task.rounds.len()).saturating_sub(self.live.is_none().into());
         let is_other =
             |it: &u32| Some(*it) != self.task.attempt && !self.task.rounds_of(Some(*it)).is_empty();
         let others = self.task.attempt_numbers().filter(is_other);
@@ -190,7 +216,10 @@ impl Detail {
     /// Brings the diff to the round whose review is on screen.
     pub fn choose_reviewed_round(&mut self) {
         let (reviewed, last) = (self.reviewed_round(), self.task.last_round_number());
-        if let (None, Some(round)) = (self.viewed, reviewed.filter(|it| it.number != last)) {
+        if let (None, Some(round)) = (
+            self.viewed,
+            reviewed.filter(|it| it.number != last || self.live.is_some()),
+        ) {
             self.viewed = Some(Viewed::Current(round.number as usize - 1));
         }
         self.scope = Scope::Whole;
@@ -234,33 +263,42 @@ impl Detail {
     }
 
     /// Opens the diff that is wanted. With `hold`, one that is open already stays.
-    pub fn show_diff(&mut self, hold: bool, comments: &[Comment], common_dir: &Path, wake: &Wake) {
-        let wanted = self.round().map(|round| {
-            let from = match self.scope {
-                Scope::Whole => None,
-                Scope::Round => (round.number > 1).then_some(&round.from),
-                Scope::SinceRejection => self.task.rejected_at.as_ref(),
-            };
+    pub fn show_diff(&mut self, hold: bool, wake: &Wake) {
+        let (live, round) = (self.shown_live(), self.round());
+        let from = match self.scope {
+            Scope::Whole => None,
+            Scope::Round if live.is_some() => self.task.head.as_ref(),
+            Scope::Round => round.filter(|it| it.number > 1).map(|it| &it.from),
+            Scope::SinceRejection => self.task.rejected_at.as_ref(),
+        };
+        let wanted = live.or(round.map(|it| &it.commit)).map(|commit| {
             let Comparison {
                 from,
                 to,
                 merge_bases,
-            } = Comparison::of(from, &round.commit);
-            let common_dir = common_dir.to_owned();
+            } = Comparison::of(from, commit);
             Source {
-                common_dir,
+                common_dir: self.common_dir.clone(),
                 from,
                 to,
                 merge_bases,
             }
         });
-        match &mut self.diff {
-            Some(diff) if Some(diff.view.source()) == wanted.as_ref() => diff.outdated = false,
-            Some(diff) if hold => diff.outdated = true,
-            _ => {
+        let (is_live, is_busy) = (live.is_some(), self.task.status.is_busy());
+        match (&mut self.diff, wanted) {
+            (Some(diff), Some(wanted)) if *diff.view.source() == wanted => {
+                (diff.outdated, diff.follows) = (false, is_live || diff.follows && is_busy);
+            }
+            (Some(diff), Some(wanted)) if is_live || diff.follows => {
+                (diff.outdated, diff.follows) = (false, true);
+                diff.view.move_to(wanted, wake);
+            }
+            (Some(diff), _) if hold && !diff.follows => diff.outdated = true,
+            (_, wanted) => {
                 self.diff = wanted.map(|source| OpenDiff {
                     view: DiffView::open(source, wake.clone()),
                     outdated: false,
+                    follows: is_live,
                     arrived: false,
                     seen: false,
                     no_room: false,
@@ -269,7 +307,13 @@ impl Detail {
                 });
             }
         }
-        let marks = self.marks(comments);
+    }
+
+    pub fn mark_diff(&mut self, comments: &[Comment], asking: Vec<Place>) {
+        let marks = Marks {
+            asking,
+            ..self.marks(comments)
+        };
         if let Some(diff) = &mut self.diff {
             diff.view.set_marks(marks);
         }
@@ -313,13 +357,14 @@ impl Detail {
             findings: findings.collect(),
             comments,
             outdated,
+            asking: Vec::new(),
             protected: self.task.policy.rules.protected.clone(),
             reviewer_edits: (repairs.map(|it| (it.before.clone(), it.commit.id.clone()))).collect(),
         }
     }
 
-    pub fn show_log(&mut self, store: &crate::store::Store) {
-        let id = self.task.id();
+    pub fn show_log(&mut self) {
+        let (store, id) = (Store::new(&self.common_dir), &split_id(self.task.id()).1);
         let wanted = self
             .step()
             .map(|step| match self.prompt && step.agent.is_some() {

@@ -2,13 +2,13 @@
 
 use crossterm::event::KeyEvent;
 
+use super::backlog::{read_edit, read_new_task};
 use super::{App, Draft, Effect, KeyResult, Overlay};
 use crate::deck::{Approve, Rerun};
-use crate::ids::TaskId;
+use crate::store::CommentKind;
 use crate::task::{RemedyKind, RerunFrom};
 use crate::text::count;
-use crate::tui::commands::{Command, Done, NewTask};
-use crate::tui::diff::{Comment, Place};
+use crate::tui::commands::{Command, Done};
 use crate::tui::form::Form;
 use crate::tui::keys::Action;
 
@@ -34,6 +34,16 @@ pub mod label {
     pub const DECISION: &str = "Decision";
     pub const ATTEMPT: &str = "Attempt";
     pub const ATTEMPTS: &str = "Attempts";
+    pub const MESSAGE: &str = "Message";
+    pub const WHOM: &str = "For";
+    pub const KIND: &str = "It is";
+    pub const REPOSITORY: &str = "Repository";
+    pub const PATHS: &str = "Paths";
+    pub const FINDING: &str = "Finding";
+    pub const PRIORITY: &str = "Priority";
+    pub const ID: &str = "Id";
+    pub const KEY: &str = "Key";
+    pub const RED_BASE: &str = "Red base";
     pub const LESSONS: &str = "Lessons";
 }
 
@@ -48,8 +58,16 @@ pub const REPEATS: [(&str, RerunFrom); 3] = [
 pub enum Purpose {
     /// The form's fields complete it.
     Command(Command),
-    Comment(TaskId, Place),
-    Quit,
+    Effect(Effect),
+}
+
+impl Purpose {
+    fn moves_a_base(&self) -> bool {
+        matches!(
+            self,
+            Self::Command(Command::Approve { .. } | Command::ApproveAll(_) | Command::Undo(_))
+        )
+    }
 }
 
 pub struct Dialog {
@@ -59,7 +77,7 @@ pub struct Dialog {
 }
 
 impl App {
-    pub(super) fn ask(&mut self, mut form: Form, purpose: Purpose) -> KeyResult {
+    fn ask(&mut self, mut form: Form, purpose: Purpose) -> KeyResult {
         self.drafts.restore(&purpose, &mut form);
         let sent = None;
         self.overlay = Some(Overlay::Dialog(Box::new(Dialog {
@@ -72,6 +90,10 @@ impl App {
 
     pub(super) fn ask_for(&mut self, form: Form, command: Command) -> KeyResult {
         self.ask(form, Purpose::Command(command))
+    }
+
+    pub(super) fn ask_to(&mut self, form: Form, effect: Effect) -> KeyResult {
+        self.ask(form, Purpose::Effect(effect))
     }
 
     pub(super) fn dialog_key(&mut self, action: Option<Action>, key: KeyEvent) -> KeyResult {
@@ -98,6 +120,12 @@ impl App {
                 self.overlay = Some(Overlay::Refusal(why));
                 return Ok(());
             }
+            Some(Action::Yes) if dialog.purpose.moves_a_base() && self.presence.typed > 1 => {
+                let yes = self.settings.keys.name(Action::Yes);
+                form.error = Some(format!(
+                    "That came as fast as typing. Read this, then press {yes}."
+                ));
+            }
             Some(Action::Send | Action::Yes) => match self.send(&mut dialog) {
                 Ok(()) if !dialog.form.waiting => return Ok(()),
                 sent => dialog.form.error = sent.err(),
@@ -117,16 +145,11 @@ impl App {
 
     fn send(&mut self, dialog: &mut Dialog) -> KeyResult {
         match &dialog.purpose {
-            Purpose::Quit => self.effects.push(Effect::Quit),
-            Purpose::Comment(id, place) => {
-                let comments = self.comments.entry(id.clone()).or_default();
-                comments.retain(|comment| comment.place != *place);
-                let (text, place) = (dialog.form.text(label::COMMENT), place.clone());
-                comments.extend(text.map(|text| Comment { place, text }));
-            }
+            Purpose::Effect(effect) => self.effects.push(effect.clone()),
             Purpose::Command(command) => {
                 let command = completed(command.clone(), &dialog.form)?;
-                dialog.form.waiting = !dialog.form.is_question();
+                dialog.form.waiting =
+                    !dialog.form.is_question() && !matches!(command, Command::Comment { .. });
                 dialog.sent = Some(command.clone());
                 self.send_command(command);
             }
@@ -138,6 +161,12 @@ impl App {
         match &command {
             Command::Approve { id, .. } => self.tell(format!("Landing {id}…")),
             Command::ApproveAll(all) => self.tell(format!("Landing {}…", count(all.len(), "task"))),
+            Command::Comment { id, comment } => {
+                comment.put_in(self.comments.entry(id.clone()).or_default());
+                let asks = comment.is_question() && !comment.text.is_empty();
+                self.asking
+                    .extend(asks.then(|| (id.clone(), comment.place.clone())));
+            }
             Command::Kill(ids) => self.tell(format!("Stopping {}…", ids.join(", "))),
             _ => {}
         }
@@ -155,6 +184,21 @@ impl App {
     }
 
     pub(super) fn finish(&mut self, command: &Command, done: Done) -> KeyResult {
+        if let Command::Comment { id, comment } = command {
+            let asked = self
+                .asking
+                .iter()
+                .position(|it| it.0 == *id && it.1 == comment.place);
+            asked
+                .filter(|_| comment.is_question())
+                .map(|at| self.asking.remove(at));
+            let (report, comments) = (done?, self.comments.entry(id.clone()).or_default());
+            if let Some(answered) = report.answered.filter(|_| comments.contains(comment)) {
+                answered.put_in(comments);
+                self.tell(report.text);
+            }
+            return Ok(());
+        }
         if let Some(Overlay::Dialog(dialog)) = &mut self.overlay
             && dialog.sent.take_if(|sent| sent == command).is_some()
         {
@@ -182,11 +226,16 @@ impl App {
         } else if let Command::Undo(_) = command {
             self.last_landed = None;
         }
-        if let Command::Approve { id, .. }
-        | Command::Reject { id, .. }
-        | Command::Discard { id, .. } = command
-        {
-            self.comments.remove(id);
+        match command {
+            Command::Approve { id, .. } => drop(self.comments.remove(id)),
+            Command::Reject { id, comments, .. } => {
+                self.comments
+                    .entry(id.clone())
+                    .or_default()
+                    .retain(|it| !comments.contains(it));
+            }
+            Command::Forget(id) => self.board.update(vec![(id.clone(), None)]),
+            _ => {}
         }
         if let Some(row) = report.added {
             // Only while nothing else is under way: a selection must not move under a key.
@@ -216,34 +265,27 @@ impl App {
     }
 }
 
-/// Fills an order in from its form.
+/// Fills a command in from its form.
 fn completed(mut command: Command, form: &Form) -> Result<Command, String> {
     let chosen = |label| form.text(label).filter(|option| option != AS_CONFIGURED);
     match &mut command {
-        Command::Add(task) => {
-            let words = |label, apart: &[char]| -> Vec<String> {
-                let text = form.text(label).unwrap_or_default();
-                let words = text.split(apart).map(str::trim).filter(|it| !it.is_empty());
-                words.map(str::to_owned).collect()
-            };
-            **task = NewTask {
-                text: form.text(label::TASK),
-                criteria: words(label::CRITERIA, &['\n']),
-                preset: chosen(label::PRESET),
-                attempts: (form
-                    .text(label::ATTEMPTS)
-                    .map(|text| text.parse())
-                    .transpose())
-                .map_err(|_| "Attempts must be a number, 1 or more")?,
-                base: form.text(label::BASE),
-                after: words(label::AFTER, &[',', ' '])
-                    .into_iter()
-                    .map(TaskId::from)
-                    .collect(),
-                issue: form.text(label::ISSUE),
-                file: form.text(label::FILE),
-                branch: form.text(label::BRANCH),
-            };
+        Command::Add(task) => **task = read_new_task(task, form)?,
+        Command::Edit { id, change } => *change = read_edit(id, change, form)?,
+        Command::Tell { text, now, .. } => {
+            *text = form.text(label::MESSAGE).unwrap_or_default();
+            *now &= form.chosen(label::WHOM) == 0;
+        }
+        Command::SetCommitMessage { text, .. } => {
+            *text = form.text(label::MESSAGE).unwrap_or_default()
+        }
+        Command::Comment { comment, .. } => {
+            comment.text = form.text(label::COMMENT).unwrap_or_default();
+            if form.text(label::KIND).is_some() {
+                comment.kind = match form.chosen(label::KIND) {
+                    0 => CommentKind::Change,
+                    _ => CommentKind::Question { answer: None },
+                };
+            }
         }
         Command::Approve {
             how: Approve { lessons, .. },

@@ -10,6 +10,10 @@ use crate::tui::form::Form;
 #[derive(Debug, PartialEq)]
 enum Topic {
     NewTask,
+    FollowUp(String),
+    Message(TaskId),
+    Edit(TaskId),
+    CommitMessage(TaskId),
     Comment(TaskId, Place),
     Rejection(TaskId),
     Resume(Vec<TaskId>),
@@ -21,8 +25,18 @@ enum Topic {
 impl Topic {
     fn of(purpose: &Purpose) -> Option<Self> {
         Some(match purpose {
-            Purpose::Comment(id, place) => Self::Comment(id.clone(), place.clone()),
-            Purpose::Command(Command::Add(_)) => Self::NewTask,
+            Purpose::Command(Command::Comment { id, comment }) => {
+                Self::Comment(id.clone(), comment.place.clone())
+            }
+            Purpose::Command(Command::Add(new)) => match &new.finding {
+                Some(finding) => Self::FollowUp(format!("{}{finding}", new.repository)),
+                None => Self::NewTask,
+            },
+            Purpose::Command(Command::Tell { id, .. }) => Self::Message(id.clone()),
+            Purpose::Command(Command::Edit { id, .. }) => Self::Edit(id.clone()),
+            Purpose::Command(Command::SetCommitMessage { id, .. }) => {
+                Self::CommitMessage(id.clone())
+            }
             Purpose::Command(Command::Reject { id, .. }) => Self::Rejection(id.clone()),
             Purpose::Command(Command::Resume { ids, .. }) => Self::Resume(ids.clone()),
             Purpose::Command(Command::Rerun { id, .. }) => Self::Rerun(id.clone()),
@@ -38,6 +52,10 @@ impl Topic {
     fn name(&self) -> String {
         match self {
             Self::NewTask => "a new task".to_owned(),
+            Self::FollowUp(finding) => format!("a task from {finding}"),
+            Self::Message(id) => format!("a message for {id}"),
+            Self::Edit(id) => format!("an edit of {id}"),
+            Self::CommitMessage(id) => format!("a commit message for {id}"),
             Self::Comment(id, place) => format!("a comment on {} in {id}", place.name()),
             Self::Rejection(id) => format!("a rejection of {id}"),
             Self::Resume(ids) => format!("more rounds for {}", ids.join(", ")),

@@ -10,12 +10,14 @@ use crate::text::{count, one_line, truncate};
 use crate::tui::board::{Board, Sort};
 use crate::tui::keys::{Action, hint_line};
 use crate::tui::lines::{self, Text};
+use crate::tui::theme::glyph;
 use crate::tui::view::{Look, Pane, Sheet, pages, table};
 
 /// Below this height the list has the screen to itself.
 const ROOM_FOR_BOTH: u16 = 14;
 /// The table's heading and borders.
 const TABLE_TRIM: usize = 3;
+const HELP: &str = "Keys";
 const REFUSAL_WIDTH: u16 = 64;
 const WELCOME_WIDTH: u16 = 64;
 
@@ -29,10 +31,22 @@ impl App {
         };
         let width = usize::from(buf.area.width);
         buf.set_style(buf.area, theme.text);
-        let mut top = vec![self.header.line(self.board.all(), width, look)];
+        let mut top = vec![
+            self.repositories
+                .header()
+                .line(self.board.all(), width, look),
+        ];
         if let Some(banner) = &self.banner {
             let rows = lines::paragraphs(banner, theme.warning, 1, width);
             top.extend(rows.into_iter().take(2));
+        }
+        if let Some(news) = (!self.opened).then(|| self.news()).flatten() {
+            let news = vec![
+                Span::styled(format!(" {} ", glyph::NEWS), theme.key),
+                Span::styled(news, theme.strong),
+            ];
+            let hint = hint_line(&[(keys.name(Action::Back), "seen")], &theme);
+            top.push(lines::spread(news, hint, width));
         }
         let bottom = self.footer(width, look);
         let [header, body, footer] = Layout::vertical([
@@ -53,14 +67,19 @@ impl App {
         if self.board.all().is_empty() {
             let area = body.inner(Margin::new(2, 0));
             let area = area.centered_horizontally(Constraint::Length(WELCOME_WIDTH));
-            let rows = pages::welcome(&self.choices.setup, area.width.into(), look);
+            let rows = pages::welcome(
+                &self.repositories.choices(None).setup,
+                area.width.into(),
+                look,
+            );
             let area = area.centered_vertically(Constraint::Length(rows.len() as u16));
             return lines::draw(&rows, area, buf);
         }
         let height = match body.height {
             _ if self.opened => 0,
             all @ ..ROOM_FOR_BOTH => all,
-            all => (self.board.all().len().max(3) + TABLE_TRIM).min(usize::from(all / 2)) as u16,
+            all => ((self.board.all().len() - self.board.folded()).max(3) + TABLE_TRIM)
+                .min(usize::from(all / 2)) as u16,
         };
         let [list, detail] =
             Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).areas(body);
@@ -77,7 +96,21 @@ impl App {
             let place = self.board.position().map_or(0, |at| at + 1);
             let place = format!(" {place} of {} ", self.board.shown().len());
             let place = Text::styled(place, look.theme.muted).right_aligned();
-            block.title(title).title_bottom(place).render(list, buf);
+            let folded = match self.board.folded() {
+                0 => Text::default(),
+                ended => hint_line(
+                    &[(
+                        look.keys.name(Action::Fold),
+                        &format!("shows {ended} ended"),
+                    )],
+                    look.theme,
+                ),
+            };
+            block
+                .title(title)
+                .title_bottom(folded)
+                .title_bottom(place)
+                .render(list, buf);
         }
         if !detail.is_empty() {
             self.draw_detail(detail, buf, look);
@@ -90,14 +123,13 @@ impl App {
             Some(Overlay::Dialog(dialog)) => dialog.form.draw(buf, look.keys, look.theme),
             Some(Overlay::Refusal(why)) => draw_refusal(why, buf, look),
             Some(Overlay::Help(pane)) => {
-                let two = 2 * pages::HELP_COLUMN as u16;
-                let columns = match lines::popup_width(two, buf.area) {
-                    fits if fits == two => two,
-                    fits => fits.min(two / 2),
-                };
+                let one = pages::HELP_COLUMN as u16;
+                let room = lines::popup_width(3 * one, buf.area);
+                let columns = if room < one { room } else { room - room % one };
                 let rows = pages::help(columns.into(), look);
-                draw_page("Keys", rows, columns, pane, buf, look);
+                draw_page(HELP, rows, columns, pane, buf, look);
             }
+            Some(Overlay::Actions(list)) => list.draw(buf, look),
             Some(Overlay::Stats(stats, pane)) => {
                 draw_page("Statistics", pages::stats(stats, look), 66, pane, buf, look);
             }
@@ -141,6 +173,7 @@ fn draw_page(
 ) {
     let key = |action| look.keys.name(action);
     let mut hints = vec![(key(Action::Back), "close")];
+    hints.extend((title == HELP).then(|| (key(Action::Actions), "search")));
     if rows.len() + 2 > usize::from(buf.area.height) {
         hints.push((
             format!("{}/{}", key(Action::Down), key(Action::Up)),

@@ -9,6 +9,7 @@ use super::App;
 use super::detail::{Detail, Scope, Tab};
 use crate::task::{Reason, Row, Status, short};
 use crate::text::{dollars, one_line, short_duration};
+use crate::tui::board::is_missing;
 use crate::tui::keys::Action;
 use crate::tui::lines::{self, Text, safe, spread};
 use crate::tui::view::{self, Look, about, findings, rounds, verdict};
@@ -52,9 +53,16 @@ impl App {
                 more && self.tab != Tab::Diff
             }
             None => {
-                let why = self.unreadable.as_deref().unwrap_or_default();
+                let mut why = self.unreadable.clone().unwrap_or_default();
+                if let Some(row) = self.board.selected().filter(|it| is_missing(it)) {
+                    why = format!(
+                        "{}.\nIf it has moved, run `loopdeck` in it once. {} takes this row off the list.",
+                        row.summary,
+                        look.keys.name(Action::Discard)
+                    );
+                }
                 lines::draw(
-                    &lines::paragraphs(why, theme.bad, 1, body.width.into()),
+                    &lines::paragraphs(&why, theme.bad, 1, body.width.into()),
                     body,
                     buf,
                 );
@@ -120,10 +128,10 @@ impl App {
             ),
         };
         match self.tab {
-            Tab::Log => detail.show_log(&self.store),
+            Tab::Log => detail.show_log(),
             Tab::Rounds if wide && log_explains => {
                 detail.follow_steps();
-                detail.show_log(&self.store);
+                detail.show_log();
                 draw_log(detail, split_off(&mut area, 40, buf, look), buf, look);
             }
             Tab::Rounds if wide && detail.round().is_some() => {
@@ -184,6 +192,14 @@ fn title(row: &Row, width: usize, look: &Look) -> Text {
 
 /// Which round the tab shows, where that is not simply all of the latest.
 fn viewing(detail: &Detail, tab: Tab, look: &Look) -> Option<Span<'static>> {
+    if tab == Tab::Diff && detail.shown_live().is_some() {
+        let since = if detail.scope == Scope::Round {
+            ", since the last commit"
+        } else {
+            ""
+        };
+        return Some(Span::styled(format!("live{since}"), look.theme.warning));
+    }
     let round = detail
         .round()
         .filter(|_| !matches!(tab, Tab::Log | Tab::Task))?;
@@ -226,12 +242,37 @@ fn draw_diff(detail: &mut Detail, with_panel: bool, mut area: Rect, buf: &mut Bu
             let text = format!("The task has moved on from this commit. {key} shows the new one.");
             lines::paragraphs(&text, theme.warning.bold(), 1, width)
         }
+        (Some(_), _) if detail.shown_live().is_some() => {
+            let key = |action| look.keys.name(action);
+            let text = match detail.task.status {
+                _ if detail.task.has_open_attempts() => {
+                    "Attempt 1, as it is now. No attempt is chosen yet.".to_owned()
+                }
+                Status::Running => format!(
+                    "Unfinished work, as it is now. {} messages its maker.",
+                    key(Action::Tell)
+                ),
+                Status::Ready => format!(
+                    "Edits that nobody has reviewed. {} has them reviewed.",
+                    key(Action::Resume)
+                ),
+                _ => "The worktree as it is now, with work that is in no round yet.".to_owned(),
+            };
+            lines::paragraphs(&text, theme.warning, 1, width)
+        }
         (Some(_), Some(_)) if with_panel => {
             let side = split_off(&mut area, 24, buf, look);
             draw_sheet(detail, Tab::Diff, false, side, buf, look);
             Vec::new()
         }
         (Some(_), Some(round)) => verdict::strip(detail.shown(), round, width, look),
+        _ if detail.task.has_open_attempts() => {
+            let earlier = look.keys.name(Action::Earlier);
+            vec![Text::styled(
+                format!(" No attempt is chosen yet. {earlier} shows each."),
+                theme.muted,
+            )]
+        }
         _ => vec![Text::styled(
             " There is no change to show yet.",
             theme.muted,

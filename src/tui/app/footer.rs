@@ -5,6 +5,7 @@ use ratatui::text::Span;
 use super::detail::Tab;
 use super::{App, Overlay};
 use crate::task::{Reason, Status};
+use crate::tui::board::is_missing;
 use crate::tui::keys::{Action, hint_line};
 use crate::tui::lines::{self, Text};
 use crate::tui::view::{Look, verdict};
@@ -43,7 +44,9 @@ impl App {
             false if width >= 110 && self.banner.is_none() => (Action::Quit, "quit (loops go on)"),
             false => (Action::Quit, "quit"),
         };
-        let right = hint_line(&named(vec![(Action::Help, "help"), leave]), theme);
+        let search = (width >= 110).then_some((Action::Actions, "actions"));
+        let right = search.into_iter().chain([(Action::Help, "help"), leave]);
+        let right = hint_line(&named(right.collect()), theme);
         let mut hints = named(self.hints());
         while !hints.is_empty() && hint_line(&hints, theme).width() + right.width() >= width {
             hints.pop();
@@ -66,12 +69,24 @@ impl App {
         let Some(row) = self.board.selected() else {
             return vec![(New, "new task")];
         };
+        if is_missing(row) {
+            return vec![(Discard, "forget"), (New, "new")];
+        }
         let mut hints = match (self.opened, self.tab) {
             (false, _) => vec![(New, "new"), (Open, "open"), (Diff, "diff")],
             _ if self.is_searching() => {
-                vec![(NextMatch, "next match"), (PreviousMatch, "previous")]
+                vec![
+                    (NextMatch, "next match"),
+                    (PreviousMatch, "previous"),
+                    (Back, "end the search"),
+                ]
             }
-            (_, Tab::Findings | Tab::Criteria) => vec![(Open, "go to line"), (Dismiss, "dismiss")],
+            (_, Tab::Findings) => vec![
+                (Open, "go to line"),
+                (Dismiss, "dismiss"),
+                (FollowUp, "make a task"),
+            ],
+            (_, Tab::Criteria) => vec![(Open, "go to line"), (Dismiss, "dismiss")],
             (_, Tab::Log) => vec![
                 (Earlier, "earlier step"),
                 (Prompt, "prompt"),
@@ -85,6 +100,13 @@ impl App {
             hints.push((Rescue, "rescue"));
         }
         hints.extend(match row.status {
+            _ if row.has_hand_edits => vec![(Resume, "review the edits")],
+            Status::Attention(Reason::Question) => {
+                vec![(Tell, "answer"), (EditTask, "edit"), (Discard, "discard")]
+            }
+            Status::Queued => vec![(StartNow, "begin now"), (EditTask, "edit"), (Kill, "kill")],
+            Status::Running => vec![(Tell, "message"), (Kill, "kill"), (Log, "log")],
+            Status::Discarded => vec![(Undo, "restore")],
             Status::Ready => vec![(Approve, "approve"), (Reject, "reject")],
             Status::Attention(Reason::Plan) => {
                 vec![(Approve, "approve"), (Edit, "edit"), (Reject, "reject")]
@@ -99,7 +121,6 @@ impl App {
                 ]
             }
             Status::Merged => vec![(Undo, "undo"), (NextWaiting, "next waiting")],
-            status if status.is_busy() && self.tab == Tab::Log => vec![(Kill, "kill")],
             status if status.is_busy() => vec![(Kill, "kill"), (Log, "log")],
             status if status.is_resumable() => {
                 vec![(Resume, "resume"), (Rerun, "re-run"), (Discard, "discard")]
@@ -125,6 +146,7 @@ impl App {
             ],
             (_, Tab::Diff) => vec![
                 (Comment, "comment"),
+                (Ask, "ask"),
                 (Panel, "details"),
                 (NextHunk, "hunk"),
                 (NextFile, "file"),
@@ -144,6 +166,7 @@ impl App {
             ],
         });
         let mut seen = std::collections::HashSet::new();
+        seen.extend((self.tab == Tab::Log).then_some(Log as usize));
         hints.retain(|(action, _)| seen.insert(*action as usize));
         hints
     }

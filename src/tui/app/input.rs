@@ -4,6 +4,7 @@ use crossterm::event::{
     Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
 };
 
+use super::actions::Actions;
 use super::detail::Tab;
 use super::{App, Effect, KeyResult, Overlay};
 use crate::tui::form::Input;
@@ -18,9 +19,31 @@ impl App {
         match event {
             Event::Key(key) if key.kind != KeyEventKind::Release => {
                 (self.notice, self.approve_when_loaded) = (None, false);
+                if std::mem::take(&mut self.lands_on_pause) {
+                    use Action::*;
+                    let action = self.settings.keys.action(&self.contexts(), key);
+                    if !matches!(action, Some(NextTask | PreviousTask | NextWaiting)) {
+                        let why = "Another key came right after it, as if you were typing, so nothing was landed";
+                        self.overlay = Some(Overlay::Refusal(why.to_owned()));
+                        return Ok(());
+                    }
+                    self.presence.typed = 0;
+                    self.approve(false)?;
+                }
+                let is_in_field = match &self.overlay {
+                    Some(Overlay::Dialog(dialog)) => !dialog.form.is_question(),
+                    overlay => matches!(overlay, Some(Overlay::Find(_) | Overlay::Actions(_))),
+                };
+                self.presence.typed = match is_in_field {
+                    true => 0,
+                    false => self.presence.typed + u32::from(matches!(key.code, KeyCode::Char(_))),
+                };
                 self.key(key)
             }
-            Event::Paste(text) => self.paste(&text),
+            Event::Paste(text) => {
+                self.lands_on_pause = false;
+                self.paste(&text)
+            }
             Event::Mouse(mouse) => self.mouse(mouse),
             _ => Ok(()),
         }
@@ -31,7 +54,15 @@ impl App {
             (Some(Overlay::Dialog(dialog)), _) if dialog.form.is_question() => {
                 return vec![Context::Question, Context::Form];
             }
-            (Some(Overlay::Dialog(_) | Overlay::Find(_) | Overlay::Refusal(_)), _) => {
+            (
+                Some(
+                    Overlay::Dialog(_)
+                    | Overlay::Find(_)
+                    | Overlay::Refusal(_)
+                    | Overlay::Actions(_),
+                ),
+                _,
+            ) => {
                 return vec![Context::Form];
             }
             (Some(_), _) => return vec![Context::Everywhere],
@@ -60,7 +91,7 @@ impl App {
         let action = keys.action(&self.contexts(), key);
         let typing = matches!(
             self.overlay,
-            Some(Overlay::Dialog(_) | Overlay::Find(_) | Overlay::Refusal(_))
+            Some(Overlay::Dialog(_) | Overlay::Find(_) | Overlay::Refusal(_) | Overlay::Actions(_))
         );
         if action.is_none() && !typing && key.modifiers.contains(KeyModifiers::ALT) {
             // Esc and a key in quick succession arrive as Alt and that key.
@@ -73,6 +104,11 @@ impl App {
         match (&mut self.overlay, action) {
             (Some(Overlay::Dialog(_)), _) => self.dialog_key(action, key),
             (Some(Overlay::Find(_)), _) => self.find_key(action, key),
+            (Some(Overlay::Actions(_)), _) => self.actions_key(action, key),
+            (Some(Overlay::Help(_)), Some(Action::Actions | Action::Find)) => {
+                self.overlay = None;
+                self.act(Action::Actions)
+            }
             (Some(Overlay::Refusal(_)), _) => {
                 self.overlay
                     .take_if(|_| matches!(action, Some(Action::Send | Action::Cancel)));
@@ -87,7 +123,7 @@ impl App {
             }
             (None, Some(action)) => self.act(action).or_else(|why| self.refuse(action, why)),
             (None, None) => elsewhere.map_or(Ok(()), |(context, action)| {
-                let why = format!("That key works {}", context.title().to_lowercase());
+                let why = format!("That key works {}", context.place());
                 self.refuse(action, why)
             }),
             (Some(_), None) => Ok(()),
@@ -99,7 +135,18 @@ impl App {
         use Action::*;
         if !matches!(
             action,
-            Comment | Reject | Rerun | MoreRounds | Decide | Dismiss | Find
+            Comment
+                | Reject
+                | Rerun
+                | MoreRounds
+                | Decide
+                | Dismiss
+                | Find
+                | Tell
+                | Ask
+                | EditTask
+                | FollowUp
+                | CommitMessage
         ) {
             return Err(why);
         }
@@ -107,7 +154,7 @@ impl App {
         Ok(())
     }
 
-    fn act(&mut self, action: Action) -> KeyResult {
+    pub(super) fn act(&mut self, action: Action) -> KeyResult {
         match action {
             Action::New => return self.new_task(),
             Action::Approve => return self.approve(false),
@@ -115,7 +162,19 @@ impl App {
             Action::Undo => return self.undo(),
             Action::Reject => return self.reject(),
             Action::Discard => return self.discard(),
-            Action::Comment => return self.comment(),
+            Action::Comment => return self.comment(false),
+            Action::Ask => return self.comment(true),
+            Action::Tell => return self.message(),
+            Action::TakeOver => return self.take_over(),
+            Action::EditTask => return self.edit_task(),
+            Action::StartNow => return self.start_now(),
+            Action::FollowUp => return self.follow_up(),
+            Action::CommitMessage => return self.commit_message(),
+            Action::Actions => self.overlay = Some(Overlay::Actions(Actions::new(self.contexts()))),
+            Action::AllRepos if self.repositories.here.is_none() => {
+                return Err("These are all your repositories, and you are in none".to_owned());
+            }
+            Action::AllRepos => return self.quit(true),
             Action::Rerun => return self.rerun(),
             Action::Kill => return self.kill(),
             Action::Resume => return self.resume(false),
@@ -132,7 +191,7 @@ impl App {
             Action::NextTheme => self.next_theme(),
             Action::Repaint => self.effects.push(Effect::Repaint),
             Action::Suspend => self.effects.push(Effect::Suspend),
-            Action::Quit => return self.quit(),
+            Action::Quit => return self.quit(false),
             movement => return self.navigate(movement),
         }
         Ok(())
@@ -186,6 +245,7 @@ impl App {
         let input = match &mut self.overlay {
             Some(Overlay::Dialog(dialog)) => dialog.form.focused_input(),
             Some(Overlay::Find(input)) => Some(input),
+            Some(Overlay::Actions(list)) => Some(&mut list.input),
             _ => None,
         };
         input.ok_or("There is no field to paste into")?.paste(text);

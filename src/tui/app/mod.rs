@@ -1,6 +1,8 @@
 //! The dashboard's state. Messages change it and it asks for effects; it touches no file, process
 //! or clock itself, so that a key is answered within a frame.
 
+mod actions;
+mod backlog;
 mod decide;
 mod detail;
 mod dialog;
@@ -10,8 +12,11 @@ mod draw_detail;
 mod footer;
 mod input;
 mod navigate;
+mod presence;
+mod repositories;
 mod rescue;
 mod steer;
+mod talk;
 #[cfg(test)]
 mod tests;
 
@@ -19,39 +24,55 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crossterm::event::Event;
 use jiff::{SignedDuration, Timestamp};
 use ratatui::layout::Rect;
 
-use super::board::{Board, is_thrashing, wants_person};
+use super::board::{Board, is_missing, is_moving, is_thrashing, wants_person};
 use super::commands::{Command, Done};
 use super::diff::{Comment, Wake};
 use super::form::Input;
 use super::log::{Page, Request};
 use super::settings::{Choices, Settings};
-use super::view::{Header, Pane, TICK};
-use crate::deck::{Activity, Forecast};
+use super::view::{Pane, TICK};
+use crate::deck::{Activity, Forecast, split_id};
 use crate::ids::TaskId;
-use crate::store::Store;
-use crate::task::{Row, Stats, Status, Task};
+use crate::store::Place;
+use crate::task::{Commit, LastLook, Row, Stats, Status, Task};
 use detail::{Detail, Tab};
 use dialog::Dialog;
 use drafts::Drafts;
+use presence::Presence;
+pub use repositories::Repositories;
 
 const NOTICE_TIME: SignedDuration = SignedDuration::from_secs(6);
 
+/// What the stores hold when the dashboard opens. The maps are by repository, or by task.
+#[derive(Default)]
+pub struct Start {
+    pub rows: Vec<Row>,
+    pub looks: HashMap<String, LastLook>,
+    pub spent: HashMap<String, f64>,
+    pub comments: HashMap<TaskId, Vec<Comment>>,
+}
+
+/// A `String` that comes first is the prefix of a repository.
 pub enum Message {
-    Input(crossterm::event::Event),
-    Rows(Vec<Row>),
+    Input(Event),
+    /// No key has come for a moment.
+    Paused,
+    Start(Box<Start>),
     /// `None` is a task that has gone.
     Changed(Vec<(TaskId, Option<Row>)>),
     /// The answer to the [`Effect::Load`] with this number.
     Task(u64, Result<Box<Task>, String>),
     Activity(Vec<(TaskId, Activity)>),
-    Forecast(Forecast),
-    Header(Header),
-    Spent(Option<f64>),
+    /// A task as it is stored, and what its worktree holds beyond that.
+    Live(Box<Row>, Option<Commit>),
+    Forecast(String, Forecast),
+    Spent(String, Option<f64>),
     Settings(Box<Settings>),
-    Choices(Choices),
+    Choices(String, Choices),
     Page(Request, Result<Page, String>),
     Stats(Result<Box<Stats>, String>),
     /// The answer to [`Effect::Remedies`].
@@ -59,15 +80,21 @@ pub enum Message {
     DiffProgress,
     Done(Command, Done),
     Edited(Draft, String),
+    Told(String),
     Problem(String),
     /// Time has passed.
     Tick,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
     /// The running tasks that are on screen.
     Watch(Vec<TaskId>),
+    /// The task whose worktree is to be watched.
+    Follow(Option<TaskId>),
+    /// Ready tasks, whose worktrees may have been edited.
+    Check(Vec<TaskId>),
+    Looked(HashMap<String, LastLook>),
     Load(u64, TaskId),
     Read(Request),
     Command(Command),
@@ -81,12 +108,16 @@ pub enum Effect {
     Editor(PathBuf, PathBuf),
     Shell(PathBuf),
     Repaint,
+    TakeOver(TaskId),
     Suspend,
-    Quit,
+    /// `to_others` goes from one repository to all, or back.
+    Quit {
+        to_others: bool,
+    },
 }
 
 /// What is being written in the user's editor.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Draft {
     Field,
     Plan(TaskId),
@@ -98,6 +129,7 @@ enum Overlay {
     /// runs as a command.
     Refusal(String),
     Help(Pane),
+    Actions(actions::Actions),
     Stats(Box<Stats>, Pane),
     /// The line at the bottom that takes a filter or a search.
     Find(Input),
@@ -121,13 +153,11 @@ struct Areas {
 type KeyResult = Result<(), String>;
 
 pub struct App {
-    common_dir: PathBuf,
-    store: Store,
+    repositories: Repositories,
     wake: Wake,
     banner: Option<String>,
     settings: Settings,
-    choices: Choices,
-    header: Header,
+    presence: Presence,
     now: Timestamp,
     board: Board,
     /// The selected task once it has loaded, or why it did not.
@@ -144,6 +174,10 @@ pub struct App {
     comments: HashMap<TaskId, Vec<Comment>>,
     /// `a` came while the rest of a diff was loading.
     approve_when_loaded: bool,
+    /// `a` would have landed at once, but may be the first letter of a word.
+    lands_on_pause: bool,
+    /// The questions on diffs that are being answered.
+    asking: Vec<(TaskId, Place)>,
     last_landed: Option<TaskId>,
     notice: Option<Notice>,
     areas: Areas,
@@ -152,19 +186,25 @@ pub struct App {
     load: u64,
     loading: bool,
     watched: Vec<TaskId>,
+    /// The task whose worktree is watched, as it was when that was asked for.
+    followed: Option<(TaskId, Timestamp)>,
+    checked: Vec<TaskId>,
     effects: Vec<Effect>,
 }
 
 impl App {
-    pub fn new(common_dir: PathBuf, banner: Option<String>, wake: Wake, now: Timestamp) -> Self {
+    pub fn new(
+        repositories: Repositories,
+        banner: Option<String>,
+        wake: Wake,
+        now: Timestamp,
+    ) -> Self {
         Self {
-            store: Store::new(&common_dir),
-            common_dir,
+            repositories,
             wake,
             banner,
             settings: Settings::default(),
-            choices: Choices::default(),
-            header: Header::default(),
+            presence: Presence::default(),
             now,
             board: Board::default(),
             detail: None,
@@ -177,6 +217,8 @@ impl App {
             drafts: Drafts::default(),
             comments: HashMap::new(),
             approve_when_loaded: false,
+            lands_on_pause: false,
+            asking: Vec::new(),
             last_landed: None,
             notice: None,
             areas: Areas::default(),
@@ -184,6 +226,8 @@ impl App {
             load: 0,
             loading: false,
             watched: Vec::new(),
+            followed: None,
+            checked: Vec::new(),
             effects: Vec::new(),
         }
     }
@@ -192,17 +236,33 @@ impl App {
         self.now = now;
         let ended = |notice: &mut Notice| notice.until.is_some_and(|until| until <= now);
         self.notice.take_if(ended);
+        self.note_absence();
+        let is_input = matches!(message, Message::Input(Event::Key(_) | Event::Mouse(_)));
+        self.note_presence(is_input);
         if let Err(text) = self.take(message) {
             self.notice = Some(Notice { text, until: None });
         }
         self.follow_selection();
+        self.note_presence(false);
     }
 
     fn take(&mut self, message: Message) -> KeyResult {
         match message {
             Message::Input(event) => return self.input(event),
-            Message::Rows(rows) => self.board.replace(rows),
+            Message::Paused => return self.paused(),
+            Message::Start(start) => {
+                (self.board.looks, self.comments) = (start.looks, start.comments);
+                (self.repositories.spent, self.presence.has_changes) = (start.spent, true);
+                self.board.replace(start.rows);
+            }
+            Message::Live(row, live) => {
+                if let Some(detail) = self.detail.as_mut().filter(|it| *it.task.id() == row.id) {
+                    detail.set_live(live.clone(), &row);
+                }
+                self.board.set_edited(*row, live.is_some());
+            }
             Message::Changed(changes) => {
+                self.presence.has_changes = true;
                 self.alert(changes.iter().filter_map(|(_, row)| row.as_ref()));
                 if changes
                     .iter()
@@ -217,21 +277,36 @@ impl App {
                 self.loading = false;
                 match (task, &mut self.detail) {
                     (Ok(task), Some(detail)) => detail.update(*task),
-                    (Ok(task), None) => self.detail = Some(Detail::new(*task)),
+                    (Ok(mut task), None) => {
+                        task.has_hand_edits =
+                            self.board.selected().is_some_and(|it| it.has_hand_edits);
+                        let repository = self.repositories.of_task(task.id());
+                        self.detail =
+                            repository.map(|it| Detail::new(*task, it.common_dir.clone()));
+                    }
                     (Err(why), _) => (self.detail, self.unreadable) = (None, Some(why)),
                 }
             }
             Message::Activity(lines) => self.board.activity.extend(lines),
-            Message::Forecast(forecast) => {
-                self.header.forecast_is_partial = forecast.is_partial;
-                self.board.conflicts = forecast.conflicts;
+            Message::Forecast(prefix, forecast) => {
+                if let Some(repository) = self.repositories.all.get_mut(&prefix) {
+                    repository.forecast_is_partial = forecast.is_partial;
+                }
+                let conflicts = forecast.conflicts.into_iter();
+                self.board
+                    .conflicts
+                    .retain(|id, _| split_id(id).0 != prefix);
+                (self.board.conflicts)
+                    .extend(conflicts.map(|(id, it)| (format!("{prefix}{id}").into(), it)));
             }
-            Message::Header(header) => self.header = header,
-            Message::Spent(usd) => self.header.spent_today = usd,
-            Message::Choices(choices) => {
-                self.header.branch.clone_from(&choices.branch);
-                self.header.day_limit = choices.day_limit;
-                self.choices = choices;
+            Message::Spent(prefix, usd) => {
+                self.repositories.spent.remove(&prefix);
+                self.repositories.spent.extend(usd.map(|usd| (prefix, usd)));
+            }
+            Message::Choices(prefix, choices) => {
+                if let Some(repository) = self.repositories.all.get_mut(&prefix) {
+                    repository.choices = choices;
+                }
             }
             Message::Settings(settings) => {
                 let mended = !self.settings.problems.is_empty();
@@ -257,6 +332,7 @@ impl App {
             Message::DiffProgress => return self.diff_progress(),
             Message::Done(command, done) => return self.finish(&command, done),
             Message::Edited(draft, text) => self.edited(draft, text),
+            Message::Told(text) => self.tell(text),
             Message::Problem(problem) => return Err(problem),
             Message::Tick => {
                 if let Some(detail) = &mut self.detail
@@ -275,7 +351,7 @@ impl App {
         self.opened &= selected.is_some();
         if selected != self.selected {
             (self.detail, self.unreadable) = (None, None);
-            self.approve_when_loaded = false;
+            (self.approve_when_loaded, self.lands_on_pause) = (false, false);
             self.selected = selected;
             self.load_selected();
         }
@@ -299,7 +375,10 @@ impl App {
             let comments = self.comments.get(detail.task.id());
             let comments = comments.map_or(&[][..], Vec::as_slice);
             let hold = detail.diff.as_ref().is_some_and(|diff| diff.seen);
-            detail.show_diff(hold, comments, &self.common_dir, &self.wake);
+            let asking = self.asking.iter().filter(|it| it.0 == *detail.task.id());
+            let asking = Vec::from_iter(asking.map(|it| it.1.clone()));
+            detail.show_diff(hold, &self.wake);
+            detail.mark_diff(comments, asking);
         }
     }
 
@@ -332,6 +411,7 @@ impl App {
     fn detail(&mut self) -> Result<&mut Detail, String> {
         let why = match (self.board.selected(), &self.unreadable) {
             (None, _) => "There is no task to do that to",
+            (Some(row), _) if is_missing(row) => &row.summary,
             (_, Some(why)) => why,
             _ => "The task is still loading",
         };
@@ -350,6 +430,25 @@ impl App {
         if running != self.watched {
             self.watched.clone_from(&running);
             self.effects.push(Effect::Watch(running));
+        }
+        let shows_files = |row: &&Row| {
+            !row.status.has_ended() && (self.tab == Tab::Diff || row.status == Status::Ready)
+        };
+        let followed = self.board.selected().filter(shows_files);
+        let followed = followed.map(|row| (row.id.clone(), row.updated_at));
+        if followed != self.followed {
+            self.effects
+                .push(Effect::Follow(followed.clone().map(|it| it.0)));
+            self.followed = followed;
+        }
+        let ready = self
+            .board
+            .on_screen()
+            .filter(|row| row.status == Status::Ready);
+        let ready = Vec::from_iter(ready.map(|row| row.id.clone()));
+        if ready != self.checked && self.presence.typed == 0 {
+            self.checked.clone_from(&ready);
+            self.effects.push(Effect::Check(ready));
         }
         let log = self.detail.as_mut().and_then(|detail| detail.log.as_mut());
         (self.effects).extend(log.and_then(|log| log.request()).map(Effect::Read));
@@ -373,14 +472,10 @@ impl App {
     }
 
     pub fn window_title(&self) -> String {
-        self.header.window_title(self.board.all())
+        self.repositories.header().window_title(self.board.all())
     }
 
     pub fn wants_mouse(&self) -> bool {
         self.settings.mouse
     }
-}
-
-fn is_moving(row: &Row) -> bool {
-    matches!(row.status, Status::Running | Status::Merging)
 }

@@ -102,6 +102,8 @@ impl App {
             Action::Back => return self.back(),
             Action::Diff => {
                 self.detail()?.diff.take_if(|diff| diff.outdated);
+                // By itself it starts no word, so a quick `a` after it is meant.
+                self.presence.typed -= u32::from(self.presence.typed == 1);
                 (self.tab, self.opened) = (Tab::Diff, true);
             }
             Action::Log => {
@@ -116,6 +118,7 @@ impl App {
                 self.board.step(1);
             }
             Action::MarkAll => self.board.mark_all(),
+            Action::Fold => self.board.toggle_fold(),
             Action::Sort => self.board.next_sort(),
             Action::Scope => self.detail()?.next_scope(),
             Action::Panel => self.panel = Some(!self.shows_panel),
@@ -195,6 +198,8 @@ impl App {
             }
         } else if !self.board.marked.is_empty() {
             self.board.marked.clear();
+        } else if self.board.filter().is_empty() {
+            self.dismiss_news();
         } else {
             self.board.set_filter("");
         }

@@ -1,10 +1,10 @@
-//! Adding tasks and steering their loops.
+//! Stopping loops, sending them on, and working in their worktrees.
 
 use std::path::PathBuf;
 
 use super::decide::names;
 use super::detail::Tab;
-use super::dialog::{AS_CONFIGURED, Purpose, REPEATS, label};
+use super::dialog::{AS_CONFIGURED, REPEATS, label};
 use super::{App, Draft, Effect, KeyResult};
 use crate::deck::Rerun;
 use crate::ids::TaskId;
@@ -21,39 +21,12 @@ fn optional(names: &[String]) -> Vec<String> {
 }
 
 impl App {
-    pub(super) fn new_task(&mut self) -> KeyResult {
-        let base = self.choices.base.as_ref().or(self.header.branch.as_ref());
-        let form = Form::new("New task", "add")
-            .input(
-                label::TASK,
-                5,
-                "What should be done? The first line is its title.",
-            )
-            .input(
-                label::CRITERIA,
-                3,
-                "What must be true afterwards, one to a line",
-            )
-            .choice(label::PRESET, optional(&self.choices.presets), 0)
-            .input(label::BASE, 1, base.map_or("", String::as_str))
-            .input(label::AFTER, 1, "tasks that must land first")
-            .input(
-                label::ISSUE,
-                1,
-                "or take the task from a GitHub issue: its number",
-            )
-            .input(label::FILE, 1, "or from a Markdown or TOML file: its path")
-            .input(label::BRANCH, 1, "or review work that exists: its branch")
-            .input(
-                label::ATTEMPTS,
-                1,
-                "how many implementers work side by side",
-            );
-        self.ask_for(form, Command::Add(Box::default()))
-    }
-
     /// The marked tasks that `fits` accepts; in an opened task, only that one.
-    fn targets(&self, fits: fn(Status) -> bool, otherwise: &str) -> Result<Vec<&Row>, String> {
+    pub(super) fn targets(
+        &self,
+        fits: fn(Status) -> bool,
+        otherwise: &str,
+    ) -> Result<Vec<&Row>, String> {
         let all = match self.opened {
             true => self.board.selected().into_iter().collect(),
             false => self.board.targets(),
@@ -129,7 +102,7 @@ impl App {
     }
 
     pub(super) fn rerun(&mut self) -> KeyResult {
-        let agents = optional(&self.choices.agents);
+        let agents = optional(&self.repositories.choices(self.selected.as_ref()).agents);
         let detail = self.detail()?;
         let task = &detail.task;
         let running = task.status == Status::Running;
@@ -170,7 +143,7 @@ impl App {
     }
 
     /// The finding or criterion under the cursor.
-    fn item(&self) -> Option<&Item> {
+    pub(super) fn item(&self) -> Option<&Item> {
         let has_cursor = self.opened && matches!(self.tab, Tab::Findings | Tab::Criteria);
         self.detail.as_ref().filter(|_| has_cursor)?.panes[self.tab as usize].item()
     }
@@ -260,21 +233,27 @@ impl App {
         Ok(())
     }
 
-    pub(super) fn quit(&mut self) -> KeyResult {
-        let comments: usize = self.comments.values().map(Vec::len).sum();
-        let comments = (comments > 0).then(|| count(comments, "unsent comment"));
+    pub(super) fn quit(&mut self, to_others: bool) -> KeyResult {
+        let asking = self
+            .asking
+            .iter()
+            .map(|(_, place)| format!("The answer about {}", place.name()));
         let drafts = self.drafts.names().map(|it| format!("Your draft of {it}"));
-        let lost = comments.into_iter().chain(drafts);
-        let lost: Vec<_> = lost.map(|it| format!("{it} will be lost")).collect();
+        let lost = Vec::from_iter(asking.chain(drafts).map(|it| format!("{it} will be lost")));
+        let effect = Effect::Quit { to_others };
         if lost.is_empty() {
-            self.effects.push(Effect::Quit);
+            self.effects.push(effect);
             return Ok(());
         }
-        self.ask(Form::new("Quit?", "quit").warn(lost), Purpose::Quit)
+        let form = match to_others {
+            true => Form::new("Change the repositories?", "change"),
+            false => Form::new("Quit?", "quit"),
+        };
+        self.ask_to(form.warn(lost), effect)
     }
 }
 
-fn ids(rows: &[&Row]) -> Vec<TaskId> {
+pub fn ids(rows: &[&Row]) -> Vec<TaskId> {
     rows.iter().map(|row| row.id.clone()).collect()
 }
 

@@ -9,9 +9,9 @@ use super::cells::spelled;
 use super::file::{File, shown_path};
 use super::layout::{file_rows, note_rows};
 use super::loader::Loaded;
-use super::marks::{Marks, Note, Place};
+use super::marks::{Marks, Note};
 use super::rows::{Layout, Row};
-use super::{Side, Source, flags};
+use super::{Place, Side, Source, flags};
 use crate::git::read::ChangedFile;
 use crate::task::protected_paths;
 
@@ -214,6 +214,27 @@ impl Document {
             offset: row - self.start_of(file),
             row: self.row(row).clone(),
         })
+    }
+
+    /// Takes over what the user did with an earlier state of the same change.
+    pub fn look_like(&mut self, earlier: &Self) {
+        self.layout = earlier.layout;
+        let by_name: HashMap<_, _> = earlier.files.iter().map(|it| (&it.name, it)).collect();
+        for file in &mut self.files {
+            file.folded = by_name.get(&file.name).map_or(file.folded, |it| it.folded);
+            file.stale = true;
+        }
+    }
+
+    /// The row that is here what `row` is in that earlier state.
+    pub fn row_like(&self, row: usize, earlier: &Self) -> usize {
+        let same_file = |mut anchor: Anchor| {
+            let name = &earlier.files[anchor.file?].name;
+            anchor.file = Some(self.files.iter().position(|it| it.name == *name)?);
+            Some(self.find(&anchor))
+        };
+        let found = earlier.anchor(row).filter(|_| row > 0).and_then(same_file);
+        found.unwrap_or(row).min(self.len.saturating_sub(1))
     }
 
     /// The row that shows what `anchor` did, or one near where it was.

@@ -3,6 +3,7 @@
 use super::Side;
 use crate::ids::CommitId;
 use crate::review::{Finding, FindingId, Severity};
+use crate::store::{Comment, CommentKind, Place};
 use crate::task::short;
 use crate::text::{one_line, truncate};
 
@@ -12,6 +13,8 @@ pub struct Marks {
     pub comments: Vec<Comment>,
     /// Comments on other commits. They stand at the head of their file, not at a line.
     pub outdated: Vec<Comment>,
+    /// The questions that an agent is answering.
+    pub asking: Vec<Place>,
     /// The globs of `loop.protected`.
     pub protected: Vec<String>,
     /// The commits before and after each edit that a reviewer made. Its lines are marked.
@@ -26,34 +29,6 @@ pub struct FindingMark {
     pub status: Option<String>,
     /// One that is not open is drawn faintly and without its detail.
     pub open: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Comment {
-    pub place: Place,
-    pub text: String,
-}
-
-/// A line of the diff, or a whole file.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Place {
-    pub file: String,
-    /// From 1; in the old file if the line is `removed`.
-    pub line: Option<u32>,
-    pub removed: bool,
-    /// Printable, on one line, and cut if it is very long.
-    pub text: String,
-    /// The commit whose file has that line.
-    pub commit: CommitId,
-}
-
-impl Place {
-    pub fn name(&self) -> String {
-        match self.line {
-            Some(line) => format!("{}:{line}", self.file),
-            None => self.file.clone(),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,31 +84,48 @@ impl Marks {
                 line: finding.line.and_then(index).map(|line| (Side::New, line)),
             }
         });
-        let comments = self.comments.iter().map(|Comment { place, text }| {
-            let (title, detail) = text.split_once('\n').unwrap_or((text, ""));
+        let note = |comment: &Comment, is_outdated: bool| {
+            let Comment { place, text, kind } = comment;
+            let (title, more) = text.split_once('\n').unwrap_or((text, ""));
+            let made_on = is_outdated.then(|| {
+                format!(
+                    "Made on {} of {}\n{}",
+                    place.name(),
+                    short(&place.commit),
+                    place.text
+                )
+            });
+            let answer = match kind {
+                CommentKind::Change => None,
+                CommentKind::Question {
+                    answer: Some(answer),
+                } => Some(format!("Answer: {answer}")),
+                _ if self.asking.contains(place) => Some("An agent is answering…".to_owned()),
+                _ => Some("No answer came. Send it again to ask again.".to_owned()),
+            };
+            let detail = [
+                Some(more.to_owned()).filter(|it| !it.is_empty()),
+                made_on,
+                answer,
+            ];
+            let who = if comment.is_question() {
+                "You ask"
+            } else {
+                "You"
+            };
             let side = if place.removed { Side::Old } else { Side::New };
             Note {
                 kind: NoteKind::Comment,
-                label: "You".to_owned(),
+                label: format!("{who}{}", if is_outdated { " (outdated)" } else { "" }),
                 title: one_line(title),
-                detail: detail.to_owned(),
+                detail: Vec::from_iter(detail.into_iter().flatten()).join("\n"),
                 file: Some(place.file.clone()),
-                line: place.line.and_then(index).map(|line| (side, line)),
+                line: (place.line.filter(|_| !is_outdated).and_then(index))
+                    .map(|line| (side, line)),
             }
-        });
-        let outdated = self.outdated.iter().map(|Comment { place, text }| Note {
-            kind: NoteKind::Comment,
-            label: "You (outdated)".to_owned(),
-            title: one_line(text),
-            detail: format!(
-                "Made on {} of {}\n{}",
-                place.name(),
-                short(&place.commit),
-                place.text
-            ),
-            file: Some(place.file.clone()),
-            line: None,
-        });
+        };
+        let comments = self.comments.iter().map(|it| note(it, false));
+        let outdated = self.outdated.iter().map(|it| note(it, true));
         findings.chain(comments).chain(outdated).collect()
     }
 

@@ -25,9 +25,10 @@ use std::sync::Arc;
 
 use ratatui::layout::Rect;
 
+pub use crate::store::{Comment, Place};
 use document::Document;
 use loader::{Loader, Update};
-pub use marks::{Comment, FindingMark, Marks, Place};
+pub use marks::{FindingMark, Marks};
 pub use navigate::Motion;
 use rows::Row;
 use search::Query;
@@ -113,6 +114,8 @@ pub struct DiffView {
     /// Why a jump that had to wait came to nothing.
     notice: Option<String>,
     screen: Screen,
+    /// Takes this one's place once it has loaded.
+    next: Option<Box<Self>>,
 }
 
 impl DiffView {
@@ -136,7 +139,27 @@ impl DiffView {
             pending: None,
             notice: None,
             screen: Screen::default(),
+            next: None,
         }
+    }
+
+    /// Goes over to a later state of the same change, with no blank frame and at the same place.
+    /// A change that moves faster than it loads is shown whenever a load ends.
+    pub fn move_to(&mut self, source: Source, wake: &Wake) {
+        if self.next.is_none() && source != self.source {
+            self.next = Some(Box::new(Self::open(source, wake.clone())));
+        }
+    }
+
+    fn give_way_to(&mut self, mut next: Self) {
+        next.set_marks(self.marks.clone());
+        next.edit(|document| document.look_like(&self.document));
+        [next.cursor, next.top] =
+            [self.cursor, self.top].map(|row| next.document.row_like(row, &self.document));
+        (next.skip, next.wrap, next.split, next.list) =
+            (self.skip, self.wrap, self.split, self.list);
+        (next.query, next.screen) = (self.query.take(), Screen::default());
+        *self = next;
     }
 
     pub fn source(&self) -> &Source {
@@ -161,6 +184,13 @@ impl DiffView {
 
     /// Takes in what the threads have finished. True if the screen should be drawn again.
     pub fn poll(&mut self) -> bool {
+        if let Some(next) = &mut self.next {
+            next.poll();
+        }
+        if let Some(next) = self.next.take_if(|it| it.state != LoadState::Loading) {
+            self.give_way_to(*next);
+            return true;
+        }
         let coloured = self.colours.poll();
         let news = self.loader.poll();
         if news.is_empty() {

@@ -179,6 +179,7 @@ fn retry() -> Viewer {
     );
     viewer.view.jump("src/send.rs", Some(5)).unwrap();
     let comment = Comment {
+        kind: crate::store::CommentKind::Change,
         place: viewer.view.cursor().unwrap(),
         text: "Keep 30 seconds".into(),
     };

@@ -12,7 +12,27 @@ use super::lines::Text;
 use super::theme::Theme;
 use crate::intake::shape::nearest;
 use table::TABLE;
-pub use table::{Action, Context};
+pub use table::{Action, Binding, Context};
+
+/// The actions that the first release lacked. A config from then may have given their keys to others.
+const LATE: [Action; 13] = {
+    use Action::*;
+    [
+        Rescue,
+        Decide,
+        Choose,
+        Tell,
+        EditTask,
+        StartNow,
+        TakeOver,
+        FollowUp,
+        CommitMessage,
+        Fold,
+        AllRepos,
+        Actions,
+        Ask,
+    ]
+};
 
 /// For each action, its keys as written and as they arrive.
 #[derive(Clone, Debug, PartialEq)]
@@ -68,8 +88,7 @@ impl Keys {
             };
             keys.0[at] = (written.iter().map(|key| parse(key))).collect::<Result<_, _>>()?;
         }
-        // A config from before these existed may have given their keys to other actions.
-        for late in [Action::Rescue, Action::Decide, Action::Choose] {
+        for late in LATE {
             let is_own = |it: &&table::Binding| rebound.contains_key(it.name);
             let taken = TABLE.iter().filter(is_own);
             let taken = Vec::from_iter(taken.flat_map(|it| keys.0[it.action as usize].clone()));
@@ -117,13 +136,11 @@ impl Keys {
         first.map_or("(no key)", |(written, _)| written).to_owned()
     }
 
-    /// The keys and the meaning of each action of a context.
-    pub fn described(&self, context: Context) -> impl Iterator<Item = (String, &'static str)> {
-        let bindings = TABLE.iter().zip(&self.0);
-        let own = bindings.filter(move |(binding, _)| binding.context == context);
-        own.map(|(binding, keys)| {
+    /// Each action in the order of the help, with its keys.
+    pub fn described(&self) -> impl Iterator<Item = (&'static Binding, String)> {
+        TABLE.iter().zip(&self.0).map(|(binding, keys)| {
             let written: Vec<_> = keys.iter().map(|(written, _)| written.as_str()).collect();
-            (written.join(" "), binding.about)
+            (binding, written.join(" "))
         })
     }
 }
@@ -168,6 +185,21 @@ mod tests {
     }
 
     #[test]
+    fn a_users_binding_beats_every_later_default() {
+        for late in LATE {
+            let key = TABLE[late as usize].keys;
+            let keys = with("stats", key).unwrap();
+            let pressed = KeyCode::Char(key.chars().next().unwrap()).into();
+            let contexts = [TABLE[late as usize].context, Context::Everywhere];
+            assert_eq!(
+                keys.action(&contexts, pressed),
+                Some(Action::Stats),
+                "{key}"
+            );
+        }
+    }
+
+    #[test]
     fn a_broken_table_says_what_is_wrong() {
         assert!(with("aprove", "A").unwrap_err().contains("\"approve\"?"));
         assert!(
@@ -185,12 +217,12 @@ mod tests {
     #[test]
     fn the_manual_lists_exactly_this_table() {
         let manual = include_str!("../../../docs/dashboard.md");
-        for context in Context::ALL {
+        for group in TABLE.chunk_by(|a, b| a.group == b.group) {
             let mut table = format!(
                 "### {}\n\n| Key | Action | Does |\n|---|---|---|\n",
-                context.title()
+                group[0].group
             );
-            for binding in TABLE.iter().filter(|binding| binding.context == context) {
+            for binding in group {
                 let keys = binding.keys.replace(' ', "` `");
                 table += &format!("| `{keys}` | `{}` | {} |\n", binding.name, binding.about);
             }

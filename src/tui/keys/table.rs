@@ -14,27 +14,13 @@ pub enum Context {
 }
 
 impl Context {
-    pub const ALL: [Self; 8] = [
-        Self::Task,
-        Self::List,
-        Self::Everywhere,
-        Self::Diff,
-        Self::Log,
-        Self::Search,
-        Self::Form,
-        Self::Question,
-    ];
-
-    pub fn title(self) -> &'static str {
+    /// For a key that was pressed elsewhere.
+    pub fn place(self) -> &'static str {
         match self {
-            Self::Everywhere => "Moving about",
-            Self::Task => "Deciding and steering",
-            Self::List => "In the list",
-            Self::Diff => "In the diff",
-            Self::Log => "In the log",
-            Self::Search => "After a search",
-            Self::Form => "In a form",
-            Self::Question => "When asked to confirm",
+            Self::List => "in the list",
+            Self::Diff => "in the diff",
+            Self::Log => "in the log",
+            _ => "after a search",
         }
     }
 }
@@ -42,6 +28,8 @@ impl Context {
 pub struct Binding {
     pub action: Action,
     pub context: Context,
+    /// Its heading in the help.
+    pub group: &'static str,
     /// Its name under `[keys]`.
     pub name: &'static str,
     /// The default keys, separated by spaces.
@@ -50,7 +38,7 @@ pub struct Binding {
 }
 
 macro_rules! table {
-    ($($context:ident { $($action:ident $name:literal $keys:literal $about:literal)* })*) => {
+    ($($group:literal $context:ident { $($action:ident $name:literal $keys:literal $about:literal)* })*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Action { $($($action,)*)* }
 
@@ -58,6 +46,7 @@ macro_rules! table {
         pub const TABLE: &[Binding] = &[$($(Binding {
             action: Action::$action,
             context: Context::$context,
+            group: $group,
             name: $name,
             keys: $keys,
             about: $about,
@@ -66,59 +55,57 @@ macro_rules! table {
 }
 
 table! {
-    Task {
+    "The essentials" Task {
         New           "new"              "n"            "add a task"
         Approve       "approve"          "a"            "land the task, or approve its plan"
-        Lessons       "lessons"          "m"            "choose lessons to keep, then land"
-        Undo          "undo"             "u"            "take a landing back"
         Reject        "reject"           "r"            "send the task or its plan back"
-        Rerun         "rerun"            "R"            "re-run a round, its review or its gate"
+        Tell          "tell"             "M"            "message the maker, or answer its question"
         Kill          "kill"             "x"            "stop the loop; its work is kept"
         Resume        "resume"           "C"            "carry on from where it stopped"
+    }
+    "The essentials" Everywhere {
+        Open          "open"             "enter"        "open the task, go to the line, or fold"
+        Diff          "diff"             "d"            "the diff"
+        Log           "log"              "L"            "the log"
+        Back          "back"             "esc"          "back out"
+        NextWaiting   "next_waiting"     "."            "next task that needs you"
+        Actions       "actions"          ":"            "find an action by name, and do it"
+        Help          "help"             "?"            "every key"
+        Quit          "quit"             "q ctrl-c"     "quit the dashboard"
+    }
+    "Helping a loop" Task {
         MoreRounds    "more_rounds"      "+"            "carry on with more rounds or a note"
         Rescue        "rescue"           "H"            "apply a remedy to a thrashing loop"
         Decide        "decide"           "V"            "give later agents a ruling"
-        Choose        "choose"           "A"            "compare attempts, and go on from another"
         Dismiss       "dismiss"          "D"            "dismiss or restore a finding or criterion"
-        Discard       "discard"          "X"            "give the task up"
+        Rerun         "rerun"            "R"            "re-run a round, its review or its gate"
+        Choose        "choose"           "A"            "compare attempts, and go on from another"
+    }
+    "Working by hand" Task {
+        TakeOver      "takeover"         "O"            "take over, in the maker's own program"
         Edit          "edit"             "e"            "edit the plan, the file or the worktree"
         Shell         "shell"            "!"            "open a shell in the worktree"
     }
-    List {
+    "The backlog" Task {
+        EditTask      "edit_task"        "E"            "change the text, criteria or priority"
+        StartNow      "start_now"        "B"            "begin now, even with no free slot"
+        FollowUp      "task_from_finding" "N"            "make a task of the finding"
+        Discard       "discard"          "X"            "give the task up"
+    }
+    "Landing" Task {
+        CommitMessage "commit_message"   "W"            "write the commit message"
+        Lessons       "lessons"          "m"            "choose lessons to keep, then land"
+        Undo          "undo"             "u"            "undo a landing, or restore a discard"
+    }
+    "In the list" List {
         Mark          "mark"             "space"        "mark, to kill, resume or land together"
         MarkAll       "mark_all"         "*"            "mark every task that the filter shows"
         Sort          "sort"             "o"            "sort by need, age, name or cost"
+        Fold          "fold"             "z"            "show or hide the ended tasks"
     }
-    Everywhere {
-        Down          "down"             "j down"       "down"
-        Up            "up"               "k up"         "up"
-        HalfDown      "half_page_down"   "ctrl-d"       "half a page down"
-        HalfUp        "half_page_up"     "ctrl-u"       "half a page up"
-        PageDown      "page_down"        "pagedown ctrl-f" "a page down"
-        PageUp        "page_up"          "pageup ctrl-b" "a page up"
-        Top           "top"              "g home"       "to the start"
-        Bottom        "bottom"           "G end"        "to the end; a log is then followed"
-        Open          "open"             "enter"        "open the task, go to the line, or fold"
-        Back          "back"             "esc"          "back out"
-        NextTab       "next_tab"         "tab"          "next tab"
-        PreviousTab   "previous_tab"     "backtab"      "previous tab"
-        Diff          "diff"             "d"            "the diff"
-        Log           "log"              "L"            "the log"
-        Earlier       "earlier"          "< h left"     "an earlier round, attempt or step"
-        Later         "later"            "> l right"    "a later round, attempt or step"
-        NextTask      "next_task"        "J"            "next task"
-        PreviousTask  "previous_task"    "K"            "previous task"
-        NextWaiting   "next_waiting"     "."            "next task that needs you"
-        Find          "find"             "/"            "filter the list; search a diff or log"
-        Stats         "stats"            "S"            "statistics"
-        NextTheme     "next_theme"       "T"            "try the next theme"
-        Help          "help"             "?"            "every key"
-        Repaint       "repaint"          "ctrl-l"       "draw the screen again"
-        Suspend       "suspend"          "ctrl-z"       "suspend the dashboard"
-        Quit          "quit"             "q ctrl-c"     "quit the dashboard"
-    }
-    Diff {
-        Comment       "comment"          "c"            "comment on the line, for a rejection"
+    "In the diff" Diff {
+        Comment       "comment"          "c"            "ask for a change, in the next rejection"
+        Ask           "ask"              "Q"            "ask an agent about the line"
         NextHunk      "next_hunk"        "]"            "next hunk"
         PreviousHunk  "previous_hunk"    "["            "previous hunk"
         NextFile      "next_file"        "}"            "next file"
@@ -134,14 +121,40 @@ table! {
         Left          "left"             "h left"       "scroll left"
         Right         "right"            "l right"      "scroll right"
     }
-    Log {
+    "In the log" Log {
         Prompt        "prompt"           "p"            "the step's exact prompt, or its log"
     }
-    Search {
+    "Searching" Everywhere {
+        Find          "find"             "/"            "filter the list; search a diff or log"
+    }
+    "Searching" Search {
         NextMatch     "next_match"       "n"            "next match"
         PreviousMatch "previous_match"   "N"            "previous match"
     }
-    Form {
+    "Moving about" Everywhere {
+        Down          "down"             "j down"       "down"
+        Up            "up"               "k up"         "up"
+        HalfDown      "half_page_down"   "ctrl-d"       "half a page down"
+        HalfUp        "half_page_up"     "ctrl-u"       "half a page up"
+        PageDown      "page_down"        "pagedown ctrl-f" "a page down"
+        PageUp        "page_up"          "pageup ctrl-b" "a page up"
+        Top           "top"              "g home"       "to the start"
+        Bottom        "bottom"           "G end"        "to the end; a log is then followed"
+        NextTab       "next_tab"         "tab"          "next tab"
+        PreviousTab   "previous_tab"     "backtab"      "previous tab"
+        Earlier       "earlier"          "< h left"     "an earlier round, attempt or step"
+        Later         "later"            "> l right"    "a later round, attempt or step"
+        NextTask      "next_task"        "J"            "next task"
+        PreviousTask  "previous_task"    "K"            "previous task"
+    }
+    "The dashboard itself" Everywhere {
+        AllRepos      "all_repos"        "@"            "all your repositories, or just this one"
+        Stats         "stats"            "S"            "statistics"
+        NextTheme     "next_theme"       "T"            "try the next theme"
+        Repaint       "repaint"          "ctrl-l"       "draw the screen again"
+        Suspend       "suspend"          "ctrl-z"       "suspend the dashboard"
+    }
+    "In a form" Form {
         Send          "send"             "enter ctrl-s" "send the form"
         NewLine       "new_line"         "ctrl-j alt-enter" "start a new line"
         NextField     "next_field"       "tab"          "next field"
@@ -149,7 +162,7 @@ table! {
         EditField     "edit_field"       "ctrl-g"       "write the field in your editor"
         Cancel        "cancel"           "esc ctrl-c"   "close the form"
     }
-    Question {
+    "When asked to confirm" Question {
         Yes           "yes"              "y"            "yes"
         No            "no"               "n q"          "no"
     }

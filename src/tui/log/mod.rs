@@ -7,6 +7,7 @@ mod tests;
 
 use std::mem;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -15,7 +16,7 @@ use ratatui::text::Span;
 use super::lines::{self, Text};
 use super::theme::Theme;
 pub use page::{Page, Request};
-use page::{Place, Search};
+use page::{Place, Search, Wanted};
 
 const TOOL_CALL: &str = "▸ ";
 
@@ -26,6 +27,8 @@ pub struct LogView {
     top: Option<Place>,
     scroll: isize,
     search: Option<Search>,
+    /// Replacing or dropping it cancels the search under way.
+    searcher: Arc<()>,
     needle: String,
     hit: Option<u64>,
     size: (usize, usize),
@@ -42,6 +45,7 @@ impl LogView {
             top: (!follow).then(Place::default),
             scroll: 0,
             search: None,
+            searcher: Arc::default(),
             needle: String::new(),
             hit: None,
             size: (0, 0),
@@ -77,10 +81,11 @@ impl LogView {
         self.stale = true;
     }
 
-    /// Empty text ends the search.
+    /// Empty text ends the search, even one that is still reading.
     pub fn search(&mut self, text: &str) {
         text.clone_into(&mut self.needle);
-        self.hit = None;
+        (self.hit, self.searcher) = (None, Arc::default());
+        self.reading.take_if(|it| it.search.is_some());
         self.next_match(true);
     }
 
@@ -89,6 +94,7 @@ impl LogView {
             text: self.needle.clone(),
             forward,
             after: self.hit,
+            wanted: Wanted(Arc::downgrade(&self.searcher)),
         });
         self.stale = true;
     }

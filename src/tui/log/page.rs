@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Weak;
 
 use ansi_to_tui::IntoText;
 use ratatui::text::Span;
@@ -23,6 +24,17 @@ pub struct Search {
     pub forward: bool,
     /// The line of the last hit; without one, the search starts at the top of the screen.
     pub after: Option<u64>,
+    pub wanted: Wanted,
+}
+
+/// Holds for as long as the view keeps the other end.
+#[derive(Clone, Debug)]
+pub struct Wanted(pub Weak<()>);
+
+impl PartialEq for Wanted {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -132,7 +144,7 @@ impl Reader {
         let mut line = after.unwrap_or(top);
         let mut skip = after.is_some() || !search.forward;
         let mut searched = 0;
-        while searched < len {
+        while searched < len && search.wanted.0.strong_count() > 0 {
             let bytes = self.0.at(line)?;
             let size = bytes.len() as u64;
             if !std::mem::take(&mut skip) {

@@ -107,3 +107,19 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_search_can_be_cancelled_while_it_reads() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(file.path(), "hay\nneedle\n").unwrap();
+    let mut log = LogView::new(file.path().into(), false);
+    log.size = (20, 5);
+    log.search("needle");
+    let search = log.request().unwrap();
+    assert!(search.read().unwrap().hit.is_some());
+    log.search("");
+    assert_eq!(search.read().unwrap().hit, None);
+    assert_eq!(log.position(false), "");
+    assert!(log.request().is_some_and(|it| it.search.is_none()));
+    assert_eq!(log.receive(&search, Ok(Page::default())), Ok(()));
+}

@@ -9,6 +9,7 @@ pub const SMALL_DOT: &str = "·";
 pub const RETURNED: &str = "↺";
 pub const WARNING: &str = "▲";
 pub const MARK: &str = "◆";
+pub const NEWS: &str = "*";
 pub const FOLDED: &str = "▸";
 pub const UNFOLDED: &str = "▾";
 pub const SPINNER: [&str; 8] = ["⠋", "⠙", "⠸", "⢰", "⣠", "⣄", "⡆", "⠇"];

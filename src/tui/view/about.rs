@@ -4,7 +4,8 @@ use ratatui::style::Style;
 use ratatui::text::Span;
 
 use super::{Look, Sheet, verdict};
-use crate::task::{PlanState, Role, Source, Task};
+use crate::deck::split_id;
+use crate::task::{PlanState, Role, Source, Task, branch_for};
 use crate::text::printable;
 use crate::tui::lines::{Text, hanging, safe};
 use crate::tui::theme::Theme;
@@ -27,6 +28,21 @@ pub fn sheet(task: &Task, width: usize, look: &Look) -> Sheet {
         let label = Span::styled(format!(" {label:<11}"), theme.muted);
         hanging(vec![label], safe(text, Style::new()).into(), width)
     };
+    verdict::add_report(&mut sheet, task.report(), width, theme);
+    if !task.messages.is_empty() {
+        sheet.heading("Your messages", theme);
+    }
+    for (at, message) in task.messages.iter().enumerate() {
+        sheet
+            .rows
+            .extend(message.answers.iter().flat_map(|it| fact("it asked", it)));
+        let state = if at < task.state.messages_given {
+            "given"
+        } else {
+            "waiting"
+        };
+        sheet.rows.extend(fact(state, &message.text));
+    }
     let decisions = task.all_decisions();
     if !decisions.is_empty() {
         sheet.heading("Decisions", theme);
@@ -64,10 +80,17 @@ fn facts(task: &Task) -> Vec<(&'static str, String)> {
     let mut facts = vec![
         (
             "branch",
-            format!("{} onto {}", task.branch(), task.spec.base),
+            format!(
+                "{} onto {}",
+                branch_for(&split_id(task.id()).1),
+                task.spec.base
+            ),
         ),
         ("preset", task.policy.preset.clone()),
     ];
+    let (after, priority) = (&task.spec.after, task.spec.priority);
+    facts.extend((!after.is_empty()).then(|| ("after", after.join(", "))));
+    facts.extend((priority != 0).then(|| ("priority", priority.to_string())));
     match &task.spec.source {
         Source::Text => {}
         Source::Issue { url } => facts.push(("issue", url.clone())),

@@ -21,13 +21,14 @@ impl Header {
     pub fn line(&self, rows: &[Row], width: usize, look: &Look) -> Text {
         let theme = look.theme;
         let count = |test: fn(&Row) -> bool| rows.iter().filter(|row| test(row)).count();
-        let stopped = count(|row| wants_person(row) && row.status != Status::Ready);
+        let stopped =
+            count(|row| wants_person(row) && row.status != Status::Ready || row.has_hand_edits);
         let need = if stopped == 1 {
             "needs you"
         } else {
             "need you"
         };
-        let ready = count(|row| row.status == Status::Ready);
+        let ready = count(|row| row.status == Status::Ready && !row.has_hand_edits);
         let running = count(|row| matches!(row.status, Status::Running | Status::Merging));
         let busy = count(|row| row.status.is_busy());
         let merged = count(|row| row.status == Status::Merged);

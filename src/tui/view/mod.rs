@@ -56,6 +56,7 @@ impl Look<'_> {
 pub fn state_style(row: &Row, theme: &Theme) -> Style {
     match is_thrashing(row) {
         true => theme.bad.bold(),
+        false if row.has_hand_edits => theme.warning.bold(),
         false => status_style(row.status, theme),
     }
 }

@@ -8,7 +8,7 @@ use ratatui::text::Span;
 use super::{Look, Sheet};
 use crate::task::{LoopStats, Stats, Usage};
 use crate::text::{count, dollars, short_duration};
-use crate::tui::keys::{Action, Context};
+use crate::tui::keys::{Action, Binding};
 use crate::tui::lines::{Text, fit, hanging, paragraphs, safe};
 
 pub const HELP_COLUMN: usize = 62;
@@ -50,35 +50,49 @@ pub fn welcome(setup: &Result<Vec<String>, String>, width: usize, look: &Look) -
     rows
 }
 
-/// In two columns where they fit.
+/// In as many columns as fit.
 pub fn help(width: usize, look: &Look) -> Vec<Text> {
     let theme = look.theme;
-    let mut sheet = Sheet::default();
-    let mut breaks = Vec::new();
-    for context in Context::ALL {
-        breaks.push(sheet.rows.len());
-        sheet.heading(context.title(), theme);
-        for (keys, about) in look.keys.described(context) {
-            let keys = Span::styled(format!(" {keys:<17} "), theme.key);
-            sheet
-                .rows
-                .extend(hanging(vec![keys], about.into(), width.min(HELP_COLUMN)));
+    let all = Vec::from_iter(look.keys.described());
+    let group = |bindings: &[(&Binding, String)]| {
+        let mut sheet = Sheet::default();
+        sheet.heading(bindings[0].0.group, theme);
+        let widest = bindings.iter().map(|(_, keys)| keys.len()).max();
+        for (binding, keys) in bindings {
+            let keys = Span::styled(
+                format!(" {keys:<0$}  ", widest.unwrap_or(0).max(8)),
+                theme.key,
+            );
+            (sheet.rows).extend(hanging(
+                vec![keys],
+                binding.about.into(),
+                width.min(HELP_COLUMN),
+            ));
+        }
+        sheet.rows.push(Text::default());
+        sheet.rows
+    };
+    let groups = Vec::from_iter(all.chunk_by(|a, b| a.0.group == b.0.group).map(group));
+    let count = (width / HELP_COLUMN).max(1);
+    let share = groups.iter().map(Vec::len).sum::<usize>().div_ceil(count);
+    let mut columns = vec![Vec::new()];
+    for rows in groups {
+        let last = columns.len() - 1;
+        match columns[last].len() + rows.len() / 2 > share && columns.len() < count {
+            true => columns.push(rows),
+            false => columns[last].extend(rows),
         }
     }
-    if width < 2 * HELP_COLUMN {
-        return sheet.rows;
-    }
-    let half = sheet.rows.len() / 2;
-    let middle = breaks.into_iter().min_by_key(|at| at.abs_diff(half));
-    let (left, right) = sheet.rows.split_at(middle.unwrap_or(half));
-    let side =
-        |rows: &[Text], at| fit(Text::clone(rows.get(at).unwrap_or(&"".into())), HELP_COLUMN);
-    let row = |at| {
-        [side(left, at).spans, side(right, at + 1).spans]
-            .concat()
-            .into()
+    let height = columns.iter().map(Vec::len).max().unwrap_or(1) - 1;
+    let cell = |rows: &Vec<Text>, at| {
+        fit(
+            rows.get(at).cloned().unwrap_or_default(),
+            width.min(HELP_COLUMN),
+        )
+        .spans
     };
-    (0..left.len().max(right.len())).map(row).collect()
+    let row = |at: usize| columns.iter().flat_map(|rows| cell(rows, at)).collect();
+    (0..height).map(row).collect()
 }
 
 pub fn stats(stats: &Stats, look: &Look) -> Vec<Text> {

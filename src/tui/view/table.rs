@@ -1,20 +1,27 @@
 //! The table of tasks.
 
+use std::collections::BTreeMap;
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Span;
+use unicode_width::UnicodeWidthStr;
 
 use super::{Look, gate_sign, state_style};
+use crate::deck::split_id;
 use crate::review::TrendKind;
-use crate::task::{Reason, Row, Status};
+use crate::task::{Reason, Row, Status, place_to_land};
 use crate::text::{count, dollars, one_line, short_duration};
-use crate::tui::board::{Board, is_thrashing, state_word};
+use crate::tui::board::{Board, is_missing, is_moving, is_thrashing, state_word};
+use crate::tui::keys::Action;
 use crate::tui::lines::{self, Text, fit, safe};
 use crate::tui::theme::glyph;
 
-/// The cursor, the state's sign and their spaces.
+/// The cursor, the state's sign, and the mark of a task that has changed.
 const GUTTER: usize = 3;
+/// Less cuts most summaries before they have said anything.
+const LEAST_FOR_NOW: usize = 22;
 const ROUNDS_SHOWN: usize = 7;
 /// Beyond this, spare width goes to titles that would be cut.
 const ENOUGH_FOR_NOW: usize = 44;
@@ -54,7 +61,8 @@ impl Column {
     }
 }
 
-/// The columns that fit, and the gap between them. The last takes what is left.
+/// The columns that fit, and the gap between them. The last takes what is left. A history of rounds
+/// gets its room last, so that one long loop takes nothing from the other rows.
 fn columns(board: &Board, width: usize) -> (Vec<(Column, usize)>, usize) {
     let widest = |measure: fn(&Row) -> usize| board.shown().map(measure).max().unwrap_or(0);
     let gap = if width >= 110 { 2 } else { 1 };
@@ -62,43 +70,54 @@ fn columns(board: &Board, width: usize) -> (Vec<(Column, usize)>, usize) {
         let digits = |count: &Option<usize>| count.unwrap_or(0).max(1).ilog10() as usize + 1;
         recent(row).iter().map(|count| digits(count) + 1).sum()
     });
-    let mut columns = vec![
+    let title = widest(|row| row.title.width());
+    let mut columns = BTreeMap::from([
         (
             Column::Task,
-            widest(|row| row.id.len()).min(width / 4).max(4),
+            widest(|row| row.id.width()).min(width / 4).max(4),
         ),
         (Column::State, 11),
-        (Column::Blocking, (counts + 1).clamp(8, 17)),
-    ];
-    let optional = [
+        (Column::Blocking, 8),
+    ]);
+    let taken = columns.values().map(|width| width + gap).sum::<usize>();
+    let mut left = width.saturating_sub(GUTTER + taken + 1);
+    let for_now = LEAST_FOR_NOW.max(width / 4);
+    // Each with the width that it comes to, and what it must leave.
+    for (column, wanted, spare) in [
         (Column::Trend, 11, 0),
-        (Column::Spark, widest(|row| recent(row).len()).max(3), 0),
-        (Column::Round, 5, 0),
-        (Column::Cost, 6, 24),
-        (Column::Age, 3, 24),
-        (Column::Gate, 4, 24),
         (
             Column::Title,
-            widest(|row| row.title.len()).clamp(12, (width / 5).max(28)),
-            40,
+            title.clamp(5, (width / 6).max(16)),
+            LEAST_FOR_NOW,
         ),
-    ];
-    let taken = columns.iter().map(|(_, width)| width + gap).sum::<usize>();
-    let mut left = width.saturating_sub(GUTTER + taken + 1);
-    for (column, width, spare) in optional {
-        if left >= width + gap + spare {
-            left -= width + gap;
-            columns.push((column, width));
+        (Column::Round, 5, for_now),
+        (Column::Cost, 6, for_now),
+        (Column::Age, 3, for_now),
+        (Column::Gate, 4, for_now),
+        (Column::Title, title.min(width / 4), for_now),
+        (Column::Blocking, (counts + 1).min(17), for_now),
+        (
+            Column::Spark,
+            widest(|row| recent(row).len()).max(3),
+            for_now,
+        ),
+        (Column::Title, title, for_now.max(ENOUGH_FOR_NOW)),
+    ] {
+        let room = left.saturating_sub(spare);
+        match columns.get_mut(&column) {
+            Some(width) => {
+                let more = wanted.saturating_sub(*width).min(room);
+                (*width, left) = (*width + more, left - more);
+            }
+            None if room >= wanted + gap && wanted >= 3 => {
+                left -= wanted + gap;
+                columns.insert(column, wanted);
+            }
+            None => {}
         }
     }
-    if let Some((Column::Title, title)) = columns.last_mut() {
-        let wanted = widest(|row| row.title.len()).saturating_sub(*title);
-        let more = wanted.min(left.saturating_sub(ENOUGH_FOR_NOW));
-        (*title, left) = (*title + more, left - more);
-    }
     columns.extend((left >= 8).then_some((Column::Now, left)));
-    columns.sort();
-    (columns, gap)
+    (columns.into_iter().collect(), gap)
 }
 
 fn recent(row: &Row) -> &[Option<usize>] {
@@ -129,7 +148,8 @@ pub fn draw(board: &mut Board, area: Rect, buf: &mut Buffer, look: &Look) {
             true => Span::styled(glyph::MARK, theme.key),
             false => sign(row, look),
         };
-        let gutter = vec![Span::styled(cursor, theme.accent), sign, " ".into()];
+        let news = Span::styled(if board.is_new(row) { glyph::NEWS } else { " " }, theme.key);
+        let gutter = vec![Span::styled(cursor, theme.accent), sign, news];
         let line = across(gutter.into(), &|column, width| match column {
             Column::Task if chosen => safe(&row.id, theme.key).into(),
             _ => cell(column, width, row, board, look),
@@ -137,7 +157,14 @@ pub fn draw(board: &mut Board, area: Rect, buf: &mut Buffer, look: &Look) {
         rows.push(line.style(if chosen { theme.selected } else { Style::new() }));
     }
     if rows.len() == 1 {
-        rows.push(Text::styled("   No task matches the filter.", theme.muted));
+        let why = match board.folded() {
+            0 => "   No task matches the filter.".to_owned(),
+            _ => format!(
+                "   Every task has ended. {} shows them.",
+                look.keys.name(Action::Fold)
+            ),
+        };
+        rows.push(Text::styled(why, theme.muted));
     }
     lines::draw(&rows, area, buf);
 }
@@ -145,8 +172,10 @@ pub fn draw(board: &mut Board, area: Rect, buf: &mut Buffer, look: &Look) {
 fn sign(row: &Row, look: &Look) -> Span<'static> {
     let sign = match row.status {
         _ if is_thrashing(row) => "!",
-        Status::Running | Status::Merging => look.spinner(),
-        Status::Queued => glyph::RING,
+        _ if row.has_hand_edits => "✎",
+        Status::Attention(Reason::Question) => "?",
+        Status::Running | Status::Merging if is_moving(row) => look.spinner(),
+        Status::Queued | Status::Running | Status::Merging => glyph::RING,
         Status::Ready => glyph::DOT,
         Status::Attention(_) | Status::Interrupted => "!",
         Status::Parked(_) => "‖",
@@ -189,6 +218,7 @@ fn cell(column: Column, width: usize, row: &Row, board: &Board, look: &Look) -> 
             Some(usd) => (format!("{:>width$}", dollars(usd)), plain),
             None => (format!("{:>width$}", "–"), theme.muted),
         },
+        Column::Age if is_missing(row) => (String::new(), plain),
         Column::Age => {
             let age = short_duration(look.since(row.added_at));
             let age = if age.ends_with('s') { "now" } else { &age };
@@ -249,7 +279,15 @@ fn now(row: &Row, width: usize, board: &Board, look: &Look) -> Text {
         notes.push(safe(&text, theme.warning));
     }
     let activity = board.activity.get(&row.id);
+    let same_repository = board
+        .all()
+        .iter()
+        .filter(|it| split_id(&it.id).0 == split_id(&row.id).0);
     match (row.status, activity, row.size, row.wake_at) {
+        _ if let Some(place) = place_to_land(row, same_repository) => {
+            notes.push(safe(&place, theme.muted));
+        }
+        _ if row.has_hand_edits => notes.push(safe(&row.summary, theme.warning)),
         (Status::Running | Status::Merging, Some(activity), ..) => {
             let quiet = look.since(activity.at.try_into().unwrap_or(look.now));
             if quiet.as_secs() >= SILENCE_WORTH_SHOWING {

@@ -10,7 +10,7 @@ use crate::review::{FixOutcome, Grade, Severity, Tracked};
 use crate::task::{GateResult, Lesson, Pause, Reason, Round, Status, Task};
 use crate::text::{count, dollars};
 use crate::tui::keys::Action;
-use crate::tui::lines::{Text, fit, hanging, safe};
+use crate::tui::lines::{Text, fit, hanging, paragraphs, safe};
 use crate::tui::theme::{Theme, glyph};
 
 const MIN_CHART_ROWS: usize = 3;
@@ -20,10 +20,15 @@ pub fn headline(task: &Task, (width, height): (usize, usize), look: &Look) -> Ve
     let theme = look.theme;
     let trend = task.trend();
     let summary = task.summary();
-    let style = match task.is_attempt {
+    let style = match task.is_attempt || task.has_hand_edits {
         true => theme.warning,
         false => status_style(task.status, theme),
     };
+    if let Some(question) = task.question() {
+        let asks = format!("The maker asks; {} answers.", look.keys.name(Action::Tell));
+        let heading = hanging(vec![" ".into()], safe(&asks, style).into(), width);
+        return [heading, quoted(question, width, theme)].concat();
+    }
     let mut parts = vec![safe(&summary, style.bold())];
     if !task.is_clean() && task.last_reviewed().is_some() && !summary.contains(&trend.reason) {
         let style = match trend.kind.is_thrash() {
@@ -51,12 +56,32 @@ pub fn headline(task: &Task, (width, height): (usize, usize), look: &Look) -> Ve
     rows
 }
 
+/// An agent's words, set off so that they cannot be taken for ours.
+pub fn quoted(text: &str, width: usize, theme: &Theme) -> Vec<Text> {
+    let mut rows = paragraphs(text, Style::new(), 0, width.saturating_sub(3));
+    for row in &mut rows {
+        row.spans.insert(0, Span::styled(" │ ", theme.border));
+    }
+    rows
+}
+
+pub fn add_report(sheet: &mut Sheet, report: Option<&str>, width: usize, theme: &Theme) {
+    if let Some(report) = report {
+        sheet.heading("The implementer's own claim", theme);
+        sheet.rows.extend(quoted(report, width, theme));
+    }
+}
+
 fn advice(task: &Task, look: &Look) -> Option<String> {
     let key = |action| look.keys.name(action);
     let (resume, log) = (key(Action::Resume), key(Action::Log));
     let awaits_confirming = task.rounds.last().is_some_and(Round::awaits_confirming);
     Some(match task.status {
         _ if task.is_attempt => format!("{} goes on from it.", key(Action::Choose)),
+        _ if task.has_hand_edits => format!("{resume} has the edits gated and reviewed."),
+        Status::Ready if !task.waiting_messages().is_empty() => {
+            format!("{resume} gives your message to the implementer.")
+        }
         Status::Attention(Reason::Discussion) if awaits_confirming => {
             format!("{resume} starts that review.")
         }
@@ -90,7 +115,7 @@ fn advice(task: &Task, look: &Look) -> Option<String> {
             format!("Raise the limit under [limits]; then {resume} goes on.")
         }
         Status::Killed | Status::Interrupted => format!("{resume} goes on from that step."),
-        Status::Discarded => task.advice()?,
+        Status::Discarded => format!("{} brings it back, with its work.", key(Action::Undo)),
         _ => return None,
     })
 }
@@ -168,6 +193,9 @@ fn verdict(task: &Task, round: &Round, look: &Look) -> Vec<Span<'static>> {
     let superseded = !task.rounds.iter().any(|it| std::ptr::eq(it, round));
     let review = match round.blocking_count() {
         _ if superseded => Span::styled("superseded", theme.warning),
+        _ if task.has_hand_edits && round.number == task.last_round_number() => {
+            Span::styled("edited since its review", theme.warning)
+        }
         _ if round.is_clean() => Span::styled(format!("{} clean", glyph::TICK), theme.good),
         _ if round.awaits_confirming() => Span::styled("not confirmed", theme.warning),
         Some(0) => Span::styled("not settled", theme.warning),
@@ -273,6 +301,7 @@ pub fn panel(task: &Task, round: &Round, width: usize, look: &Look) -> Sheet {
             sheet.rows.extend(entry(label, *style, text));
         }
     }
+    add_report(&mut sheet, task.report_until(round.number), width, theme);
     sheet
 }
 
@@ -327,6 +356,8 @@ pub fn facts(task: &Task, round: &Round, width: usize, look: &Look) -> Vec<Text>
     ];
     let others = others.into_iter().filter(|(number, _)| *number > 0);
     facts.extend(others.map(|(number, noun)| Span::styled(count(number, noun), theme.accent)));
+    let report = task.report_until(round.number);
+    facts.extend(report.map(|_| Span::styled("a report", theme.accent)));
     facts.push(Span::styled(cost(task), theme.muted));
     hanging(vec![" ".into()], look.joined(facts), width)
 }

@@ -42,7 +42,7 @@ fn a_comment_can_be_made_on_every_row_of_a_diff() {
             .keys("d")
             .keys(&"j".repeat(down));
         dashboard.keys("calways\n").shows("comment");
-        assert_eq!(dashboard.commands, []);
+        assert!(matches!(dashboard.commands[..], [Command::Comment { .. }]));
         assert_eq!(dashboard.app.comments["csv-export"][0].text, "always");
     }
 }
@@ -160,7 +160,10 @@ fn a_form_closed_at_work_keeps_its_text_only_if_it_is_refused() {
     dashboard
         .keys("\n\x1b")
         .send(Message::Done(command, Ok(Report::default())));
-    assert_eq!(dashboard.keys("q").effects, [Effect::Quit]);
+    assert_eq!(
+        dashboard.keys("q").effects,
+        [Effect::Quit { to_others: false }]
+    );
 }
 
 #[test]
@@ -189,7 +192,7 @@ fn a_task_with_unsent_comments_does_not_land_in_bulk() {
         .select("b")
         .keys("dcNot yet\n\x1b*a")
         .shows("for your unsent comments: b");
-    let command = dashboard.keys("y").commands.remove(0);
+    let command = dashboard.keys("y").commands.remove(1);
     assert_eq!(command.tasks(), [&"a", &"c"]);
 }
 

@@ -16,11 +16,10 @@ use crate::review::{Finding, Severity};
 use crate::store::Store;
 use crate::task::testing::{TaskBuilder, commit, policy};
 use crate::task::*;
-use crate::tui::app::{App, Effect, Message};
+use crate::tui::app::{App, Effect, Message, Repositories, Start};
 use crate::tui::commands::Command;
 use crate::tui::diff::LoadState;
 use crate::tui::settings::{Choices, Settings};
-use crate::tui::view::Header;
 
 const BEFORE: &str = "/// Sends one request.
 pub fn send(client: &Client, request: Request) -> Result<Response> {
@@ -121,8 +120,17 @@ impl AppHarness {
         let (id, tree) = (sample.commit(), "real".into());
         let (wake, woken) = channel();
         let wake = Arc::new(move || wake.send(()).unwrap_or(()));
+        let mut repositories = Repositories {
+            here: Some((String::new(), "shop".into())),
+            ..Repositories::default()
+        };
+        repositories
+            .all
+            .entry(String::new())
+            .or_default()
+            .common_dir = sample.common_dir();
         let mut dashboard = Self {
-            app: App::new(sample.common_dir(), None, wake, Self::now()),
+            app: App::new(repositories, None, wake, Self::now()),
             sample,
             change: Commit {
                 id,
@@ -139,21 +147,20 @@ impl AppHarness {
             bell: true,
             ..Settings::default()
         })));
-        dashboard.send(Message::Header(Header {
-            repository: "shop".into(),
-            ..Header::default()
-        }));
-        dashboard.send(Message::Choices(Choices {
-            presets: ["default", "adversarial", "routed"]
-                .map(String::from)
-                .into(),
-            agents: ["claude", "codex"].map(String::from).into(),
-            branch: Some("main".into()),
-            setup: Ok(vec![
-                "Using the agent claude and the gate `cargo test`.".into(),
-            ]),
-            ..Choices::default()
-        }));
+        dashboard.send(Message::Choices(
+            String::new(),
+            Choices {
+                presets: ["default", "adversarial", "routed"]
+                    .map(String::from)
+                    .into(),
+                agents: ["claude", "codex"].map(String::from).into(),
+                branch: Some("main".into()),
+                setup: Ok(vec![
+                    "Using the agent claude and the gate `cargo test`.".into(),
+                ]),
+                ..Choices::default()
+            },
+        ));
         dashboard
     }
 
@@ -239,11 +246,14 @@ impl AppHarness {
             "Mend these findings:\n\n- F1\n",
         );
         dashboard.load();
-        dashboard.send(Message::Spent(Some(3.18)));
-        dashboard.send(Message::Forecast(crate::deck::Forecast {
-            conflicts: [("search".into(), vec!["main".into()])].into(),
-            ..Default::default()
-        }));
+        dashboard.send(Message::Spent(String::new(), Some(3.18)));
+        dashboard.send(Message::Forecast(
+            String::new(),
+            crate::deck::Forecast {
+                conflicts: [("search".into(), vec!["main".into()])].into(),
+                ..Default::default()
+            },
+        ));
         let (line, at) = (
             "▸ Edit src/limit.rs".into(),
             (Self::now() - SignedDuration::from_secs(45))
@@ -258,12 +268,10 @@ impl AppHarness {
     }
 
     pub fn load(&mut self) {
-        self.send(Message::Rows(
-            self.builders
-                .iter()
-                .map(|builder| builder.task.row())
-                .collect(),
-        ));
+        self.send(Message::Start(Box::new(Start {
+            rows: self.builders.iter().map(|it| it.task.row()).collect(),
+            ..Start::default()
+        })));
     }
 
     pub fn builder(&mut self, id: &str) -> &mut TaskBuilder {
@@ -291,7 +299,7 @@ impl AppHarness {
         self.frame();
         for effect in self.app.effects() {
             match effect {
-                Effect::Watch(_) => {}
+                Effect::Watch(_) | Effect::Follow(_) | Effect::Check(_) | Effect::Looked(_) => {}
                 Effect::Load(load, id) => {
                     let task = Box::new(self.builder(&id).task.clone());
                     self.send(Message::Task(load, Ok(task)));
@@ -311,8 +319,23 @@ impl AppHarness {
         }
     }
 
+    pub fn until_diff_is_of(&mut self, commit: &str) {
+        while self.app.diff().unwrap().view.source().to != commit {
+            self.woken.recv_timeout(Duration::from_secs(120)).unwrap();
+            self.send(Message::DiffProgress);
+        }
+    }
+
     /// Types text, in which `\n` is Enter, `\t` is Tab and `\x1b` is Esc.
     pub fn keys(&mut self, text: &str) -> &mut Self {
+        for letter in text.chars() {
+            self.burst(&letter.to_string()).send(Message::Paused);
+        }
+        self
+    }
+
+    /// The same with no pause between the keys, or after them.
+    pub fn burst(&mut self, text: &str) -> &mut Self {
         for letter in text.chars() {
             let code = match letter {
                 '\n' => KeyCode::Enter,

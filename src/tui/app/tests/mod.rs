@@ -1,6 +1,7 @@
 mod guards;
 mod harness;
 mod screens;
+mod steering;
 
 use crossterm::event::{Event as Input, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 
@@ -138,17 +139,18 @@ fn comments_go_with_a_rejection_and_survive_a_refusal() {
         .select("add-retry")
         .keys("dvcToo short\nrAdd a test\n");
     let comment = "src/lib.rs:3 (`let timeout = Duration::from_secs(10);`): Too short";
-    let command = Command::Reject {
+    let [Command::Comment { comment: saved, .. }, command] = &dashboard.commands[..] else {
+        panic!("{:?}", dashboard.commands);
+    };
+    let wanted = Command::Reject {
         id: "add-retry".into(),
         reasons: vec!["Add a test".into(), comment.into()],
+        comments: vec![saved.clone()],
     };
-    assert_eq!(dashboard.commands, std::slice::from_ref(&command));
-    dashboard.send(Message::Done(command, Err("the disk is full".into())));
+    assert_eq!(*command, wanted);
+    dashboard.send(Message::Done(wanted, Err("the disk is full".into())));
     dashboard.shows("the disk is full").shows("Add a test");
-    dashboard
-        .keys("\x1bq")
-        .shows("1 unsent comment will be lost");
-    assert_eq!(dashboard.effects, []);
+    dashboard.keys("\x1b").shows("Too short");
 }
 
 #[test]

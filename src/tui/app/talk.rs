@@ -1,0 +1,104 @@
+//! Writing to a task's agents: a message, an answer, a comment or a question on the diff.
+
+use super::dialog::label;
+use super::{App, Effect, KeyResult};
+use crate::store::{Comment, CommentKind};
+use crate::task::Status;
+use crate::tui::commands::Command;
+use crate::tui::form::{Form, Tone};
+use crate::tui::keys::Action;
+
+impl App {
+    pub(super) fn message(&mut self) -> KeyResult {
+        let decide = self.settings.keys.name(Action::Decide);
+        let task = &self.detail()?.task;
+        task.check_tellable()?;
+        let (id, now) = (task.id().to_owned(), task.has_maker_at_work());
+        let mut form = match task.question() {
+            Some(question) => Form::new(format!("Answer {id}"), "answer")
+                .say(Tone::Quoted, question)
+                .input(label::MESSAGE, 3, "Your answer; the task then goes on"),
+            None => Form::new(format!("A message for {id}"), "send")
+                .say(
+                    Tone::Quiet,
+                    format!("Only a maker gets it. {decide} tells the reviewers too."),
+                )
+                .input(label::MESSAGE, 3, "What should the maker know or do?"),
+        };
+        if now {
+            let whom = ["the maker at work, now", "the next maker"];
+            form = form.choice(label::WHOM, whom.map(str::to_owned).into(), 0);
+        }
+        let text = String::new();
+        self.ask_for(form, Command::Tell { id, text, now })
+    }
+
+    pub(super) fn take_over(&mut self) -> KeyResult {
+        let task = &self.detail()?.task;
+        task.check_can_take_over()?;
+        let (id, is_running) = (task.id().to_owned(), task.status == Status::Running);
+        let form = Form::new(format!("Take {id} over?"), "take over")
+            .say(Tone::Plain, "The maker's own program opens in the worktree, with the task and its open findings. When you leave it, the edits are gated and reviewed.")
+            .warn(is_running.then(|| "It is running, and will be stopped first.".to_owned()));
+        self.ask_to(form, Effect::TakeOver(id))
+    }
+
+    /// Those on the selected task that a rejection would send.
+    pub(super) fn requests(&self) -> Vec<Comment> {
+        let all = self.selected.as_ref().and_then(|id| self.comments.get(id));
+        all.into_iter()
+            .flatten()
+            .filter(|it| !it.is_question())
+            .cloned()
+            .collect()
+    }
+
+    pub(super) fn comment(&mut self, asks: bool) -> KeyResult {
+        let place = self.diff()?.view.comment_place();
+        let place = place.ok_or("The diff shows no file to comment on yet")?;
+        let task = &self.detail()?.task;
+        if task.status.has_ended() && !asks {
+            task.check_steerable()?;
+        }
+        let id = task.id().to_owned();
+        let kind = match asks {
+            true => CommentKind::Question { answer: None },
+            false => CommentKind::Change,
+        };
+        let comment = Comment {
+            place,
+            text: String::new(),
+            kind,
+        };
+        let earlier = self
+            .comments
+            .get(&id)
+            .into_iter()
+            .flatten()
+            .find(|it| comment.replaces(it));
+        let (place, reject) = (&comment.place, self.settings.keys.name(Action::Reject));
+        let (verb, hint) = match asks {
+            true => (
+                "ask",
+                "What do you want to know? An agent answers here.".to_owned(),
+            ),
+            false => (
+                "save",
+                format!("What must change here? {reject} sends your comments."),
+            ),
+        };
+        let form = Form::new(place.name(), verb)
+            .say(
+                Tone::Quiet,
+                place.line.map_or("On the whole file", |_| &place.text),
+            )
+            .input(label::COMMENT, 3, &hint)
+            .filled(earlier.map_or("", |it| &it.text));
+        let kinds = ["a change request", "a question"].map(str::to_owned);
+        let form = match earlier {
+            None => form.choice(label::KIND, kinds.into(), asks.into()),
+            Some(_) => form,
+        };
+        self.ask_for(form, Command::Comment { id, comment })
+    }
+}
