@@ -14,7 +14,7 @@ use crate::store::{Journal, Lock, sweep_environments};
 use crate::task::{
     Event, MAX_ATTEMPTS, MAX_TASK_BYTES, Policy, Source, Spec, branch_for, check_id, slug,
 };
-use crate::text::{one_line, truncate};
+use crate::text::{count, one_line, truncate};
 
 #[derive(Clone, Debug, Default)]
 pub struct Added {
@@ -22,12 +22,15 @@ pub struct Added {
     pub ids: Vec<TaskId>,
     /// What was chosen for the user, such as the agent and the gate.
     pub notes: Vec<String>,
+    /// For a dry run, in place of `ids`: the lines that say what would be added.
+    pub preview: Vec<String>,
 }
 
 /// A task that has passed every check but those that need the other tasks.
 struct Checked {
     spec: Spec,
     named: bool,
+    after_keys: Vec<String>,
     criteria: Vec<String>,
     policy: Policy,
 }
@@ -41,14 +44,18 @@ impl Deck {
             .as_ref()
             .and_then(|key| self.context.store.task_with_key(key))
         {
-            return Ok(Added {
-                ids: vec![id],
-                notes: Vec::new(),
-            });
+            let mut added = Added::default();
+            if new.dry_run {
+                added.preview.push(added_before(&id));
+            } else {
+                added.ids.push(id);
+            }
+            return Ok(added);
         }
-        let (mut drafts, source, from_strangers) = self.drafts(&new.origin)?;
-        new.apply_to(&mut drafts)?;
         let mut added = Added::default();
+        let (mut drafts, source, from_strangers) = self.drafts(new, &mut added.notes)?;
+        new.apply_to(&mut drafts)?;
+        let is_backlog = drafts.iter().any(|draft| draft.is_from_backlog);
         added.notes.extend(self.unread_config());
         let is_batch = drafts.len() > 1;
         let mut check = |draft: Draft| match draft.issue {
@@ -76,9 +83,20 @@ impl Deck {
             );
         }
 
-        let alone = Lock::wait(&self.context.store.lock_path("add"))?;
+        let lock = || Lock::wait(&self.context.store.lock_path("add"));
+        let alone = (!new.dry_run).then(lock).transpose()?;
         let fresh = self.name(&mut tasks)?;
         self.check_order(&tasks)?;
+        let known = fresh.iter().filter(|is_fresh| !**is_fresh).count();
+        if is_backlog && known > 0 {
+            added
+                .notes
+                .push(format!("{} had been added before", count(known, "item")));
+        }
+        if new.dry_run || tasks.is_empty() {
+            added.preview = tasks.iter().zip(fresh).flat_map(preview).collect();
+            return Ok(added);
+        }
         for (task, is_fresh) in tasks.into_iter().zip(fresh) {
             added.ids.push(task.spec.id.clone());
             if is_fresh {
@@ -166,6 +184,7 @@ impl Deck {
         Ok(Checked {
             spec,
             named: draft.id.is_some(),
+            after_keys: draft.after_keys,
             criteria: draft.criteria,
             policy,
         })
@@ -214,7 +233,8 @@ impl Deck {
         Ok(base)
     }
 
-    /// Gives each task an id of its own. Says which are new: a known key names its earlier task.
+    /// Gives each task an id of its own, and finds those that it waits for by key.
+    /// Says which are new: a known key names its earlier task.
     fn name(&self, tasks: &mut [Checked]) -> Result<Vec<bool>> {
         let (store, repo) = (&self.context.store, &self.context.repo);
         if repo.branch_tip("loopdeck")?.is_some() {
@@ -235,7 +255,7 @@ impl Deck {
             BTreeMap::<String, TaskId>::new(),
             Vec::new(),
         );
-        for Checked { spec, named, .. } in tasks {
+        for Checked { spec, named, .. } in &mut *tasks {
             let earlier = spec
                 .key
                 .as_ref()
@@ -261,6 +281,18 @@ impl Deck {
             }
             given.insert(spec.id.clone());
             keys.extend(spec.key.clone().map(|key| (key, spec.id.clone())));
+        }
+        for task in tasks {
+            for key in &task.after_keys {
+                let id = keys.get(key).cloned().or_else(|| store.task_with_key(key));
+                let gone = || {
+                    eyre!(
+                        "what {} depends on is gone; nothing was added",
+                        task.spec.id
+                    )
+                };
+                task.spec.after.push(id.ok_or_else(gone)?);
+            }
         }
         Ok(fresh)
     }
@@ -294,4 +326,24 @@ impl Deck {
         }
         Ok(())
     }
+}
+
+fn added_before(id: &TaskId) -> String {
+    format!("{id}: added before")
+}
+
+fn preview((task, is_fresh): (&Checked, bool)) -> Vec<String> {
+    let Checked { spec, criteria, .. } = task;
+    if !is_fresh {
+        return vec![added_before(&spec.id)];
+    }
+    let mut lines = vec![format!("{}: {}", spec.id, spec.title)];
+    if !spec.after.is_empty() {
+        lines.push(format!("  after {}", spec.after.join(", ")));
+    }
+    if spec.priority != 0 {
+        lines.push(format!("  priority {}", spec.priority));
+    }
+    lines.extend(criteria.iter().map(|it| format!("  - {}", one_line(it))));
+    lines
 }

@@ -1,5 +1,7 @@
 //! Where new tasks come from.
 
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use color_eyre::eyre::{Result, WrapErr, bail, eyre};
@@ -7,13 +9,14 @@ use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 use super::{Deck, allowed};
 use crate::forge;
 use crate::ids::TaskId;
-use crate::intake::{self, Draft};
+use crate::intake::{self, Backlog, Draft};
 use crate::task::{Round, Source, Status};
 use crate::text::one_line;
 
 #[derive(Clone, Debug)]
 pub enum Origin {
     Text(String),
+    /// A task file or a folder of them, with "#TAG" after it for one of Task Master's tags.
     File(PathBuf),
     /// The content of a task file.
     Stdin(Vec<u8>),
@@ -43,6 +46,9 @@ pub enum Origin {
 #[derive(Clone, Debug)]
 pub struct NewTasks {
     pub origin: Origin,
+    /// Each open item of a Markdown list is a task.
+    pub split: bool,
+    pub dry_run: bool,
     pub id: Option<TaskId>,
     pub criteria: Vec<String>,
     pub base: Option<String>,
@@ -58,6 +64,8 @@ impl NewTasks {
     pub fn of(origin: Origin) -> Self {
         Self {
             origin,
+            split: false,
+            dry_run: false,
             id: None,
             criteria: Vec::new(),
             base: None,
@@ -92,7 +100,7 @@ impl NewTasks {
             draft.after.extend(self.after.iter().cloned());
             draft.priority = self.priority.unwrap_or(draft.priority);
             draft.red_base |= self.red_base;
-            if let Some(key) = &self.key {
+            if let Some(key) = self.key.as_ref().filter(|_| !draft.is_from_backlog) {
                 draft.key = Some(if several {
                     // By name, not by place: the file may gain entries before it is added again.
                     let issue = draft.issue.map(|number| format!("issue {number}"));
@@ -165,31 +173,32 @@ impl Deck {
     }
 
     /// The tasks, their source, and whether strangers wrote them.
-    pub(super) fn drafts(&self, origin: &Origin) -> Result<(Vec<Draft>, Source, bool)> {
+    pub(super) fn drafts(
+        &self,
+        new: &NewTasks,
+        notes: &mut Vec<String>,
+    ) -> Result<(Vec<Draft>, Source, bool)> {
         let described = |text: &Option<String>, otherwise: String| {
             vec![Draft::from_text(text.as_ref().unwrap_or(&otherwise))]
         };
-        Ok(match origin {
+        if new.split && !matches!(new.origin, Origin::File(_) | Origin::Stdin(_)) {
+            bail!("only a file can be split into tasks");
+        }
+        Ok(match &new.origin {
             Origin::Text(text) => (vec![Draft::from_text(text)], Source::Text, false),
             Origin::Finding { name, text } => return self.draft_of_finding(name, text.as_deref()),
             Origin::Drafts {
                 drafts,
                 from_strangers,
             } => (drafts.clone(), Source::Text, *from_strangers),
-            Origin::Stdin(bytes) => (
-                allowed(intake::read_tasks("stdin", bytes))?,
-                Source::Text,
-                false,
-            ),
-            Origin::File(path) => {
-                let bytes = std::fs::read(self.cwd.join(path))
-                    .wrap_err_with(|| format!("cannot read {}", path.display()))?;
-                (
-                    allowed(intake::read_tasks(&path.to_string_lossy(), &bytes))?,
-                    Source::Text,
-                    false,
-                )
+            Origin::Stdin(bytes) => {
+                let drafts = match allowed(Backlog::read("stdin", bytes, new.split, None))? {
+                    Some(backlog) => self.plan("stdin", &backlog, None, new, notes)?,
+                    None => plain_tasks("stdin", bytes, notes)?,
+                };
+                (drafts, Source::Text, false)
             }
+            Origin::File(path) => (self.read_path(path, new, notes)?, Source::Text, false),
             Origin::Issue(which) => {
                 let (draft, source) = self.read_issue(which)?;
                 (vec![draft], source, true)
@@ -224,6 +233,78 @@ impl Deck {
         })
     }
 
+    fn read_path(
+        &self,
+        path: &Path,
+        new: &NewTasks,
+        notes: &mut Vec<String>,
+    ) -> Result<Vec<Draft>> {
+        let typed = path.to_string_lossy();
+        let (name, tag, path) = match typed.rsplit_once('#') {
+            Some((name, tag)) if !self.cwd.join(path).exists() && self.cwd.join(name).exists() => {
+                (name, Some(tag), self.cwd.join(name))
+            }
+            _ => (&*typed, None, self.cwd.join(path)),
+        };
+        // A pipe has no place by which to know it again.
+        let real = path
+            .canonicalize()
+            .ok()
+            .filter(|it| it.is_file() || it.is_dir());
+        let (chosen, folder) = if path.is_dir() {
+            (None, real.as_deref())
+        } else {
+            let bytes = read_file(name, &path)?;
+            match allowed(Backlog::read(name, &bytes, new.split, tag))? {
+                None => return plain_tasks(name, &bytes, notes),
+                Some(backlog) if backlog.in_folder.is_none() => {
+                    return self.plan(name, &backlog, real, new, notes);
+                }
+                chosen => (chosen, real.as_deref().and_then(Path::parent)),
+            }
+        };
+        let files = folder.map(task_files).unwrap_or_default();
+        let Some(backlog) = Backlog::of_files(chosen, files, tag) else {
+            bail!(
+                "{} is a folder with no task file of Backlog.md or Task Master; name one file",
+                one_line(&typed)
+            );
+        };
+        let place = folder
+            .zip(backlog.in_folder)
+            .map(|(folder, file)| folder.join(file));
+        self.plan(name, &backlog, place, new, notes)
+    }
+
+    /// A backlog is known again by `--key`, or else by its place, which is the same in every checkout.
+    fn plan(
+        &self,
+        name: &str,
+        backlog: &Backlog,
+        place: Option<PathBuf>,
+        new: &NewTasks,
+        notes: &mut Vec<String>,
+    ) -> Result<Vec<Draft>> {
+        let place = place.unwrap_or_default();
+        let inside = place.strip_prefix(self.checkout()).ok();
+        let place = inside.unwrap_or(&place).to_string_lossy();
+        let earlier = |key: &str| {
+            let task = self.task(&self.context.store.task_with_key(key)?);
+            Some(task.map(|it| it.spec.text.clone()).unwrap_or_default())
+        };
+        let (mut drafts, said) = backlog
+            .plan(new.key.as_deref().unwrap_or(&place), earlier)
+            .map_err(|why| eyre!("{}: {}; nothing was added", one_line(name), one_line(&why)))?;
+        notes.extend(said.iter().map(|it| one_line(it)));
+        // An item often refers to the others, or to a design that is kept beside them.
+        for draft in drafts.iter_mut().filter(|_| inside.is_some()) {
+            draft.text += &format!(
+                "\n\nThis task is from the backlog in ./{place}, whose other items are not part of it."
+            );
+        }
+        Ok(drafts)
+    }
+
     pub(super) fn read_issue(&self, which: &str) -> Result<(Draft, Source)> {
         let issue = forge::issue(self.checkout(), which)?;
         let draft = Draft::from_markdown(Some(&issue.title), &issue.body);
@@ -248,4 +329,38 @@ impl Deck {
             inside.to_string_lossy().into_owned()
         })
     }
+}
+
+fn plain_tasks(name: &str, bytes: &[u8], notes: &mut Vec<String>) -> Result<Vec<Draft>> {
+    let drafts = allowed(intake::read_tasks(name, bytes))?;
+    notes.extend(intake::split_hint(name, bytes));
+    Ok(drafts)
+}
+
+fn read_file(name: &str, path: &Path) -> Result<Vec<u8>> {
+    let failed = || format!("cannot read {}", one_line(name));
+    let file = File::open(path).wrap_err_with(failed)?;
+    allowed(intake::check_size(
+        name,
+        file.metadata().wrap_err_with(failed)?.len(),
+    ))?;
+    // A pipe or a device does not know its length.
+    let (mut file, mut bytes) = (file.take(intake::MAX_FILE_BYTES + 1), Vec::new());
+    file.read_to_end(&mut bytes).wrap_err_with(failed)?;
+    Ok(bytes)
+}
+
+/// The backlogs in a folder's files, and in the folder to which Backlog.md moves what is done.
+fn task_files(folder: &Path) -> Vec<Backlog> {
+    let folders = [folder.to_owned(), folder.with_file_name("completed")];
+    let entries = folders.iter().flat_map(fs::read_dir).flatten().flatten();
+    let mut paths = Vec::from_iter(entries.map(|entry| entry.path()));
+    paths.retain(|it| it.is_file() && it.extension().is_some_and(|it| it == "md" || it == "txt"));
+    paths.sort();
+    paths.dedup();
+    let read = |path: &PathBuf| {
+        let name = path.to_string_lossy();
+        Backlog::read(&name, &read_file(&name, path).ok()?, false, None).ok()?
+    };
+    paths.iter().filter_map(read).collect()
 }

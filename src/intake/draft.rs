@@ -15,8 +15,12 @@ pub struct Draft {
     pub preset: Option<String>,
     pub attempts: Option<u32>,
     pub after: Vec<TaskId>,
+    /// More tasks to start after, by their keys, since they may have no id yet.
+    pub after_keys: Vec<String>,
     pub priority: i32,
     pub key: Option<String>,
+    /// Its key names an item of a backlog, and must not be replaced.
+    pub is_from_backlog: bool,
     pub red_base: bool,
     /// The GitHub issue that gives the title, the text and the first criteria, once it is read.
     pub issue: Option<u32>,
@@ -52,6 +56,14 @@ impl Draft {
             text,
             criteria: outline.criteria,
             ..Self::default()
+        }
+    }
+
+    pub(super) fn add_criteria(&mut self, more: Vec<String>) {
+        for criterion in more.iter().map(|text| one_line(text)) {
+            if !self.criteria.contains(&criterion) {
+                self.criteria.push(criterion);
+            }
         }
     }
 }

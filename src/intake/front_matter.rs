@@ -41,13 +41,7 @@ pub fn split(document: &str) -> (&str, &str) {
 /// A title on one line and without quotes stays as it was typed: YAML would end "Fix #12" at the
 /// `#`, and refuse "fix: a crash".
 pub fn title(front: &str) -> Option<String> {
-    let mut lines = front.lines();
-    let typed = lines.find_map(|line| {
-        let (key, value) = line.split_once([':', '='])?;
-        key.trim_end()
-            .eq_ignore_ascii_case("title")
-            .then_some(value.trim())
-    })?;
+    let (typed, lines) = find(front, "title")?;
     let more = lines.take_while(|line| line.is_empty() || line.starts_with([' ', '\t']));
     let value = more.fold(typed.to_owned(), |value, line| value + "\n" + line);
     let is_literal = value.trim_end() == typed && !typed.starts_with(['"', '\'']);
@@ -57,6 +51,34 @@ pub fn title(front: &str) -> Option<String> {
     };
     let title = (!is_literal).then(parsed).flatten().unwrap_or(value);
     Some(one_line(&title)).filter(|title| !title.is_empty())
+}
+
+/// A value, or each one of a list. The block is not parsed whole, because a title with a colon or
+/// an assignee with an `@` would make it invalid.
+pub fn words(front: &str, key: &str) -> Option<Vec<String>> {
+    let (first, lines) = find(front, key)?;
+    let more = lines.take_while(|line| line.starts_with([' ', '\t', '-']));
+    let lines = [first].into_iter().chain(more);
+    let words = lines.flat_map(|line| line.split(" #").next().unwrap_or(line).split(','));
+    let words = words.map(|word| word.trim_matches([' ', '\t', '-', '[', ']', '"', '\'']));
+    Some(
+        words
+            .filter(|word| !["", "null", "~"].contains(word))
+            .map(String::from)
+            .collect(),
+    )
+}
+
+/// What follows the key on its line, and the lines below.
+fn find<'a>(front: &'a str, name: &str) -> Option<(&'a str, std::str::Lines<'a>)> {
+    let mut lines = front.lines();
+    let typed = lines.find_map(|line| {
+        let (key, value) = line.split_once([':', '='])?;
+        key.trim_end()
+            .eq_ignore_ascii_case(name)
+            .then_some(value.trim())
+    })?;
+    Some((typed, lines))
 }
 
 #[cfg(test)]

@@ -2,10 +2,14 @@
 
 use serde::Deserialize;
 
-use super::Draft;
+use super::markdown::Outline;
 use super::shape::{self, Fields, Shape};
+use super::{Draft, structured};
 use crate::ids::TaskId;
 use crate::text::{decode, one_line};
+
+/// Room for an export with years of closed issues.
+pub const MAX_FILE_BYTES: u64 = 64 << 20;
 
 const TEXTS: Shape = Shape::OneOrMore(&Shape::Text);
 const BODY: Shape = Shape::Parsed(|_| Ok(()));
@@ -60,10 +64,13 @@ struct Entry {
 /// Reads every task or none. `name` is for messages, and its ending tells the format; without a
 /// known ending the content does.
 pub fn read_tasks(name: &str, bytes: &[u8]) -> Result<Vec<Draft>, String> {
-    let name = one_line(name);
-    let text = decode(bytes).map_err(|why| format!("{name} {why}"))?;
+    let (name, text) = text_of(name, bytes)?;
     let drafts = if is_toml(&name, &text) {
         read_list(&name, &text)?
+    } else if let Some(kind) = structured::kind(&name, &text) {
+        return Err(format!(
+            "{name} holds {kind} that is not read as tasks; `add --file` takes Markdown, [[tasks]] in TOML, or a backlog of Ralph, Task Master, beads or Backlog.md"
+        ));
     } else {
         let draft = Draft::from_markdown(None, &text);
         Vec::from_iter((!draft.title.is_empty()).then_some(draft))
@@ -76,13 +83,36 @@ pub fn read_tasks(name: &str, bytes: &[u8]) -> Result<Vec<Draft>, String> {
     Ok(drafts)
 }
 
+pub fn check_size(name: &str, bytes: u64) -> Result<(), String> {
+    if bytes > MAX_FILE_BYTES {
+        let (name, most) = (one_line(name), MAX_FILE_BYTES >> 20);
+        return Err(format!(
+            "{name} is larger than {most} MiB, which is too much for a file of tasks"
+        ));
+    }
+    Ok(())
+}
+
+/// The name, fit to print, and the text.
+pub fn text_of(name: &str, bytes: &[u8]) -> Result<(String, String), String> {
+    check_size(name, bytes.len() as u64)?;
+    let name = one_line(name);
+    let text = decode(bytes).map_err(|why| format!("{name} {why}"))?;
+    Ok((name, text))
+}
+
+/// What to say of a Markdown file that was read as one task, and may be a list of them.
+pub fn split_hint(name: &str, bytes: &[u8]) -> Option<String> {
+    let (name, text) = text_of(name, bytes).ok()?;
+    (!is_toml(&name, &text) && Outline::read(&text).is_checklist).then(|| {
+        format!("{name} is one task, and its tick boxes, ticked or not, are the criteria; --split makes a task of each open one")
+    })
+}
+
 fn is_toml(name: &str, text: &str) -> bool {
-    let ending = name
-        .rsplit_once('.')
-        .map(|(_, ending)| ending.to_lowercase());
-    match ending.as_deref() {
-        Some("toml") => true,
-        Some("md" | "markdown") => false,
+    match structured::ending(name).as_str() {
+        "toml" => true,
+        _ if structured::is_markdown(name) => false,
         _ => {
             let mut lines = text.lines().map(str::trim);
             let first = lines.find(|line| !line.is_empty() && !line.starts_with('#'));
@@ -149,11 +179,7 @@ fn read_entry(entry: &toml::Value, earlier: &[Draft]) -> Result<Draft, String> {
             }
         }
     }
-    for criterion in entry.criteria.iter().map(|text| one_line(text)) {
-        if !draft.criteria.contains(&criterion) {
-            draft.criteria.push(criterion);
-        }
-    }
+    draft.add_criteria(entry.criteria);
     Ok(Draft {
         id: entry.id.map(TaskId::from),
         issue: entry.issue,

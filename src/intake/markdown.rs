@@ -10,8 +10,9 @@ use crate::text::{one_line, without_controls};
 /// Bullets that word processors and chat programs write, and Markdown does not know.
 const OTHER_BULLETS: [char; 10] = ['•', '◦', '▪', '‣', '·', '●', '○', '–', '—', '⁃'];
 const TICK_BOXES: [&str; 8] = ["[ ]", "[x]", "[X]", "[]", "☐", "☑", "☒", "✅"];
-const CRITERIA_HEADINGS: [&str; 4] = [
+const CRITERIA_HEADINGS: [&str; 5] = [
     "acceptance criteria",
+    "acceptance scenarios",
     "acceptance criterion",
     "definition of done",
     "done when",
@@ -29,6 +30,8 @@ pub struct Outline {
     /// The document without front matter and comments.
     pub text: String,
     pub criteria: Vec<String>,
+    /// The criteria are tick boxes that nothing calls criteria.
+    pub is_checklist: bool,
 }
 
 impl Outline {
@@ -43,10 +46,22 @@ impl Outline {
             }
             Line::Blank | Line::Code(_) => None,
         });
+        let mut criteria = headed_criteria(&lines);
+        let is_unheaded = criteria.is_empty();
+        if is_unheaded {
+            criteria = items(&lines, true);
+        }
+        let is_checklist = is_unheaded && !criteria.is_empty();
+        for criterion in one_line_criteria(&lines) {
+            if !criteria.iter().any(|known| known.contains(&criterion)) {
+                criteria.push(criterion);
+            }
+        }
         Self {
             front_title: front_matter::title(front),
             first_line: first_line.unwrap_or_else(|| one_line(text.lines().next().unwrap_or(""))),
-            criteria: criteria(&lines),
+            criteria,
+            is_checklist,
             text,
         }
     }
@@ -96,7 +111,7 @@ fn without_comments(text: &str) -> String {
     kept + &text[from..]
 }
 
-enum Line<'a> {
+pub enum Line<'a> {
     Blank,
     Code(&'a str),
     Heading {
@@ -115,7 +130,7 @@ enum Line<'a> {
 }
 
 /// Goes by lines, not by the Markdown tree, because people write lists that Markdown does not see.
-fn classify(text: &str) -> Vec<Line<'_>> {
+pub fn classify(text: &str) -> Vec<Line<'_>> {
     let code = code_ranges(text, false);
     let mut lines = Vec::new();
     let mut offset = 0;
@@ -221,8 +236,8 @@ fn names_criteria(heading: &str) -> bool {
     CRITERIA_HEADINGS.contains(&words.join(" ").as_str())
 }
 
-/// What stands under each criteria heading; without any, the document's tick boxes.
-fn criteria(lines: &[Line]) -> Vec<String> {
+/// What stands under each criteria heading.
+fn headed_criteria(lines: &[Line]) -> Vec<String> {
     let mut found = Vec::new();
     let mut rest = lines;
     while let Some((first, below)) = rest.split_first() {
@@ -232,23 +247,89 @@ fn criteria(lines: &[Line]) -> Vec<String> {
         {
             let section;
             (section, rest) = below.split_at(section_length(below, level));
-            let listed = items(section, false);
-            found.extend(if listed.is_empty() {
-                paragraphs(section)
-            } else {
-                listed
-            });
+            found.extend(section_criteria(section));
         }
     }
-    found.retain(|text| {
-        let bare = text.trim_matches(['_', '*', '.']).to_lowercase();
-        !bare.is_empty() && !PLACEHOLDERS.contains(&bare.as_str())
-    });
+    found
+}
+
+/// The criteria in a text that holds nothing else.
+pub fn criteria_in(text: &str) -> Vec<String> {
+    section_criteria(&classify(&without_comments(text)))
+}
+
+fn section_criteria(section: &[Line]) -> Vec<String> {
+    let mut found = [items(section, false), table_rows(section)].concat();
     if found.is_empty() {
-        items(lines, true)
-    } else {
-        found
+        found = paragraphs(section);
     }
+    found.retain(|text| is_filled_in(text));
+    found
+}
+
+fn is_filled_in(text: &str) -> bool {
+    let bare = text.trim_matches(['_', '*', '.']).to_lowercase();
+    !bare.is_empty() && !PLACEHOLDERS.contains(&bare.as_str())
+}
+
+/// "Done when: it loads", with the lines that it wraps onto or the list that it leads into.
+fn one_line_criteria(lines: &[Line]) -> Vec<String> {
+    let found = lines.iter().enumerate().filter_map(|(place, line)| {
+        let (Line::Prose { text, .. } | Line::Item { text, .. }) = line else {
+            return None;
+        };
+        let (_, rest) = text.split_once(':').filter(|it| names_criteria(it.0))?;
+        let below = &lines[place + 1..];
+        let mut parts = vec![rest.trim_start_matches(['*', '_'])];
+        parts.extend(below.iter().map_while(|line| match line {
+            Line::Prose { text, .. } if !text.contains(':') => Some(*text),
+            _ => None,
+        }));
+        let is_item = |it: &&Line| matches!(it, Line::Item { .. });
+        let length = below.iter().take_while(is_item).count();
+        let listed = items(&below[..if is_item(&line) { 0 } else { length }], false).join("; ");
+        Some(one_line(&format!("{} {listed}", parts.join(" "))))
+    });
+    found
+        .filter(|it| is_filled_in(it) && !it.ends_with(':'))
+        .collect()
+}
+
+/// Each row's cell under "Criterion"; without such a column, all its cells but a leading number.
+fn table_rows(lines: &[Line]) -> Vec<String> {
+    let cells = |line: &Line| match line {
+        Line::Prose { text, .. } if text.contains('|') => {
+            let text = text.replace("\\|", "\0");
+            let cells = text.trim_matches('|').split('|');
+            Some(Vec::from_iter(
+                cells.map(|it| one_line(&it.replace('\0', "|"))),
+            ))
+        }
+        _ => None,
+    };
+    let is_number =
+        |cell: &str| !cell.contains(' ') && cell.ends_with(|c: char| c.is_ascii_digit());
+    let mut found = Vec::new();
+    for table in Vec::from_iter(lines.iter().map(cells)).split(Option::is_none) {
+        let [Some(header), Some(rule), rows @ ..] = table else {
+            continue;
+        };
+        if !rule.concat().chars().all(|c| "-:".contains(c)) {
+            continue;
+        }
+        let column = header
+            .iter()
+            .rposition(|it| it.to_lowercase().contains("criteri"));
+        for row in rows.iter().flatten() {
+            let cells = match column.and_then(|it| row.get(it..=it)) {
+                Some(cell) if !is_number(&cell[0]) => cell,
+                _ => &row[usize::from(row.len() > 1 && is_number(&row[0]))..],
+            };
+            let cells = cells.iter().filter(|it| !it.is_empty()).cloned();
+            found.push(Vec::from_iter(cells).join("; "));
+        }
+    }
+    found
 }
 
 /// Deeper headings group criteria; a line such as "Out of scope:" after the list ends a section

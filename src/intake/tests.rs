@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{Draft, read_tasks, without_front_matter};
+use super::{Draft, read_tasks, split_hint, without_front_matter};
 
 const CLEAN: &str = "# Add retry\n\nRetry failed uploads.\n\n## Acceptance criteria\n\n\
                      - Retries `3` times\n- Logs each try\n\n## Notes\n\n- Not a criterion\n";
@@ -161,6 +161,83 @@ fn a_bad_entry_is_named() {
     assert!(error("stdin", "[[tasks]\ntitle = 'A'").starts_with("stdin:1: not valid TOML"));
     assert!(error("a.md", "<!-- only a hint -->\n").contains("holds no task"));
     assert!(error("a.md", "a\0b").contains("binary"));
+}
+
+#[test]
+fn criteria_are_read_from_tables_and_single_lines() {
+    for (text, criteria) in [
+        (
+            "## Done when\n| # | Criterion | State |\n|--|:-:|--|\n| 1 | a \\| b | open |",
+            &["a | b"][..],
+        ),
+        (
+            "## Done when\nId | Given | Then\n--|--|--\nAC-1 | no net | 3",
+            &["no net; 3"],
+        ),
+        (
+            "**Acceptance Scenarios**:\n\n1. One\n\n**Edge cases**\n- Two",
+            &["One"],
+        ),
+        (
+            "**Done when:** it loads\nat once\n\nMore.\n- Not this",
+            &["it loads at once"],
+        ),
+        (
+            "- [ ] One\n\nAcceptance criteria: two\nOwner: me",
+            &["One", "two"],
+        ),
+        (
+            "Done when: all of\n- One\n- Two\n\n- No",
+            &["all of One; Two"],
+        ),
+        ("Acceptance criteria: none", &[]),
+    ] {
+        assert_eq!(read(&format!("# T\n\n{text}")).criteria, criteria, "{text}");
+    }
+}
+
+#[test]
+fn only_boxes_that_nothing_calls_criteria_suggest_splitting() {
+    let hints = |name, text: &str| split_hint(name, text.as_bytes()).is_some();
+    assert!(hints("a.md", "# Plan\n- [x] One\n- [ ] Two"));
+    assert!(!hints("a.md", "# T\n## Done when\n- [ ] One"));
+    assert!(!hints("a.toml", "[[tasks]]\ntext = '''T\n- [ ] One'''"));
+}
+
+#[test]
+fn data_is_never_taken_as_prose() {
+    for (name, text, message) in [
+        ("stdin", "{\n  \"name\": \"shop\"\n}", "holds JSON"),
+        ("a.md", "[{\"a\": 1}]", "holds JSON"),
+        ("stdin", "{\"userStories\": [\n", "holds JSON"),
+        ("a.json", "Add tags", "holds JSON"),
+        ("a.YML", "Add tags", "holds YML"),
+        ("a.csv", "id,title\n1,Add tags", "holds CSV"),
+        (
+            "stdin",
+            "# Ours\ntasks:\n  - id: 1\n    title: Add tags",
+            "holds YAML",
+        ),
+        ("stdin", "---\ntitle: Add tags\nstate: open", "holds YAML"),
+        ("stdin", "[package]\nname = 'shop'", "holds TOML"),
+        ("stdin", "<?xml version='1.0'?><a/>", "holds XML"),
+    ] {
+        assert!(error(name, text).contains(message), "{text}");
+    }
+    for (name, prose) in [
+        ("stdin", "fix: a crash\n\n- on save\n- on load"),
+        ("stdin", "# Slow\n\n- api: 3 s\n- ui: 2 s"),
+        ("stdin", "---\ntitle: T\nby:\n  name: me\n---\n"),
+        ("stdin", "[WIP] Add tags"),
+        ("stdin", "{{name}} is not replaced"),
+        ("a.md", "{\"a\": 1} is refused"),
+    ] {
+        assert_eq!(
+            read_tasks(name, prose.as_bytes()).map(|it| it.len()),
+            Ok(1),
+            "{prose}"
+        );
+    }
 }
 
 proptest! {

@@ -244,3 +244,111 @@ fn without_a_working_gh_the_cause_is_named_and_nothing_is_lost() {
         ("ready", &head)
     );
 }
+
+const PRD: &str = include_str!("../fixtures/backlogs/prd.json");
+
+#[test]
+fn a_backlog_is_added_once_and_then_only_what_it_gains() {
+    let project = Project::new();
+    project.script("implement", "hold all");
+    project.write("prd.json", PRD);
+    let add = |file| project.loopdeck(&["add", "--file", file]).exits(0);
+    assert_eq!(
+        add("prd.json").saying("1 done").out,
+        "add-tags\nfilter-by-tag\n"
+    );
+    assert_eq!(
+        title_and_criteria(&project, "add-tags"),
+        json!(["Add tags", ["A note has tags", "Tags are lower case"]])
+    );
+
+    let mut prd: Value = serde_json::from_str(PRD).unwrap();
+    prd["userStories"][1]["passes"] = json!(true);
+    prd["userStories"][0] =
+        json!({"id": "US-004", "title": "Count tags", "dependsOn": ["US-002", "US-003"]});
+    project.write("prd.json", &prd.to_string());
+    let again = add("./prd.json").saying("1 item had been added before");
+    assert_eq!(again.out, "count-tags\nfilter-by-tag\n");
+    assert_eq!(
+        project.show("count-tags")["after"],
+        json!(["filter-by-tag"])
+    );
+
+    project.write("other.json", PRD);
+    assert_eq!(add("other.json").out, "add-tags-2\nfilter-by-tag-2\n");
+    assert_eq!(
+        project.show("filter-by-tag-2")["after"],
+        json!(["add-tags-2"])
+    );
+    assert_eq!(task_count(&project), 5);
+}
+
+#[test]
+fn a_key_names_a_backlog_wherever_it_is_kept() {
+    let project = Project::new();
+    project.script("implement", "hold all");
+    project.write("a.md", "- [ ] One\n");
+    project.write("b.md", "- [ ] One\n- [ ] Two\n");
+    for (file, ids) in [("a.md", "one"), ("b.md", "one\ntwo")] {
+        assert_eq!(
+            project.ok(&["add", "--file", file, "--split", "--key", "soon"]),
+            ids
+        );
+    }
+}
+
+#[test]
+fn a_task_file_is_read_with_the_folder_around_it() {
+    let project = Project::new();
+    project.script("implement", "hold all");
+    for (path, id, status, after) in [
+        ("completed/a.md", 1, "Done", ""),
+        ("tasks/b.md", 2, "To Do", "task-1"),
+        ("tasks/c.md", 3, "To Do", "task-2"),
+    ] {
+        let text = format!(
+            "---\nid: task-{id}\ntitle: Step {id}\nstatus: {status}\ndependencies: [{after}]\n---\n"
+        );
+        project.write(&format!("backlog/{path}"), &text);
+    }
+    let add = |file| project.loopdeck(&["add", "--file", file]);
+    add("backlog/tasks/c.md")
+        .exits(1)
+        .saying("task-2, which is open");
+    assert_eq!(add("backlog/tasks/b.md").exits(0).out, "step-2\n");
+    assert_eq!(add("backlog/tasks").exits(0).out, "step-2\nstep-3\n");
+    assert_eq!(project.show("step-3")["after"], json!(["step-2"]));
+    add("backlog/completed/a.md").exits(0).saying("1 done");
+    add("backlog").exits(1).saying("no task file");
+    assert_eq!(task_count(&project), 2);
+}
+
+#[test]
+fn a_dry_run_checks_everything_and_adds_nothing() {
+    let project = Project::new();
+    project.write(
+        "tasks.json",
+        include_str!("../fixtures/backlogs/tasks.json"),
+    );
+    let dry = |more: &[&str]| project.loopdeck(&[&["add", "--dry-run", "--file"], more].concat());
+    assert_eq!(
+        dry(&["tasks.json"]).exits(0).out,
+        "add-tags: Add tags\n  priority 1\n  - A note has tags\n  - Tags are lower case\n\
+         filter-by-tag: Filter by tag\n  after add-tags\n  priority -1\n"
+    );
+    assert_eq!(
+        dry(&["tasks.json#search"]).exits(0).out,
+        "index-notes: Index notes\n"
+    );
+    dry(&["tasks.json", "--base", "trunk"])
+        .exits(1)
+        .saying("the base trunk");
+    project.write("prd.json", &PRD.replace("[\"US-001\"]", "[\"US-003\"]"));
+    dry(&["prd.json"]).exits(1).saying("cycle");
+    File::create(project.root.join("huge.md"))
+        .unwrap()
+        .set_len(1 << 32)
+        .unwrap();
+    dry(&["../huge.md"]).exits(1).saying("larger than 64 MiB");
+    assert_eq!(task_count(&project), 0);
+}
