@@ -26,7 +26,7 @@ struct Entry<'a> {
 }
 
 pub fn read(document: &str) -> Result<Backlog, String> {
-    let text = Outline::read(document).text;
+    let text = Outline::read(&document.replace('\u{a0}', " ")).text;
     let entries = Some(entries(&text, true)).filter(|it| !it.is_empty());
     let entries = entries.unwrap_or_else(|| self::entries(&text, false));
     if entries.is_empty() {

@@ -6,7 +6,7 @@ use super::task_file::{DEFAULT_TAG, task_of};
 use super::{Backlog, Item, State};
 use crate::intake::Draft;
 use crate::intake::markdown::criteria_in;
-use crate::text::listed;
+use crate::text::{listed, without_controls};
 
 /// Fields that go into a task's text, with their headings.
 const PROSE: [(&str, &str); 5] = [
@@ -230,7 +230,9 @@ fn list(value: &Value) -> &[Value] {
 fn text(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
-        Value::String(text) => crate::text::without_controls(text).trim().to_owned(),
+        // Without the ".0" that some writers give a whole number.
+        Value::Number(n) if n.is_f64() => n.as_f64().unwrap_or_default().to_string(),
+        Value::String(text) => without_controls(text).trim().to_owned(),
         other => ["text", "criterion", "description"]
             .iter()
             .find_map(|field| other.get(field))

@@ -350,6 +350,11 @@ fn what_only_looks_like_a_backlog_is_none() {
 
 #[test]
 fn however_it_was_saved_the_backlog_is_the_same() {
+    assert_eq!(
+        read("a", &SPEC_KIT.replace(' ', "\u{a0}")),
+        read("a", SPEC_KIT)
+    );
+    assert_eq!(read("a", &PRD.replace(": 1,", ": 1.0,")), read("a", PRD));
     for text in [
         PRD,
         TASKS,
