@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import dashboard, engine, steering, viewers, workdirs
+from . import dashboard, engine, landing, steering, viewers, workdirs
 from .figures import Figure
 from .lab import Lab
 
@@ -24,6 +24,7 @@ BENCHMARKS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "review-to-screen": dashboard.review_to_screen,
     "all-repos": steering.all_repos,
     "live-diff": steering.live_diff,
+    "merge-queue": landing.merge_queue,
     "diff": viewers.diff,
     "log": viewers.log,
     "memory": engine.memory,

@@ -8,18 +8,20 @@ use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 
 use super::output::{self, say};
 use super::{Exit, args};
-use crate::deck::{Approve, Deck, NewTasks, Origin, Rerun};
+use crate::deck::{Deck, NewTasks, Origin, Rerun};
 use crate::ids::TaskId;
 use crate::process;
-use crate::runner::landing_commit;
 use crate::task::{Reason, RerunFrom, Row, Status, Task};
-use crate::text::{count, decode, one_line, printable, truncate};
+use crate::text::{decode, printable};
 
 fn stdin() -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     std::io::stdin()
+        .take(crate::intake::MAX_FILE_BYTES + 1)
         .read_to_end(&mut bytes)
         .wrap_err("cannot read stdin")?;
+    crate::intake::check_size("stdin", bytes.len() as u64)
+        .map_err(|why| color_eyre::eyre::eyre!(why))?;
     Ok(bytes)
 }
 
@@ -39,6 +41,8 @@ pub fn add(deck: &Deck, new: args::New, out: &mut impl Write) -> Result<Vec<Task
     let args::New {
         text,
         file,
+        split,
+        dry_run,
         issue,
         branch,
         paths,
@@ -49,6 +53,7 @@ pub fn add(deck: &Deck, new: args::New, out: &mut impl Write) -> Result<Vec<Task
         preset,
         attempts,
         after,
+        on,
         priority,
         key,
         red_base,
@@ -64,17 +69,23 @@ pub fn add(deck: &Deck, new: args::New, out: &mut impl Write) -> Result<Vec<Task
     };
     let added = deck.add(&NewTasks {
         origin,
+        split,
+        dry_run,
         id,
         criteria,
         base,
         preset,
         attempts,
         after,
+        on,
         priority,
         key,
         red_base,
     })?;
     added.notes.iter().for_each(say);
+    for line in &added.preview {
+        writeln!(out, "{}", printable(line))?;
+    }
     // The tasks exist whether or not anyone reads their ids, and `run` must still wait for them.
     let _ = added
         .ids
@@ -111,56 +122,7 @@ pub fn wait(deck: &Deck, ids: &[TaskId], timeout: Option<Duration>) -> Result<Ex
     })
 }
 
-pub fn approve(deck: &Deck, args: args::Approve) -> Result<Exit> {
-    let before = deck.task(&args.id)?;
-    let mut how = Approve {
-        commit: args.commit,
-        round: args.round,
-        force: args.force,
-        lessons: args.lessons,
-        subject: args.subject,
-    };
-    if let Ok(round) = before.approvable(how.round, how.commit.as_deref(), how.force) {
-        before
-            .cautions_for(round)
-            .iter()
-            .for_each(|caution| output::warn(caution));
-        round.proved_in_words().into_iter().for_each(say);
-        if let Some(report) = before.report_until(round.number) {
-            say(format!(
-                "The implementer's own report, unchecked: {}",
-                truncate(&one_line(report), 400)
-            ));
-        }
-        let comments = deck.store().comments_on(&args.id);
-        if let unsent @ 1.. = comments.iter().filter(|it| !it.is_question()).count() {
-            output::warn(&format!(
-                "the dashboard holds {} of yours on it",
-                count(unsent, "unsent comment")
-            ));
-        }
-        if args.edit {
-            let message = landing_commit(&before, round);
-            super::steer::in_editor(&message, |text| deck.set_commit_message(&args.id, text))?;
-            // The task may have moved on while the editor was open.
-            how.commit = Some(round.commit.id.to_string());
-        }
-    }
-    let task = deck.approve(&args.id, &how)?;
-    if before.waits_with_plan() {
-        say(format!("{}: the plan is approved", args.id));
-        return Ok(Exit::Done);
-    }
-    report(&task);
-    say_new_notices(&before, &task);
-    Ok(if task.status.has_ended() {
-        Exit::Done
-    } else {
-        Exit::StoppedShort
-    })
-}
-
-fn say_new_notices(before: &Task, after: &Task) {
+pub fn say_new_notices(before: &Task, after: &Task) {
     after
         .notices
         .iter()

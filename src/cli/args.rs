@@ -201,9 +201,9 @@ Examples:
         #[arg(add = task_ids())]
         id: TaskId,
     },
-    /// Land a task on its base, or approve its plan
+    /// Land tasks on their base, or approve a plan
     #[command(
-        after_help = "Examples:\n  loopdeck approve add-retry --commit 3f9c2ab\n  loopdeck approve csv-export --round 2 --force"
+        after_help = "Examples:\n  loopdeck approve add-retry --commit 3f9c2ab\n  loopdeck approve csv-export --round 2 --force\n  loopdeck approve add-retry csv-export --resolve"
     )]
     Approve(Approve),
     /// Send a task or its plan back with reasons, or discard it
@@ -304,9 +304,15 @@ pub struct New {
     /// What to do; the first line is the title. Put `--` before text that starts with a dash
     #[arg(conflicts_with_all = ["file", "issue"])]
     pub text: Option<String>,
-    /// A Markdown task or a TOML list of tasks; - is stdin
+    /// A Markdown task, a TOML list of tasks, or a backlog such as prd.json; - is stdin
     #[arg(long, value_name = "F")]
     pub file: Option<PathBuf>,
+    /// Make a task of each open item in the file's Markdown list
+    #[arg(long, requires = "file")]
+    pub split: bool,
+    /// Print what would be added, and add nothing
+    #[arg(long)]
+    pub dry_run: bool,
     /// A GitHub issue's number or address
     #[arg(long, value_name = "N")]
     pub issue: Option<String>,
@@ -337,6 +343,9 @@ pub struct New {
     /// Start only once this task has merged; repeatable
     #[arg(long, value_name = "ID", add = task_ids())]
     pub after: Vec<TaskId>,
+    /// Start from this task's clean commit, without waiting for it to land
+    #[arg(long, value_name = "ID", add = task_ids(), conflicts_with = "branch")]
+    pub on: Option<TaskId>,
     /// Higher starts first [default: 0]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     pub priority: Option<i32>,
@@ -422,8 +431,12 @@ pub struct Plan {
 
 #[derive(Args)]
 pub struct Approve {
-    #[arg(add = task_ids())]
-    pub id: TaskId,
+    /// Several land in this order, and share a gate as far as merge.batch allows
+    #[arg(value_name = "ID", required = true, add = task_ids())]
+    pub ids: Vec<TaskId>,
+    /// Have a conflict resolved, and land the result if it is clean with no caution
+    #[arg(long)]
+    pub resolve: bool,
     /// Refuse unless this is the commit that would land
     #[arg(long, value_name = "SHA")]
     pub commit: Option<String>,

@@ -12,9 +12,9 @@ use crate::text::printable;
 pub fn run(deck: &Deck, args: &args::Diff, out: &mut impl Write) -> Result<()> {
     let mut task = deck.attempt(&args.id, args.attempt)?;
     if args.live {
-        task.head = deck.live(&task)?.or(task.head);
+        task.head = deck.live(&task, None)?.or(task.head);
     } else if args.round.is_none()
-        && (task.has_maker_at_work() || deck.live(&task).is_ok_and(|it| it.is_some()))
+        && (task.has_maker_at_work() || deck.live(&task, None).is_ok_and(|it| it.is_some()))
     {
         say("note: this is the last commit; --live adds what the worktree holds beyond it");
     }

@@ -37,6 +37,8 @@ pub fn task(deck: Option<&Deck>, row: &Row, task: Option<&Task>, with_findings: 
         "cost_is_partial": task.is_some_and(Task::cost_is_partial),
         "preset": task.map(|task| &task.policy.preset),
         "after": task.map_or(&[][..], |task| &task.spec.after),
+        "on": task.and_then(|task| task.spec.on.as_ref()),
+        "checks": task.and_then(|task| task.checks),
         "priority": row.priority,
         "report": task.and_then(Task::report),
         "question": task.and_then(Task::question),

@@ -18,6 +18,7 @@ use crate::threads::each_at_once;
 const FORECAST_TIME: Duration = Duration::from_secs(1);
 /// So that a script which lists in a loop does not hammer GitHub.
 const PULL_REQUEST_AGE: Duration = Duration::from_secs(30);
+const ROUNDS_LISTED: usize = 7;
 
 /// A row, with all that is said beside it.
 struct Listed<'a> {
@@ -124,7 +125,7 @@ pub fn run(decks: &Decks, as_json: bool, out: &mut impl Write) -> Result<()> {
                 false => (output::style_of(row.status), row.status.label()),
             },
             plain(format!("{}/{}", row.round, row.round_limit)),
-            plain(output::counts(row)),
+            plain(latest_counts(row)),
             (
                 if row.trend.kind.is_thrash() {
                     BAD
@@ -146,4 +147,13 @@ pub fn run(decks: &Decks, as_json: bool, out: &mut impl Write) -> Result<()> {
         &headings,
         all.iter().map(cells).collect(),
     )?)
+}
+
+/// One long history would widen every row.
+fn latest_counts(row: &Row) -> String {
+    let all = output::counts(row);
+    match all.rmatch_indices(' ').nth(ROUNDS_LISTED - 1) {
+        Some((at, _)) => format!("…{}", &all[at..]),
+        None => all,
+    }
 }

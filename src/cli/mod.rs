@@ -1,6 +1,7 @@
 //! The command line: arguments in, verbs called, results printed.
 
 mod act;
+mod approve;
 mod args;
 mod calibrate;
 mod clean;
@@ -60,7 +61,7 @@ fn open_deck() -> Result<Deck> {
 fn open_decks(all: bool, may_be_outside: bool) -> Result<Decks> {
     match open_deck() {
         Ok(deck) if !all => Ok(Decks::one(deck)),
-        Err(error) if !all && !(may_be_outside && error.is::<NoRepository>()) => Err(error),
+        Err(error) if !(all || may_be_outside && error.is::<NoRepository>()) => Err(error),
         Err(error) if !all => Some(Decks::all(None)?)
             .filter(|it| !it.all.is_empty())
             .ok_or(error),
@@ -96,7 +97,11 @@ fn run_in(deck: &Deck, command: TaskCommand, out: &mut impl Write) -> Result<Exi
     match command {
         TaskCommand::Add(new) => drop(act::add(deck, new, out)?),
         TaskCommand::Run { new, timeout } => {
-            return act::wait(deck, &act::add(deck, new, out)?, timeout);
+            // With no id it would wait for every task.
+            let ids = act::add(deck, new, out)?;
+            if !ids.is_empty() {
+                return act::wait(deck, &ids, timeout);
+            }
         }
         TaskCommand::Wait { ids, timeout } => return act::wait(deck, &ids, timeout),
         TaskCommand::List { .. } => unreachable!("it may need no repository, so `run` has it"),
@@ -110,7 +115,7 @@ fn run_in(deck: &Deck, command: TaskCommand, out: &mut impl Write) -> Result<Exi
         TaskCommand::Log(args) => log::run(deck, &args, out)?,
         TaskCommand::Path { id } => show::path(deck, &id, out)?,
         TaskCommand::Plan(args) => act::plan(deck, &args, out)?,
-        TaskCommand::Approve(args) => return act::approve(deck, args),
+        TaskCommand::Approve(args) => return approve::run(deck, args),
         TaskCommand::Reject(args) => act::reject(deck, &args)?,
         TaskCommand::Kill(which) => act::kill(deck, which)?,
         TaskCommand::Resume(args) => return act::resume(deck, args),

@@ -22,7 +22,9 @@ pub fn run(
     out: &mut impl Write,
 ) -> Result<()> {
     let row = deck.row(id);
-    if row.as_ref().is_some_and(|row| row.status == Status::PrOpen)
+    if row
+        .as_ref()
+        .is_some_and(|row| row.status == Status::PrOpen || row.may_reopen)
         && let Err(error) = deck.refresh_pull_request(id, Duration::ZERO)
     {
         output::warn(&format!("{error:#}"));
@@ -194,6 +196,7 @@ fn facts(deck: &Deck, task: &Task, out: &mut impl Write) -> io::Result<()> {
             "after",
             Some(task.spec.after.join(", ")).filter(|it| !it.is_empty()),
         ),
+        ("on", task.spec.on.as_ref().map(TaskId::to_string)),
         (
             "priority",
             Some(task.spec.priority)

@@ -128,6 +128,10 @@ const MERGE: Fields = &[
     ("strategy", Choice(&["squash", "merge", "pr"])),
     ("gate", TEXTS),
     ("remote", Parsed(git_name)),
+    ("fetch", Flag),
+    ("push", Flag),
+    ("batch", FROM_ONE),
+    ("follow", Flag),
 ];
 
 const MEMORY: Fields = &[

@@ -122,7 +122,7 @@ pub fn caches(checkout: &Path) -> Vec<String> {
 }
 
 /// A short `loopdeck.toml` that holds only what was found, so that every default stays a default.
-pub fn starter(checkout: &Path) -> String {
+pub fn starter(checkout: &Path, has_upstream: bool) -> String {
     let list = |command: &str| Value::from(vec![command]);
     // The user's own choice stays in force, and stays theirs to change.
     let chosen = Config::load(checkout, None)
@@ -147,6 +147,7 @@ pub fn starter(checkout: &Path) -> String {
         none if none.is_empty() => format!("# setup = {}", list("make deps")),
         setup => format!("setup = {}", Value::from(setup)),
     };
+    let fetch = if has_upstream { "" } else { "# " };
     format!(
         "# loopdeck's settings for this repository. `loopdeck doctor` checks them.
 
@@ -165,6 +166,12 @@ pub fn starter(checkout: &Path) -> String {
 {setup}
 # Untracked files that each worktree needs. They are never committed.
 # copy = [\".env\"]
+
+[merge]
+# Start from, and land on, what your teammates have pushed.
+{fetch}fetch = true
+# This many approvals may share one gate.
+batch = 8
 "
     )
 }

@@ -12,7 +12,7 @@ use crate::intake::Draft;
 use crate::runner::check_prompts;
 use crate::store::{Journal, Lock, sweep_environments};
 use crate::task::{
-    Event, MAX_ATTEMPTS, MAX_TASK_BYTES, Policy, Source, Spec, branch_for, check_id, slug,
+    Event, MAX_ATTEMPTS, MAX_TASK_BYTES, Policy, Source, Spec, Status, branch_for, check_id, slug,
 };
 use crate::text::{count, one_line, truncate};
 
@@ -87,6 +87,7 @@ impl Deck {
         let alone = (!new.dry_run).then(lock).transpose()?;
         let fresh = self.name(&mut tasks)?;
         self.check_order(&tasks)?;
+        self.check_parents(&tasks)?;
         let known = fresh.iter().filter(|is_fresh| !**is_fresh).count();
         if is_backlog && known > 0 {
             added
@@ -154,10 +155,21 @@ impl Deck {
             _ => {}
         }
         let config = Config::load(self.checkout(), draft.preset.as_deref())?;
-        let base = self.base_for(draft.base.as_deref().or(config.base()), source)?;
+        let parent = draft.on.as_ref().and_then(|id| self.row(id));
+        let chosen = draft
+            .base
+            .as_deref()
+            .or(parent.as_ref().map(|it| it.base.as_str()));
+        let base = self.base_for(chosen.or(config.base()), source)?;
         let (policy, said) = config.policy(self.context.repo.common_dir())?;
         check_prompts(&policy)?;
-        for note in said {
+        let lag = self
+            .lag_of(&base)
+            .map(|lag| match lag.ahead == 0 && policy.merge.fetches() {
+                true => format!("{lag}; the task starts from {}", lag.upstream),
+                false => lag.to_string(),
+            });
+        for note in said.into_iter().chain(lag) {
             if !notes.contains(&note) {
                 notes.push(note);
             }
@@ -172,6 +184,7 @@ impl Deck {
             base,
             source: source.clone(),
             after: draft.after,
+            on: draft.on,
             priority: draft.priority,
             key: draft.key,
             red_base: draft.red_base,
@@ -297,14 +310,39 @@ impl Deck {
         Ok(fresh)
     }
 
+    fn check_parents(&self, tasks: &[Checked]) -> Result<()> {
+        for Checked { spec, .. } in tasks {
+            let Some(id) = &spec.on else { continue };
+            let (stored, new) = (self.row(id), tasks.iter().find(|it| it.spec.id == *id));
+            if stored
+                .as_ref()
+                .is_some_and(|it| it.status == Status::Discarded)
+            {
+                bail!(
+                    "{id} is discarded, so nothing can build on it; `loopdeck restore {id}` brings it back"
+                );
+            }
+            let base = stored
+                .map(|it| it.base)
+                .or(new.map(|it| it.spec.base.clone()));
+            if let Some(base) = base.filter(|it| *it != spec.base) {
+                bail!(
+                    "{id} lands on {base}, so a task on it cannot land on {}; nothing was added",
+                    spec.base
+                );
+            }
+        }
+        Ok(())
+    }
+
     fn check_order(&self, tasks: &[Checked]) -> Result<()> {
-        let mut waiting: BTreeMap<&str, &[TaskId]> = tasks
-            .iter()
-            .map(|task| (task.spec.id.as_str(), task.spec.after.as_slice()))
-            .collect();
+        let needs = |Checked { spec, .. }: &Checked| {
+            Vec::from_iter(spec.after.iter().chain(&spec.on).cloned())
+        };
+        let mut waiting =
+            BTreeMap::from_iter(tasks.iter().map(|it| (it.spec.id.as_str(), needs(it))));
         if let Some(unknown) = waiting
             .values()
-            .copied()
             .flatten()
             .find(|id| !waiting.contains_key(id.as_str()) && !self.context.store.exists(id))
         {
@@ -341,6 +379,7 @@ fn preview((task, is_fresh): (&Checked, bool)) -> Vec<String> {
     if !spec.after.is_empty() {
         lines.push(format!("  after {}", spec.after.join(", ")));
     }
+    lines.extend(spec.on.iter().map(|id| format!("  on {id}")));
     if spec.priority != 0 {
         lines.push(format!("  priority {}", spec.priority));
     }

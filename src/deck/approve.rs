@@ -1,12 +1,18 @@
 //! Approving a change or a plan, and taking a landing back.
 
+use std::collections::BTreeMap;
+
 use color_eyre::eyre::{Result, bail, eyre};
 
 use super::{Deck, allowed};
+use crate::gate::Gate;
 use crate::git::Advance;
 use crate::ids::{CommitId, TaskId};
-use crate::store::{Journal, Lock};
+use crate::process::{self, Log};
+use crate::runner::variables_of;
+use crate::store::{Journal, Lock, make_parent};
 use crate::task::{Event, Status, StepKind, Task, WorktreeState, short};
+use crate::workdir::TaskContext;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Approve {
@@ -18,23 +24,48 @@ pub struct Approve {
     pub lessons: Vec<String>,
     /// The first line of the commit's message, in place of the task's title.
     pub subject: Option<String>,
+    /// Resolve a conflict, and land the result if it is clean with no caution.
+    pub resolve: bool,
 }
 
 impl Deck {
-    /// Returns the task once it has landed or been stopped; a refusal is an error. For a task that
-    /// waits with a plan, it approves the plan and returns at once.
-    pub fn approve(&self, id: &TaskId, how: &Approve) -> Result<Task> {
-        let task = self.task(id)?;
-        if task.waits_with_plan() && how.commit.is_none() && how.round.is_none() {
-            self.approve_plan(id, None)?;
-            return self.task(id);
+    /// Puts the tasks in the merge queue together, so that they can share a gate, and each after
+    /// those that it builds on. The results are in the order given.
+    pub fn queue_approvals(&self, all: &[(TaskId, Approve)]) -> Vec<Result<()>> {
+        let tasks = Vec::from_iter(all.iter().map(|(id, _)| self.once_it_has_followed(id).ok()));
+        let no_launches = Lock::wait(&self.context.store.lock_path("schedule"));
+        let mut results = BTreeMap::new();
+        while results.len() < all.len() {
+            let left = Vec::from_iter((0..all.len()).filter(|at| !results.contains_key(at)));
+            let needs = |at: usize| tasks[at].iter().flat_map(Task::needs);
+            let is_free =
+                |at: &&usize| needs(**at).all(|id| left.iter().all(|other| all[*other].0 != *id));
+            let at = *left.iter().find(is_free).unwrap_or(&left[0]);
+            results.insert(at, self.queue_approval(&all[at].0, &all[at].1));
         }
-        self.queue_approval(id, how)?;
-        self.await_landing(id)
+        drop(no_launches);
+        let mut results = Vec::from_iter(results.into_values());
+        if let (Err(error), Some(first)) =
+            (self.schedule(), results.iter_mut().find(|it| it.is_ok()))
+        {
+            *first = Err(error);
+        }
+        results
     }
 
-    /// Puts the task in the merge queue, and returns at once.
-    pub fn queue_approval(&self, id: &TaskId, how: &Approve) -> Result<()> {
+    /// Its parent may have landed a moment ago, and then it needs one gate to be ready again.
+    fn once_it_has_followed(&self, id: &TaskId) -> Result<Task> {
+        if self.row(id).is_some_and(|row| row.on.is_some()) {
+            self.schedule()?;
+            self.poll(None, || {
+                self.task(id).is_ok_and(|it| !it.is_following)
+                    || self.row(id).is_none_or(|it| !it.status.is_busy())
+            })?;
+        }
+        self.task(id)
+    }
+
+    fn queue_approval(&self, id: &TaskId, how: &Approve) -> Result<()> {
         let mut journal = self.journal(id)?;
         if let Err(error) = self.record_approval(&mut journal, how) {
             // Among many approvals, a message that passes is easily missed.
@@ -54,7 +85,7 @@ impl Deck {
             });
             return Err(error);
         }
-        self.schedule()
+        Ok(())
     }
 
     fn record_approval(&self, journal: &mut Journal, how: &Approve) -> Result<()> {
@@ -68,15 +99,25 @@ impl Deck {
                     .subject
                     .clone()
                     .filter(|subject| !subject.trim().is_empty()),
+                resolve: how.resolve,
             })
         };
         let task = journal.task();
         let id = task.id();
         decide(task)?;
-        if how.round.is_none() && self.is_edited(task)? {
+        if how.round.is_none() && self.context.is_edited(task)? {
             bail!(
                 "the worktree of {id} holds edits that nobody has reviewed, so nothing was landed; `loopdeck resume {id}` has them committed, gated and reviewed"
             );
+        }
+        for needed in task.needs().filter_map(|it| self.row(it)) {
+            if !matches!(needed.status, Status::Merging | Status::Merged) {
+                bail!(
+                    "{id} builds on {}, which is {}; land that first",
+                    needed.id,
+                    needed.status.label()
+                );
+            }
         }
         let policy = self.context.landing_policy(task)?;
         let configured = policy.map(|policy| Event::Configured(Box::new(policy)));
@@ -89,7 +130,10 @@ impl Deck {
     pub fn await_landing(&self, id: &TaskId) -> Result<Task> {
         self.poll(None, || {
             self.row(id).is_none_or(|row| {
-                row.status != Status::Merging && (row.runner.is_none() || !row.status.has_ended())
+                let resolves = || self.task(id).is_ok_and(|it| it.standing_approval.is_some());
+                row.status != Status::Merging
+                    && !(matches!(row.status, Status::Queued | Status::Running) && resolves())
+                    && (row.runner.is_none() || !row.status.has_ended())
             })
         })?;
         let task = self.task(id)?;
@@ -104,16 +148,6 @@ impl Deck {
                 task.status.label()
             ),
             _ => Ok(task),
-        }
-    }
-
-    /// The worktree's files differ from the task's head.
-    pub(super) fn is_edited(&self, task: &Task) -> Result<bool> {
-        match (self.context.worktree_of(task), &task.head, task.worktree) {
-            (Some(worktree), Some(head), WorktreeState::Current | WorktreeState::HalfDone) => {
-                Ok(worktree.scan(&task.never_commit)?.tree != head.tree)
-            }
-            _ => Ok(false),
         }
     }
 
@@ -145,10 +179,13 @@ impl Deck {
                 short(&landing.commit)
             )
         };
-        if repo.branch_tip(&base)?.as_ref() != Some(&landing.commit) {
+        if landing.pushed_to.is_none() && repo.branch_tip(&base)?.as_ref() != Some(&landing.commit)
+        {
             return Err(moved_on());
         }
-        if landing.onto != landing.commit && repo.is_pushed(&landing.commit)? {
+        if landing.pushed_to.is_some()
+            || landing.onto != landing.commit && repo.is_pushed(&landing.commit)?
+        {
             bail!(
                 "{} has been pushed, so nothing was undone; `git revert {0}` takes it back",
                 short(&landing.commit)
@@ -156,6 +193,9 @@ impl Deck {
         }
         // Held so that others can tell an undo under way from one that crashed.
         let running = Lock::wait(&store.run_lock(id))?;
+        if landing.is_on_ungated {
+            self.gate_what_an_undo_exposes(journal.task(), &landing.onto)?;
+        }
         journal.transact(|task| allowed(task.undoable()).map(|_| vec![Event::Undoing]))?;
         let moved = Lock::wait(&store.base_lock())
             .and_then(|moving| repo.retreat(&base, &landing.commit, &landing.onto, moving.file()));
@@ -178,7 +218,36 @@ impl Deck {
             .unwrap_or_default();
         journal.append([Event::Undone { never_commit }])?;
         drop(running);
+        self.schedule()?;
         Ok(journal.into_task())
+    }
+
+    /// Of a batch, only the last commit has been gated.
+    fn gate_what_an_undo_exposes(&self, task: &Task, tip: &CommitId) -> Result<()> {
+        let mut task = task.clone();
+        task.policy = self.context.landing_policy(&task)?.unwrap_or(task.policy);
+        self.context.release_borrowed(&task)?;
+        let file = self.context.store.step_file(task.id(), "undo", "log");
+        make_parent(&file)?;
+        let context = TaskContext {
+            env: variables_of(&task),
+            ..self.context.task_context(&task)
+        };
+        let gate = Gate::of_landings(&context);
+        if gate.commands.is_empty() {
+            return Ok(());
+        }
+        let verdict = gate.in_clean_checkout(tip, &mut Log::create(&file)?);
+        process::end_spare_guard();
+        match verdict?.is_some_and(|it| it.is_green()) {
+            true => Ok(()),
+            false => bail!(
+                "{} landed in a batch, and without it {} fails the gate, so nothing was undone; the output is in {}",
+                task.id(),
+                task.spec.base,
+                file.display()
+            ),
+        }
     }
 
     /// With the files of `saved`, or else of the task's head. Gives what must never be committed.
@@ -186,25 +255,27 @@ impl Deck {
         &self,
         journal: &mut Journal,
         saved: Option<CommitId>,
-    ) -> Option<Vec<std::path::PathBuf>> {
-        if journal.task().worktree != WorktreeState::Missing {
-            return Some(journal.task().never_commit.clone());
-        }
-        let start = journal.task().head.clone()?;
-        let workspace = self.context.place(journal.task()).ok()?;
+    ) -> Result<Vec<std::path::PathBuf>> {
+        let task = journal.task();
+        let Some(start) = task
+            .head
+            .clone()
+            .filter(|_| task.worktree == WorktreeState::Missing)
+        else {
+            return Ok(task.never_commit.clone());
+        };
+        let workspace = self.context.place(task)?;
         let (path, head) = (workspace.path.clone(), saved.unwrap_or(start.id.clone()));
-        journal.append([Event::Placed { workspace, start }]).ok()?;
+        journal.append([Event::Placed { workspace, start }])?;
         let (pool, task) = (self.context.pool(), journal.task());
         // Someone may have made a branch of that name since.
-        if let Some(tip) = self.context.repo.branch_tip(&task.branch()).ok()? {
-            self.context.keep(task.id(), &tip).ok()?;
+        if let Some(tip) = self.context.repo.branch_tip(&task.branch())? {
+            self.context.keep(task.id(), &tip)?;
         }
-        let worktree =
-            (pool.check_out(&path, Some(&task.branch()), &head, &task.policy, None)).ok()?;
+        let worktree = pool.check_out(&path, Some(&task.branch()), &head, &task.policy, None)?;
         // Copied files that the journal does not know of could be committed.
         self.context
             .copy_in(task, &worktree)
             .inspect_err(|_| drop(pool.release(&path, &task.policy)))
-            .ok()
     }
 }

@@ -1,11 +1,12 @@
 //! Changing what is to be done, and when.
 
-use color_eyre::eyre::{Result, bail};
+use color_eyre::eyre::{Result, WrapErr, bail};
 
 use super::{Deck, allowed};
+use crate::forge::{self, PullState};
 use crate::ids::TaskId;
 use crate::store::{Journal, Lock};
-use crate::task::{Amendment, Event, Reason, Status, Task, cycle_through, ref_for};
+use crate::task::{Amendment, Event, Reason, Status, Task, WorktreeState, cycle_through, ref_for};
 
 impl Deck {
     /// Says what came of it. A running task whose wording changes is stopped, and goes on from there.
@@ -29,18 +30,21 @@ impl Deck {
             });
         }
         self.reconfigured(&task)?;
-        self.stop_if_running(&task)?;
-        self.steer(id, |task| {
-            let resumed = Event::Resumed {
-                rounds: None,
-                note: None,
-            };
-            let resumed = (is_stopped_for_it && task.status == Status::Killed).then_some(resumed);
-            Ok(allowed(task.decide_amend(&change))?
-                .into_iter()
-                .chain(resumed)
-                .collect())
-        })?;
+        // So that a running task keeps its slot.
+        let no_launches = Lock::wait(&self.context.store.lock_path("schedule"))?;
+        if is_stopped_for_it {
+            self.stop(std::slice::from_ref(id), Some(&no_launches))?;
+        }
+        let changed = self.steer_unscheduled(id, |task| {
+            let mut events = allowed(task.decide_amend(&change))?;
+            if is_stopped_for_it && task.status == Status::Killed {
+                let (rounds, note) = (None, None);
+                events.extend([Event::Resumed { rounds, note }, Event::StartedNow]);
+            }
+            Ok(events)
+        });
+        drop(no_launches);
+        changed.and(self.schedule())?;
         Ok(match task.status {
             Status::Ready => "changed; it goes back to review",
             Status::Running => "changed; its step starts again with that, and keeps its edits",
@@ -52,7 +56,11 @@ impl Deck {
         if let Some(unknown) = after.iter().find(|it| !self.context.store.exists(it)) {
             return Err(self.unknown(unknown));
         }
-        let waits_of = |id: &TaskId| self.row(id).map(|row| row.waits_for).unwrap_or_default();
+        let waits_of = |id: &TaskId| {
+            let row = self.row(id);
+            row.map(|row| [row.waits_for, Vec::from_iter(row.on)].concat())
+                .unwrap_or_default()
+        };
         match cycle_through(id, after, waits_of) {
             Some(cycle) => bail!(
                 "that is a cycle, so these could never start: {}",
@@ -91,10 +99,27 @@ impl Deck {
         allowed(journal.task().check_discarded())?;
         let alone = Lock::wait(&self.context.store.run_lock(id))?;
         journal.refresh()?;
-        let had_work = allowed(journal.task().check_discarded())?.had_work;
+        let had_work = allowed(journal.task().check_discarded())?.worktree != WorktreeState::Stale;
+        if let Some(url) = journal
+            .task()
+            .pull_request
+            .clone()
+            .filter(|_| journal.task().was_closed())
+        {
+            if forge::pull_request_state(self.checkout(), &url)? == PullState::Closed {
+                bail!("{url} is closed; reopen it first");
+            }
+            journal.append([Event::PullRequestOpened { url }])?;
+            return self.wait_again_for(id).map(|()| journal.into_task());
+        }
         let saved = self.context.repo.resolve(&ref_for(id, "discarded"))?;
-        let never_commit = self.bring_worktree_back(&mut journal, saved.filter(|_| had_work));
-        let never_commit = never_commit.unwrap_or_default();
+        let never_commit = match journal.task().has_open_attempts() {
+            true => Vec::new(),
+            false => (self.bring_worktree_back(&mut journal, saved.filter(|_| had_work)))
+                .wrap_err_with(|| {
+                    format!("{id} stays discarded, since its worktree cannot be made")
+                })?,
+        };
         journal.append([Event::Undiscarded { never_commit }])?;
         drop(alone);
         self.wait_again_for(id)?;
@@ -105,7 +130,9 @@ impl Deck {
     fn wait_again_for(&self, id: &TaskId) -> Result<()> {
         let is_stranded = |status| status == Status::Attention(Reason::Dependency);
         for row in self.context.store.rows()? {
-            if is_stranded(row.status) && row.waits_for.contains(id) {
+            if is_stranded(row.status)
+                && (row.waits_for.contains(id) || row.on.as_ref() == Some(id))
+            {
                 self.queue(&mut Journal::open(&self.context.store, &row.id)?, |task| {
                     let after = Some(task.spec.after.clone());
                     let again = Event::Amended(Amendment {

@@ -174,8 +174,9 @@ impl Deck {
     }
 
     /// A commit of the task's worktree, if a maker or a person has changed that since the head. It
-    /// is made without the worktree's index, and no ref holds it.
-    pub fn live(&self, task: &Task) -> Result<Option<Commit>> {
+    /// is made without the worktree's index, and no ref holds it. Changes to files of more than
+    /// `most_bytes` are left out.
+    pub fn live(&self, task: &Task, most_bytes: Option<u64>) -> Result<Option<Commit>> {
         let (Some(worktree), Some(head)) = (self.context.worktree_of(task), &task.head) else {
             return Ok(None);
         };
@@ -183,13 +184,14 @@ impl Deck {
         if !is_merging && matches!(task.worktree, WorktreeState::Missing | WorktreeState::Stale) {
             return Ok(None);
         }
-        let (repo, tree) = (&self.context.repo, worktree.scan(&task.never_commit)?.tree);
+        let (repo, tree) = (
+            &self.context.repo,
+            worktree.scan_up_to(&task.never_commit, most_bytes)?.tree,
+        );
         if tree == head.tree {
             return Ok(None);
         }
-        let base = is_merging
-            .then(|| repo.branch_tip(&task.spec.base))
-            .transpose()?;
+        let base = is_merging.then(|| self.context.foundation(task).ok());
         Ok(Some(Commit {
             id: repo.commit_tree(&tree, &[&head.id], "Unfinished work", Author::Loopdeck)?,
             merge_base: base.flatten().unwrap_or(head.merge_base.clone()),

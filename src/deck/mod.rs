@@ -96,7 +96,10 @@ impl Deck {
     /// Asks about one task's pull request, unless that was done within `max_age`.
     pub fn refresh_pull_request(&self, id: &TaskId, max_age: Duration) -> Result<()> {
         self.row(id).ok_or_else(|| self.unknown(id))?;
-        scheduler::refresh_pull_request(&self.context, id, max_age)
+        match scheduler::refresh_pull_request(&self.context, id, max_age)? {
+            true => self.schedule(),
+            false => Ok(()),
+        }
     }
 
     pub fn refresh_pull_requests(&self, max_age: Duration) -> Result<()> {

@@ -55,6 +55,7 @@ pub struct NewTasks {
     pub preset: Option<String>,
     pub attempts: Option<u32>,
     pub after: Vec<TaskId>,
+    pub on: Option<TaskId>,
     pub priority: Option<i32>,
     pub key: Option<String>,
     pub red_base: bool,
@@ -72,6 +73,7 @@ impl NewTasks {
             preset: None,
             attempts: None,
             after: Vec::new(),
+            on: None,
             priority: None,
             key: None,
             red_base: false,
@@ -98,6 +100,7 @@ impl NewTasks {
             draft.preset = self.preset.clone().or(draft.preset.take());
             draft.attempts = self.attempts.or(draft.attempts);
             draft.after.extend(self.after.iter().cloned());
+            draft.on = self.on.clone().or(draft.on.take());
             draft.priority = self.priority.unwrap_or(draft.priority);
             draft.red_base |= self.red_base;
             if let Some(key) = self.key.as_ref().filter(|_| !draft.is_from_backlog) {
@@ -152,7 +155,7 @@ impl Deck {
         let review = reviews.find(|it| it.findings.iter().any(|it| it.id == found.id));
         let place = found.finding.place().map(|it| format!(" at {it}"));
         let origin = format!(
-            "A reviewer raised this{}, in the change \"{}\". Check that it still holds, and mend it.",
+            "A reviewer raised this{}, in the change \"{}\". The code may have changed since.",
             place.unwrap_or_default(),
             task.spec.title
         );

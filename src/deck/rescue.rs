@@ -40,7 +40,7 @@ impl Deck {
             (after.apply_unrecorded(began.clone())).map_err(|why| eyre!(why))?;
             let drops_edits = task.worktree == WorktreeState::Current
                 && after.worktree == WorktreeState::Stale
-                && self.is_edited(task)?;
+                && self.context.is_edited(task)?;
             let caution = drops_edits.then(|| Event::Noticed {
                 text: format!(
                     "{} left out the edits made by hand in the worktree",

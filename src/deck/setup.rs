@@ -57,7 +57,10 @@ impl Deck {
     /// Writes a first `loopdeck.toml`, never over one that exists.
     pub fn init(&self) -> Result<PathBuf> {
         let path = self.checkout().join(config::FILE_NAME);
-        let text = config::starter(self.checkout());
+        let upstream = self
+            .default_base()
+            .and_then(|base| self.context.repo.upstream(&base, None));
+        let text = config::starter(self.checkout(), upstream.is_ok_and(|it| it.is_some()));
         match File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 bail!(
@@ -93,7 +96,10 @@ impl Deck {
                 return checks;
             }
         };
-        checks.push(Check::of("base", self.base_to_use(&config)));
+        let base = self.base_to_use(&config);
+        let lag = base.as_ref().ok().and_then(|base| self.lag_of(base));
+        checks.push(Check::of("base", base));
+        checks.extend(lag.map(|lag| Check::new("base", Verdict::Warning, lag.to_string())));
         let files: Vec<_> = config
             .files()
             .iter()
@@ -124,6 +130,15 @@ impl Deck {
                 checks.extend(agent_checks(&policy, self.checkout()));
                 let others = notes.into_iter().filter(|note| !gate_notes.contains(note));
                 checks.extend(others.map(|note| Check::new("agent", Verdict::Warning, note)));
+                if policy.merge.pushes()
+                    && let Ok(base) = self.base_to_use(&config)
+                {
+                    let upstream = self.context.upstream_to_push(&base, &policy.merge);
+                    checks.push(Check::of(
+                        "remote",
+                        upstream.map(|it| format!("landings are pushed to {}", it.name())),
+                    ));
+                }
                 if policy.merge.strategy == Strategy::Pr {
                     checks.push(Check::of(
                         "github",
@@ -146,6 +161,11 @@ impl Deck {
                 .map(|trigger| Check::of("trigger", self.trigger_outlook(trigger))),
         );
         checks
+    }
+
+    /// How far `base` is behind its upstream as last fetched, if it is.
+    pub fn lag_of(&self, base: &str) -> Option<git::Lag> {
+        self.context.repo.lag(base).ok()?
     }
 
     fn base_to_use(&self, config: &Config) -> Result<String> {

@@ -42,6 +42,15 @@ impl Deck {
         id: &TaskId,
         decide: impl Fn(&Task) -> Result<Vec<Event>>,
     ) -> Result<()> {
+        self.steer_unscheduled(id, decide)?;
+        self.schedule()
+    }
+
+    pub(super) fn steer_unscheduled(
+        &self,
+        id: &TaskId,
+        decide: impl Fn(&Task) -> Result<Vec<Event>>,
+    ) -> Result<()> {
         let mut journal = self.journal(id)?;
         // A refusal says more than a fault in the config.
         let configured = (self.reconfigured(journal.task()))
@@ -49,8 +58,7 @@ impl Deck {
         self.queue(&mut journal, |task| {
             let decided = decide(&under(task, configured.clone())?)?;
             Ok(configured.into_iter().chain(decided).collect())
-        })?;
-        self.schedule()
+        })
     }
 
     /// The reasons become criteria. For a task that waits with a plan, they go to the planner.
@@ -61,7 +69,7 @@ impl Deck {
     /// `rounds` allows that many more.
     pub fn resume(&self, id: &TaskId, rounds: Option<u32>, note: Option<String>) -> Result<()> {
         let task = self.task(id)?;
-        let edited = task.status == Status::Ready && self.is_edited(&task)?;
+        let edited = task.status == Status::Ready && self.context.is_edited(&task)?;
         if task.status == Status::Parked(Pause::RateLimit) {
             // The user may know better, having changed plan or account.
             let account = self.context.account()?;
@@ -146,6 +154,13 @@ impl Deck {
 
     /// Returns when their processes are gone, with the ids of those that had anything to stop.
     pub fn kill(&self, ids: &[TaskId]) -> Result<Vec<TaskId>> {
+        let stopped = self.stop(ids, None)?;
+        self.schedule()?;
+        Ok(stopped)
+    }
+
+    /// With the scheduler's lock in `held`, nothing is started in the slots that come free.
+    pub(super) fn stop(&self, ids: &[TaskId], held: Option<&Lock>) -> Result<Vec<TaskId>> {
         let (mut stopped, mut runners, mut first_error) = (Vec::new(), Vec::new(), None);
         let (mut journals, mut unreadable) = (Vec::new(), Vec::new());
         for id in ids {
@@ -160,7 +175,9 @@ impl Deck {
             }
         }
         // Otherwise the first to stop would start one that is next to be killed.
-        let no_launches = Lock::wait(&self.context.store.lock_path("schedule"));
+        let no_launches = held
+            .is_none()
+            .then(|| Lock::wait(&self.context.store.lock_path("schedule")));
         for journal in &mut journals {
             let mut had_work = false;
             let recorded = journal.transact(|task| {
@@ -205,9 +222,7 @@ impl Deck {
         for id in unreadable {
             await_idle(&self.context.owner_by_id(id));
         }
-        first_error.map_or(Ok(()), Err)?;
-        self.schedule()?;
-        Ok(stopped)
+        first_error.map_or(Ok(stopped), Err)
     }
 
     /// Ends a task without landing it. Its worktree goes; its work stays under a ref.

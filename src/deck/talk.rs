@@ -35,12 +35,14 @@ impl Told {
 impl Deck {
     pub fn tell(&self, id: &TaskId, text: &str, now: bool) -> Result<Told> {
         let (mut journal, mut told) = (self.journal(id)?, Told::Answer);
+        let is_edited = self.with_hand_edits(journal.task().clone()).has_hand_edits;
         journal.transact(|task| {
             let events = allowed(task.decide_tell(text, now))?;
             told = match task.status.is_busy() {
                 _ if task.question().is_some() => return Ok(Vec::new()),
                 true if now && task.has_maker_at_work() => Told::MakerAtWork,
                 true => Told::NextMaker,
+                false if task.waits_with_plan() || is_edited => Told::NextMaker,
                 false => Told::NobodyYet,
             };
             Ok(events)
@@ -67,7 +69,7 @@ impl Deck {
     ) -> Result<String> {
         let task = self.task(id)?;
         let text = allowed(checked_text("a question", text))?;
-        let head = self.live(&task)?.or(task.head.clone());
+        let head = self.live(&task, None)?.or(task.head.clone());
         let named = task.commits().find(|it| Some(it.id.as_str()) == commit);
         let has_change = |it: &&Commit| it.id != it.merge_base || !task.rounds.is_empty();
         let Some(commit) = named.or(head.as_ref()).filter(has_change) else {
@@ -102,6 +104,7 @@ impl Deck {
         let mut journal = self.journal(id)?;
         allowed(journal.task().check_steerable())?;
         let (job, is_agent) = self.context.take_over(&mut journal)?;
+        let before = self.live(journal.task(), None)?.map(|it| it.tree);
         say(&match is_agent {
             true => format!("You have taken {id} over. Leave the agent to hand it back."),
             false => format!(
@@ -110,11 +113,16 @@ impl Deck {
         });
         // However the program ends, what it left is work.
         let ran = process::attend(&job);
+        let after = self.live(journal.task(), None)?.map(|it| it.tree);
+        let has_work = after.is_some() && after != before;
+        if !has_work {
+            journal.transact(|_| Ok(vec![Event::HandedBack]))?;
+        }
         drop(held);
         ran.map_err(|error| {
             eyre!("{error:#}; {id} is stopped, and `loopdeck resume {id}` goes on")
         })?;
-        if !self.is_edited(&self.task(id)?)? {
+        if !has_work {
             return Ok(false);
         }
         self.steer(id, |task| {
@@ -141,7 +149,7 @@ impl Deck {
     /// With what its worktree holds, if it is ready and that is more than its commit.
     pub fn with_hand_edits(&self, mut task: Task) -> Task {
         task.has_hand_edits =
-            task.status == Status::Ready && self.is_edited(&task).unwrap_or(false);
+            task.status == Status::Ready && self.context.is_edited(&task).unwrap_or(false);
         task
     }
 }

@@ -11,6 +11,7 @@ use crate::config::{Trigger, TriggerSource};
 use crate::ids::TaskId;
 use crate::intake::{self, Draft};
 use crate::process::{self, Cancel, Captured, Exit, Job};
+use crate::scheduler;
 use crate::store::{Adding, Lock, TriggerState, stable_hash};
 use crate::task::{Status, Task, branch_for};
 use crate::text::{count, one_line, truncate};
@@ -42,7 +43,7 @@ impl Deck {
         let mut ticked = Ticked::default();
         // Each is asked about alone, so that one that cannot be read hides no other.
         let rows = self.rows().unwrap_or_default();
-        for row in rows.iter().filter(|row| row.status == Status::PrOpen) {
+        for row in rows.iter().filter(|row| scheduler::may_have_news(row)) {
             ticked
                 .failures
                 .extend(self.refresh_pull_request(&row.id, Duration::ZERO).err());

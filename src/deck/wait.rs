@@ -40,9 +40,10 @@ impl Deck {
             rows.extend(open.map(|row| (row.id.clone(), row)));
         }
         self.schedule()?;
-        let settled = self.poll(timeout, || {
+        let mut is_settled = || {
             if ids.is_empty() {
-                for row in self.context.store.active_rows().unwrap_or_default() {
+                let rows_now = self.context.store.active_rows().unwrap_or_default();
+                for row in rows_now.into_iter().filter(Row::is_active) {
                     rows.entry(row.id.clone()).or_insert(row);
                 }
             }
@@ -57,6 +58,13 @@ impl Deck {
                 }
             }
             !rows.values().any(|row| can_go_on(row, &|id| self.row(id)))
+        };
+        // A task that has just stopped may not have woken those that are stacked on it yet.
+        let settled = self.poll(timeout, || {
+            is_settled() && {
+                let _ = self.schedule();
+                is_settled()
+            }
         })?;
         let mut rows: Vec<Row> = rows.into_values().collect();
         rows.sort_by_key(|row| row.added_at);

@@ -6,14 +6,15 @@ use std::time::Duration;
 use color_eyre::eyre::{Result, bail, eyre};
 use serde::de::DeserializeOwned;
 
-use crate::process::{Cancel, Exit, Job, capture};
+use super::RateLimited;
+use crate::process::{Cancel, Captured, Exit, Job, capture};
 use crate::text::{one_line, truncate};
 
 const TIMEOUT: Duration = Duration::from_secs(90);
 /// gh's exit code for "needs a login".
 const LOGGED_OUT: i32 = 4;
 
-pub fn run(checkout: &Path, args: &[&str], stdin: &str) -> Result<String> {
+pub fn job(checkout: &Path, args: &[&str], stdin: &str) -> Job {
     let mut job = Job::new(["gh"].iter().chain(args), checkout, TIMEOUT);
     job.stdin = stdin.into();
     job.env = ["GH_PROMPT_DISABLED", "GH_NO_UPDATE_NOTIFIER", "NO_COLOR"]
@@ -23,13 +24,23 @@ pub fn run(checkout: &Path, args: &[&str], stdin: &str) -> Result<String> {
     job.env_remove = ["GH_FORCE_TTY", "CLICOLOR_FORCE", "GH_DEBUG", "DEBUG"]
         .map(Into::into)
         .into();
-    let output = capture(job, &Cancel::never())?;
-    if !output.exit.success() {
-        bail!(explain(
-            &output.exit,
-            &String::from_utf8_lossy(&output.stderr)
-        ));
+    job
+}
+
+pub fn check(ran: &Captured) -> Result<()> {
+    let stderr = String::from_utf8_lossy(&ran.stderr);
+    match ran.exit.success() {
+        true => Ok(()),
+        false if stderr.contains("rate limit") || stderr.contains("HTTP 429") => {
+            Err(RateLimited(None).into())
+        }
+        false => bail!(explain(&ran.exit, &stderr)),
     }
+}
+
+pub fn run(checkout: &Path, args: &[&str], stdin: &str) -> Result<String> {
+    let output = capture(job(checkout, args, stdin), &Cancel::never())?;
+    check(&output)?;
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 

@@ -7,7 +7,7 @@ use color_eyre::eyre::{Result, WrapErr, bail, eyre};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::gh;
+use super::{RateLimited, gh};
 use crate::ids::CommitId;
 use crate::text::one_line;
 
@@ -98,6 +98,7 @@ fn open(checkout: &Path, request: &PullRequest) -> Result<String> {
     ];
     let printed = match gh::run(checkout, &args, &body) {
         Ok(printed) => printed,
+        Err(error) if error.is::<RateLimited>() => return Err(error),
         // The request may have gone through although its answer was lost.
         Err(error) => match find_open(checkout, request) {
             Ok(Some(url)) => return Ok(url),
@@ -189,21 +190,21 @@ pub fn pull_request_state(checkout: &Path, url: &str) -> Result<PullState> {
         &["pr", "view", url, "--json", "state,mergeCommit"],
     )
     .wrap_err_with(|| format!("cannot read the state of {shown}"))?;
-    let is_id = |id: &String| id.len() >= 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-    Ok(match viewed.state.as_str() {
+    state_of(
+        &viewed.state,
+        viewed.merge_commit.as_ref().map(|it| &*it.oid),
+    )
+}
+
+pub(super) fn state_of(state: &str, merge_commit: Option<&str>) -> Result<PullState> {
+    let is_id = |id: &&str| id.len() >= 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    Ok(match state {
         "OPEN" => PullState::Open,
         "CLOSED" => PullState::Closed,
         "MERGED" => PullState::Merged {
-            commit: viewed
-                .merge_commit
-                .map(|commit| commit.oid)
-                .filter(is_id)
-                .map(CommitId::from),
+            commit: merge_commit.filter(is_id).map(CommitId::from),
         },
-        other => bail!(
-            "GitHub gives {shown} the unknown state \"{}\"",
-            one_line(other)
-        ),
+        other => bail!("GitHub gives it the unknown state \"{}\"", one_line(other)),
     })
 }
 

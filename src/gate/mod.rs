@@ -43,7 +43,16 @@ impl Verdict {
     }
 }
 
-impl Gate<'_> {
+impl<'a> Gate<'a> {
+    pub fn of_landings(context: &'a TaskContext) -> Self {
+        let policy = &context.policy;
+        Self {
+            context,
+            commands: policy.merge.gate.as_ref().unwrap_or(&policy.gate.commands),
+            is_landing: true,
+        }
+    }
+
     /// `None` when cancelled.
     pub fn in_clean_checkout(&self, commit: &CommitId, log: &mut Log) -> Result<Option<Verdict>> {
         let Some(_slot) = self.slot(log)? else {

@@ -23,6 +23,7 @@ pub use base::Advance;
 pub use diff::{Diff, FileStat};
 pub use hooks::Hooks;
 pub use objects::{Author, Merged};
+pub use remotes::{Lag, Upstream};
 pub use repo::{NoRepository, Repo};
 pub use trees::{Entry, TreeChange};
 pub use version::check_version;

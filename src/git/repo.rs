@@ -276,34 +276,6 @@ impl Repo {
         git.operands([name]).run().map(drop)
     }
 
-    /// Pushes `commit` as the remote's `branch`, replacing nothing but our own earlier push.
-    /// `run` runs the command in the user's checkout, so that it can be timed out and cancelled.
-    pub fn push(
-        &self,
-        remote: &str,
-        commit: &CommitId,
-        branch: &str,
-        run: impl FnOnce(Vec<String>) -> Result<()>,
-    ) -> Result<()> {
-        let memory = format!("refs/loopdeck-pushed/{branch}");
-        let target = format!("refs/heads/{branch}");
-        let mut argv = ["git", "push", "--quiet", "--no-follow-tags"]
-            .map(String::from)
-            .to_vec();
-        if let Some(earlier) = self.resolve(&memory)?
-            && !self.is_ancestor(&earlier, commit)?
-        {
-            argv.push(format!("--force-with-lease={target}:{earlier}"));
-        }
-        argv.extend([
-            "--end-of-options".to_owned(),
-            remote.to_owned(),
-            format!("{commit}:{target}"),
-        ]);
-        run(argv).wrap_err_with(|| format!("could not push {branch} to {remote}"))?;
-        self.pin(&memory, commit)
-    }
-
     /// Git fails when it lists worktrees while another git is adding or removing one.
     pub(super) fn lock_worktrees(&self) -> Result<File> {
         let folder = self.common_dir.join("loopdeck/locks");

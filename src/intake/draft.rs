@@ -17,6 +17,8 @@ pub struct Draft {
     pub after: Vec<TaskId>,
     /// More tasks to start after, by their keys, since they may have no id yet.
     pub after_keys: Vec<String>,
+    /// The task to stack it on.
+    pub on: Option<TaskId>,
     pub priority: i32,
     pub key: Option<String>,
     /// Its key names an item of a backlog, and must not be replaced.

@@ -29,6 +29,7 @@ const ENTRY: Shape = Shape::Table(&[
     ("base", Shape::Text),
     ("preset", Shape::Text),
     ("after", TEXTS),
+    ("on", Shape::Text),
     (
         "priority",
         Shape::Whole {
@@ -56,6 +57,7 @@ struct Entry {
     base: Option<String>,
     preset: Option<String>,
     after: Vec<String>,
+    on: Option<String>,
     priority: i32,
     key: Option<String>,
     red_base: bool,
@@ -186,6 +188,7 @@ fn read_entry(entry: &toml::Value, earlier: &[Draft]) -> Result<Draft, String> {
         base: entry.base,
         preset: entry.preset,
         after: entry.after.into_iter().map(TaskId::from).collect(),
+        on: entry.on.map(TaskId::from),
         key: entry.key,
         priority: entry.priority,
         red_base: entry.red_base,

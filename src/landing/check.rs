@@ -10,6 +10,8 @@ use crate::store::write_atomically;
 use crate::task::{Commit, GateKind, GateResult, Reason, short};
 use crate::workdir::TaskContext;
 
+const ON_A_RETRY: &str = "the gate passed on the merged tree only on a retry";
+
 /// Gates the candidate, unless its tree has passed under the same settings. `--force` excuses nothing.
 pub fn check(
     context: &TaskContext,
@@ -18,11 +20,7 @@ pub fn check(
     log: &mut Log,
 ) -> Result<(), LandError> {
     let (policy, round) = (&context.policy, approval.round);
-    let gate = Gate {
-        context,
-        commands: policy.merge.gate.as_ref().unwrap_or(&policy.gate.commands),
-        is_landing: true,
-    };
+    let gate = Gate::of_landings(context);
     let (tree, settings) = (
         context.repo.tree_of(&candidate.commit)?,
         policy.gate_settings(gate.commands),
@@ -55,6 +53,44 @@ pub fn check(
         () if is_due => Ok(write_atomically(&passed_before, b"")?),
         () => Ok(()),
     }
+}
+
+/// Gates the last of `candidates`, each of which is made on the one before. False if that is not a
+/// pass for each of them, beyond what its approval knew: [`check`] must then say whose fault it is.
+pub fn check_together(
+    context: &TaskContext,
+    approvals: &[Approval],
+    candidates: &mut [Candidate],
+    log: &mut Log,
+) -> Result<bool, LandError> {
+    let (gate, Some(last)) = (Gate::of_landings(context), candidates.last()) else {
+        return Ok(true);
+    };
+    if !gate.commands.is_empty() {
+        let verdict = gate
+            .in_clean_checkout(&last.commit, log)?
+            .ok_or(LandError::Cancelled)?;
+        let retried = verdict.result == GateResult::PassedOnRetry;
+        if !verdict.is_green() || retried && approvals.iter().any(|it| it.may_be_automatic) {
+            return Ok(false);
+        }
+        for (approval, candidate) in approvals.iter().zip(&mut *candidates) {
+            candidate
+                .cautions
+                .extend(verdict.doubts.iter().chain(&verdict.altered).cloned());
+            candidate
+                .notices
+                .extend(retried.then(|| ON_A_RETRY.to_owned()));
+            let run = GateRun {
+                gate: Gate::of_landings(context),
+                approval,
+                in_worktree: false,
+            };
+            run.gate_with_base_checks(candidate, context.repo.tree_of(&candidate.commit)?, log)?;
+        }
+    }
+    let mut pairs = approvals.iter().zip(&*candidates);
+    Ok(pairs.all(|(approval, it)| it.cautions.iter().all(|it| approval.cautions.contains(it))))
 }
 
 struct GateRun<'a> {
@@ -113,7 +149,7 @@ impl GateRun<'_> {
             });
         }
         if verdict.result == GateResult::PassedOnRetry {
-            weaknesses.push("the gate passed on the merged tree only on a retry".to_owned());
+            weaknesses.push(ON_A_RETRY.to_owned());
         }
         if let Some(why) = (verdict.altered).filter(|it| !self.approval.cautions.contains(it)) {
             return Err(LandError::Stopped(Reason::MergeGate, why));

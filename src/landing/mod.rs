@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use color_eyre::eyre::Result;
 
-pub use check::check;
+pub use check::{check, check_together};
 pub use hooks::edited_hooks;
 
 use crate::git::{Advance, Author, Repo, Worktree};
@@ -26,7 +26,10 @@ pub struct Approval<'a> {
     pub message: String,
     /// Those that it carried when it was approved.
     pub cautions: Vec<String>,
+    /// What it lands on, in words.
     pub base: &'a str,
+    /// Where it adds to its own pull request: the last commit that both have.
+    pub shared: Option<CommitId>,
     pub branch: String,
     /// The task's own, which the caller restores afterwards.
     pub worktree: Worktree,
@@ -40,6 +43,7 @@ pub struct Approval<'a> {
 }
 
 /// A commit that the base could move to.
+#[derive(Clone)]
 pub struct Candidate {
     pub onto: CommitId,
     /// `onto` itself, if that holds the change already.
@@ -83,12 +87,18 @@ pub fn prepare(
         notices: Vec::new(),
         cautions: Vec::new(),
     };
-    let tree = match approved.merge_base == *onto {
+    let from = approval.shared.as_ref().unwrap_or(&approved.merge_base);
+    let tree = match from == onto {
         true => approved.tree.clone(),
-        false => merged_tree(repo, onto, approval)?,
+        false => merged_tree(repo, from, onto, approval)?,
     };
     refuse_markers(repo, onto, &tree)?;
-    if tree == repo.tree_of(onto)? {
+    // A pull request must be told of a base that was merged in, or it goes on conflicting.
+    let later_base = match approval.shared {
+        Some(_) if !repo.is_ancestor(&approved.merge_base, onto)? => Some(&approved.merge_base),
+        _ => None,
+    };
+    if tree == repo.tree_of(onto)? && later_base.is_none() {
         let text = "already held this change, so nothing was added to it";
         candidate.notices.push(format!("{} {text}", approval.base));
         return Ok(candidate);
@@ -98,7 +108,7 @@ pub fn prepare(
         let why = "the base was rewritten since the task began, and a merge would bring back its old commits; land it with strategy = \"squash\"";
         return Err(LandError::Refused(why.to_owned()));
     }
-    let second_parent = keeps_history.then_some(&approved.id);
+    let second_parent = keeps_history.then_some(&approved.id).or(later_base);
     let parents: Vec<&CommitId> = [onto].into_iter().chain(second_parent).collect();
     // Made first even when hooks will remake it: a missing identity or key is no red gate.
     let plain = repo.commit_tree(&tree, &parents, &approval.message, Author::User)?;
@@ -119,9 +129,14 @@ pub fn prepare(
     Ok(candidate)
 }
 
-fn merged_tree(repo: &Repo, onto: &CommitId, approval: &Approval) -> Result<TreeId, LandError> {
+fn merged_tree(
+    repo: &Repo,
+    from: &CommitId,
+    onto: &CommitId,
+    approval: &Approval,
+) -> Result<TreeId, LandError> {
     let approved = &approval.round.commit;
-    let merged = repo.merge(&approved.merge_base, onto, &approved.id)?;
+    let merged = repo.merge(from, onto, &approved.id)?;
     match merged.conflicts.is_empty() {
         true => Ok(merged.tree),
         false => Err(LandError::Stopped(
@@ -171,19 +186,16 @@ fn set_up(
     }
 }
 
-/// Moves the base to the candidate.
+/// Moves the local base.
 pub fn publish(
     context: &TaskContext,
     base: &str,
-    candidate: &Candidate,
-    log: &mut Log,
+    from: &CommitId,
+    to: &CommitId,
 ) -> Result<(), LandError> {
     let moving = Lock::wait(&context.store.base_lock())?;
-    match (context.repo).advance(base, &candidate.onto, &candidate.commit, moving.file())? {
-        Advance::Done => {
-            log.line(&format!("{base} is now at {}", short(&candidate.commit)));
-            Ok(())
-        }
+    match (context.repo).advance(base, from, to, moving.file())? {
+        Advance::Done => Ok(()),
         Advance::Moved => Err(LandError::BaseMoved),
         Advance::Refused(why) => Err(LandError::Refused(why)),
     }

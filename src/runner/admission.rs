@@ -1,7 +1,7 @@
 //! Whether a planned step starts, by what the journal cannot know: the repository, the day's
 //! spending and the account's usage limits.
 
-use color_eyre::eyre::{Result, eyre};
+use color_eyre::eyre::Result;
 use jiff::Timestamp;
 
 use super::RepoContext;
@@ -34,7 +34,10 @@ pub struct Admitted {
 
 /// The task's change applied to today's base.
 pub struct TrialMerge {
+    /// The merge base afterwards.
     pub base: CommitId,
+    /// What is merged in, which is most often the same.
+    pub theirs: CommitId,
     pub merged: Merged,
     /// A commit of that, conflict markers and all.
     pub draft: CommitId,
@@ -45,11 +48,6 @@ pub fn admit(handle: &TaskHandle, mut plan: StepPlan, at_once: usize) -> Result<
     let (context, task) = (handle.context, &handle.task);
     let mut trial_merge = None;
     match plan.step {
-        Step::Setup if task.head.is_none() && !task.state.ignores_dependencies => {
-            if let Some(why) = context.missing_dependency(task)? {
-                return Ok(Admission::Stop(Status::Attention(Reason::Dependency), why));
-            }
-        }
         Step::Make(work @ (Work::Resolve | Work::FixMerge)) => {
             let merge = merge_with_base(handle)?;
             if !merge.merged.conflicts.is_empty() {
@@ -121,11 +119,24 @@ pub fn admit(handle: &TaskHandle, mut plan: StepPlan, at_once: usize) -> Result<
 }
 
 fn merge_with_base(handle: &TaskHandle) -> Result<TrialMerge> {
-    let (repo, head, name) = (handle.repo(), handle.head()?, &handle.task.spec.base);
-    let base =
-        (repo.branch_tip(name)?).ok_or_else(|| eyre!("the base branch {name} no longer exists"))?;
+    let (context, repo, head) = (handle.context, handle.repo(), handle.head()?);
+    // What a teammate has pushed to its pull request comes first, if that is what conflicts.
+    if let Some((shared, theirs)) = context.pushed_by_others(&handle.task, &head.id)? {
+        let (draft, merged) = repo.draft_merge(&shared, &theirs, &head.id)?;
+        if !merged.conflicts.is_empty() {
+            let base = head.merge_base;
+            return Ok(TrialMerge {
+                base,
+                theirs,
+                merged,
+                draft,
+            });
+        }
+    }
+    let base = context.foundation(&handle.task)?;
     let (draft, merged) = repo.draft_merge(&head.merge_base, &base, &head.id)?;
     Ok(TrialMerge {
+        theirs: base.clone(),
         base,
         merged,
         draft,
@@ -134,20 +145,25 @@ fn merge_with_base(handle: &TaskHandle) -> Result<TrialMerge> {
 
 /// After a stop at a red base, the user has most likely mended that base.
 fn with_mended_base(handle: &TaskHandle) -> Result<Option<Commit>> {
-    let (repo, task, head) = (handle.repo(), &handle.task, handle.head()?);
+    let (task, head) = (&handle.task, handle.head()?);
     let was_red = task.state.base_gate == Some((head.merge_base.clone(), false));
     if !task.state.ignores_red_base || !was_red {
         return Ok(None);
     }
-    let tip = repo.branch_tip(&task.spec.base)?;
-    let Some(tip) = tip.filter(|tip| *tip != head.merge_base) else {
-        return Ok(None);
-    };
+    match handle.context.foundation(task) {
+        Ok(tip) if tip != head.merge_base => moved_onto(handle, tip),
+        _ => Ok(None),
+    }
+}
+
+/// The task's head with its change on `tip`, unless they conflict.
+pub fn moved_onto(handle: &TaskHandle, tip: CommitId) -> Result<Option<Commit>> {
+    let (repo, task, head) = (handle.repo(), &handle.task, handle.head()?);
     let merged = repo.merge(&head.merge_base, &tip, &head.id)?;
     if !merged.conflicts.is_empty() {
         return Ok(None);
     }
-    let text = format!("Merge {}", task.spec.base);
+    let text = format!("Merge {}", task.parent().map_or(&*task.spec.base, |it| it));
     let id = repo.commit_tree(&merged.tree, &[&head.id, &tip], &text, Author::Loopdeck)?;
     repo.pin(&ref_for(task.id(), &format!("merge-{}", short(&id))), &id)?;
     Ok(Some(Commit {

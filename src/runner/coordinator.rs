@@ -14,7 +14,8 @@ use crate::ids::{StepId, TaskId};
 use crate::process::{self, Cancel, Log};
 use crate::store::{Journal, make_parent};
 use crate::task::{
-    Action, Admit, AgentKind, Event, Outcome, Pause, Reason, RemedyKind, Status, StepPlan, Task,
+    Action, Admit, AgentKind, Commit, Event, GateKind, Outcome, Pause, Reason, RemedyKind, Status,
+    Step, StepPlan, Task,
 };
 
 /// Works on the task until it stops. The result must be waited for before the process ends.
@@ -70,6 +71,9 @@ impl Coordinator<'_> {
         loop {
             self.journal.refresh()?;
             let slots = self.task().slots();
+            if self.follow_parent()? {
+                continue;
+            }
             let stop = match self.task().next() {
                 Action::Run(_) | Action::Recheck | Action::Remedy(_) if self.cancel.is_set() => {
                     Some((Status::Interrupted, None))
@@ -109,6 +113,39 @@ impl Coordinator<'_> {
                 return self.stop(stop);
             }
         }
+    }
+
+    /// Before a gate or a verdict, moves a stacked task onto its parent's latest work. True if it did.
+    fn follow_parent(&mut self) -> Result<bool> {
+        let task = self.task();
+        let is_due = task.parent().is_some()
+            && !task.has_open_attempts()
+            && match task.next() {
+                Action::Stop(Status::Ready, _) => true,
+                next => next.step() == Some(Step::Gate(GateKind::Clean)),
+            };
+        let Some(tip) = is_due
+            .then(|| self.context.moved_parent(task))
+            .transpose()?
+            .flatten()
+        else {
+            return Ok(false);
+        };
+        match self.with_handle(None, |handle| admission::moved_onto(handle, tip))? {
+            Some(commit) => self.rebase(commit, None)?,
+            None => self.journal.append([Event::ParentConflicts])?,
+        }
+        Ok(true)
+    }
+
+    fn rebase(&mut self, commit: Commit, attempt: Option<u32>) -> Result<()> {
+        self.with_handle(attempt, |handle| {
+            handle.save_and_reset("edits made between steps were set aside")
+        })?;
+        self.journal
+            .append([Event::Rebased(commit).in_attempt(attempt)])?;
+        self.with_handle(attempt, |handle| handle.restore_head())?;
+        self.journal.append([Event::Restored.in_attempt(attempt)])
     }
 
     /// Brings each worktree in step with the journal.
@@ -199,13 +236,7 @@ impl Coordinator<'_> {
                 Admission::Start(step) => admitted.push(*step),
                 Admission::Skip { plan, why, outcome } => self.skip(&plan, &why, *outcome)?,
                 Admission::Stop(status, detail) => return Ok(Some((status, Some(detail)))),
-                Admission::Rebase(commit) => {
-                    self.journal
-                        .append([Event::Rebased(commit).in_attempt(attempt)])?;
-                    self.with_handle(attempt, |handle| handle.restore_head())?;
-                    let restored = Event::Restored.in_attempt(attempt);
-                    return self.journal.append([restored]).map(|()| None);
-                }
+                Admission::Rebase(commit) => return self.rebase(commit, attempt).map(|()| None),
             }
         }
         match admitted.is_empty() {
@@ -328,11 +359,7 @@ impl Coordinator<'_> {
                 return Ok(Vec::new());
             };
             let lands = may_land && status == Status::Ready && task.may_auto_merge();
-            let approval = lands.then(|| Event::Approved {
-                round: task.last_round_number(),
-                lessons: Vec::new(),
-                subject: None,
-            });
+            let approval = lands.then(|| task.automatic_approval());
             let stopped = Event::Stopped { status, detail };
             Ok([stopped].into_iter().chain(approval).collect())
         })?;
@@ -341,13 +368,8 @@ impl Coordinator<'_> {
     }
 
     fn stop(&mut self, (status, detail): Stop) -> Result<()> {
-        self.journal.transact(|task| {
-            let killed = status == Status::Interrupted && task.kill_requested;
-            Ok(vec![Event::Stopped {
-                status: if killed { Status::Killed } else { status },
-                detail,
-            }])
-        })?;
+        self.journal
+            .transact(|task| Ok(vec![stop_event(task, (status, detail))]))?;
         self.notifier.of_stop(self.context, self.journal.task());
         Ok(())
     }
@@ -358,6 +380,18 @@ impl Coordinator<'_> {
         let ended = self.context.ended_as(self.task())?;
         let status = ended.unwrap_or(Status::Attention(Reason::Error));
         self.stop((status, Some(message)))
+    }
+}
+
+/// A stop as `merging` gives an approved task back to the merge queue.
+pub(super) fn stop_event(task: &Task, (status, detail): Stop) -> Event {
+    match status {
+        Status::Interrupted | Status::Merging if task.kill_requested => Event::Stopped {
+            status: Status::Killed,
+            detail,
+        },
+        Status::Merging => Event::Released,
+        status => Event::Stopped { status, detail },
     }
 }
 

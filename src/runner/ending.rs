@@ -19,6 +19,12 @@ impl RepoContext {
         let Some(landing) = &task.landing else {
             return Ok(false);
         };
+        if let Some(tracking) = &landing.pushed_to {
+            let tip = self.repo.resolve(tracking)?;
+            return tip.map_or(Ok(false), |tip| {
+                self.repo.is_ancestor(&landing.commit, &tip)
+            });
+        }
         let holds = || match self.repo.branch_tip(&task.spec.base)? {
             Some(tip) => Ok(tip == landing.commit || self.repo.is_ancestor(&landing.commit, &tip)?),
             None => Ok(false),

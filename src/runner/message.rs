@@ -1,5 +1,6 @@
 //! The texts that loopdeck writes: commit messages, fix logs and pull requests.
 
+use crate::ids::TaskId;
 use crate::review::{CriterionGrade, FixNote, FixOutcome};
 use crate::task::{Round, Source, Task, Work};
 use crate::text::{count, one_line, truncate, without_controls};
@@ -12,7 +13,7 @@ pub fn subject(task: &Task) -> String {
     let written = task
         .commit_message
         .as_ref()
-        .and_then(|it| it.lines().next());
+        .and_then(|(_, text)| text.lines().next());
     chosen.or(written).map_or_else(|| title(task), one_line)
 }
 
@@ -128,14 +129,63 @@ fn closes(task: &Task) -> String {
     }
 }
 
+pub fn trailer(id: &TaskId) -> String {
+    format!("Loopdeck-Task: {id}")
+}
+
+/// Names each of `authors` once, but not `committer`, among the trailers that end `message`.
+pub fn with_authors(message: String, authors: &[String], committer: &str) -> String {
+    let address = |who: &str| who.rsplit('<').next().unwrap_or_default().to_lowercase();
+    let mut named = vec![address(committer)];
+    authors.iter().fold(message, |message, who| {
+        let is_new = !named.contains(&address(who)) && !message.contains(&format!(": {who}"));
+        named.push(address(who));
+        match is_new {
+            true => format!("{message}Co-authored-by: {}\n", one_line(who)),
+            false => message,
+        }
+    })
+}
+
 /// The trailer is how a landed task is known again, so no edit removes it.
 pub fn landing_commit(task: &Task, landed: &Round) -> String {
-    let trailer = format!("Loopdeck-Task: {}", task.id());
-    if let Some(written) = &task.commit_message {
+    let trailer = trailer(task.id());
+    if let Some((_, written)) = &task.commit_message {
         let body = without_controls(written.split_once('\n').unwrap_or_default().1);
-        let has_trailer = body.lines().any(|line| line.trim() == trailer);
-        let trailer = if has_trailer { String::new() } else { trailer };
-        return paragraphs([subject(task), body.trim_matches('\n').to_owned(), trailer]);
+        let body = Vec::from_iter(body.lines().filter(|line| line.trim() != trailer)).join("\n");
+        let body = body.trim_matches('\n');
+        // Git reads trailers only from a last paragraph that holds nothing else.
+        let is_trailer = |line: &str| {
+            let token = line.split_once(": ").map(|it| it.0);
+            token.is_some_and(|it| it.contains('-') && !it.contains(' '))
+        };
+        let last = body.rsplit("\n\n").next().unwrap_or_default();
+        let gap = if last.lines().all(is_trailer) {
+            "\n"
+        } else {
+            "\n\n"
+        };
+        let body = format!("{body}{gap}{trailer}");
+        return paragraphs([subject(task), body.trim_start_matches('\n').to_owned()]);
+    }
+    if task.pull_request.is_some() {
+        let answered = task.rounds[..landed.number as usize]
+            .iter()
+            .rfind(|it| it.work == Work::Feedback);
+        let since = answered.filter(|it| {
+            task.rounds[it.number as usize..]
+                .iter()
+                .all(|it| it.work != Work::Resolve)
+        });
+        let findings = since.into_iter().flat_map(Round::to_fix);
+        let items: String = findings
+            .map(|it| format!("\n- {}", one_line(&it.finding.title)))
+            .collect();
+        let body = match items.is_empty() {
+            true => format!("Bring the pull request up to date with {}.", task.spec.base),
+            false => format!("Follow up on the pull request's checks and reviews:{items}"),
+        };
+        return paragraphs([subject(task), wrapped(&body), trailer]);
     }
     let criteria: Vec<String> = task
         .live_criteria()

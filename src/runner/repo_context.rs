@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use color_eyre::eyre::{Result, eyre};
+use color_eyre::eyre::Result;
 
 use crate::config::{self, Config};
 use crate::git::{Author, Repo, Scan, Worktree};
@@ -12,7 +12,7 @@ use crate::process::{Cancel, Owner};
 use crate::review::{self, Review};
 use crate::store::{Account, Journal, Store, stable_hash};
 use crate::task::{
-    Commit, Event, Landing, Policy, RemedyKind, Status, Task, Workspace, ref_for, short,
+    Commit, Event, Policy, RemedyKind, Task, Workspace, WorktreeState, ref_for, short,
 };
 use crate::workdir::{self, Kind, Pool};
 
@@ -83,28 +83,6 @@ impl RepoContext {
         Ok(today.filter(|today| *today != task.policy))
     }
 
-    /// Why a task cannot start yet although those that it comes after have merged: they did so on
-    /// GitHub and were not pulled, or into another branch.
-    pub fn missing_dependency(&self, task: &Task) -> Result<Option<String>> {
-        let base = &task.spec.base;
-        for id in &task.spec.after {
-            let other = Journal::open(&self.store, id)?.into_task();
-            let tip = self.repo.branch_tip(base)?.unwrap_or_default();
-            let is_held = |landing: &Landing| {
-                self.repo
-                    .is_ancestor(&landing.commit, &tip)
-                    .unwrap_or(false)
-            };
-            if other.status != Status::Merged || !other.landing.as_ref().is_none_or(is_held) {
-                return Ok(Some(format!(
-                    "{id} is {}, but the local {base} does not hold it yet; pull first",
-                    other.status.label()
-                )));
-            }
-        }
-        Ok(None)
-    }
-
     pub fn pool(&self) -> Pool {
         Pool::new(&self.repo, &self.store)
     }
@@ -121,6 +99,16 @@ impl RepoContext {
 
     pub fn worktree_of(&self, task: &Task) -> Option<Worktree> {
         self.repo.worktree(self.workdir_of(task)?)
+    }
+
+    /// The worktree's files differ from the task's head.
+    pub fn is_edited(&self, task: &Task) -> Result<bool> {
+        match (self.worktree_of(task), &task.head, task.worktree) {
+            (Some(worktree), Some(head), WorktreeState::Current | WorktreeState::HalfDone) => {
+                Ok(worktree.scan(&task.never_commit)?.tree != head.tree)
+            }
+            _ => Ok(false),
+        }
     }
 
     /// Gives the task a workdir and ports, unless it has them.
@@ -179,18 +167,6 @@ impl RepoContext {
         crate::store::write_atomically(&path, review::to_markdown(review).as_bytes())
     }
 
-    /// The base's tip, as the start of new work.
-    pub fn base_commit(&self, task: &Task) -> Result<Commit> {
-        let name = &task.spec.base;
-        let tip = self.repo.branch_tip(name)?;
-        let id = tip.ok_or_else(|| eyre!("the base branch {name} no longer exists"))?;
-        Ok(Commit {
-            tree: self.repo.tree_of(&id)?,
-            merge_base: id.clone(),
-            id,
-        })
-    }
-
     /// Which of its budgets is used up, in words.
     pub fn exhausted(&self, task: &Task) -> Option<String> {
         task.exhausted(task.policy.budget, self.store.spent_today().unwrap_or(0.0))
@@ -232,7 +208,7 @@ impl RepoContext {
         };
         let never_commit = match task.worktree {
             // Before setup has finished, the journal does not know which files are copied secrets.
-            crate::task::WorktreeState::Missing => self
+            WorktreeState::Missing => self
                 .copy_in(task, &worktree)
                 .or_else(|_| worktree.untracked())?,
             _ => task.never_commit.clone(),

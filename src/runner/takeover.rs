@@ -7,7 +7,7 @@ use color_eyre::eyre::{Result, eyre};
 use super::RepoContext;
 use super::handle::{Cache, TaskHandle};
 use super::prompt;
-use super::steps::prompt_context::{basics_for, findings_of};
+use super::steps::prompt_context::{basics_for, findings_of, unmet_of};
 use crate::agent;
 use crate::git::FileStat;
 use crate::process::{Access, Cancel, Job};
@@ -40,9 +40,7 @@ impl RepoContext {
         given.question = task.question().unwrap_or_default().to_owned();
         if let Some(round) = task.last_reviewed() {
             given.findings = findings_of(&task, round, &[]);
-            let grades = round.review().into_iter().flat_map(|it| &it.criteria);
-            let unmet = grades.filter(|grade| round.unmet().contains(&grade.id));
-            given.unmet = unmet.map(super::message::grade).collect();
+            given.unmet = unmet_of(&task, round).map(super::message::grade).collect();
         }
         let gate = task.rounds.last().and_then(|round| round.gate.as_ref());
         let red = gate.filter(|it| it.result == GateResult::Failed);

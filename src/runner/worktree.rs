@@ -188,7 +188,7 @@ impl TaskHandle<'_> {
         };
         let (repo, task) = (self.repo(), &self.task);
         self.context.keep(task.id(), theirs)?;
-        let Some(tip) = repo.branch_tip(&task.spec.base)? else {
+        let Ok(tip) = self.context.base_tip(task).or(self.context.local_tip(task)) else {
             return Ok(None);
         };
         let Some(shared) = repo

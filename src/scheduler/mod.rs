@@ -11,7 +11,7 @@ use std::fs::File;
 use color_eyre::eyre::{Result, WrapErr};
 use jiff::Timestamp;
 
-pub use pulls::{refresh_pull_request, refresh_pull_requests};
+pub use pulls::{may_have_news, refresh_pull_request, refresh_pull_requests};
 pub use recover::checked;
 pub use sleeper::{SLEEP_COMMAND, sleeper_main};
 
@@ -47,7 +47,8 @@ pub fn dispatch(context: &RepoContext) -> Result<Option<Timestamp>> {
     let rows = context.store.active_rows()?.into_iter();
     let rows: Vec<Row> = rows
         .map(|row| with_raised_budget(context, checked(context, row)))
-        .filter(|row| row.is_active() && !row.is_damaged())
+        .map(|row| with_moved_parent(context, row))
+        .filter(|row| row.is_scheduled() && !row.is_damaged())
         .collect();
     let status_of = |id: &TaskId| context.store.row(id).map(|row| row.status);
     let (mut wake_at, mut first_error) = (None, None);
@@ -160,9 +161,35 @@ fn with_raised_budget(context: &RepoContext, row: Row) -> Row {
     resumed.unwrap_or(row)
 }
 
+/// A ready task follows the task that it is stacked on, but not over edits made by hand.
+fn with_moved_parent(context: &RepoContext, row: Row) -> Row {
+    let Some(parent) = row.on.as_ref().filter(|_| row.status == Status::Ready) else {
+        return row;
+    };
+    let stands_on = row.head.as_ref().map(|it| &it.merge_base);
+    let is_in_place =
+        |it: Row| it.status != Status::Merged && it.head.as_ref().map(|it| &it.id) == stands_on;
+    if context.store.row(parent).is_none_or(is_in_place) {
+        return row;
+    }
+    let followed = Journal::open(&context.store, &row.id).and_then(|mut journal| {
+        journal.transact(|task| {
+            let is_due = task.status == Status::Ready
+                && context.moved_parent(task)?.is_some()
+                && Lock::try_take(&context.store.takeover_lock(task.id()))?.is_some()
+                && !context.is_edited(task)?;
+            Ok(Vec::from_iter(is_due.then_some(Event::ParentMoved)))
+        })?;
+        Ok(journal.task().row())
+    });
+    followed.unwrap_or(row)
+}
+
 /// As the config says today, under the preset of the task that last joined the queue.
 fn max_parallel(context: &RepoContext, active: &[Row]) -> usize {
-    let in_line = active.iter().filter(|row| row.status != Status::Merging);
+    let in_line = active
+        .iter()
+        .filter(|row| row.is_active() && row.status != Status::Merging);
     let Some(newest) = in_line.max_by_key(|row| (row.queued_at, &row.id)) else {
         return 0;
     };

@@ -6,7 +6,7 @@ use std::time::Duration;
 use color_eyre::eyre::Result;
 use jiff::Timestamp;
 
-use super::{dispatch, open_log};
+use super::{dispatch, open_log, pulls};
 use crate::process::{self, Cancel};
 use crate::runner::RepoContext;
 use crate::store::Lock;
@@ -31,7 +31,15 @@ pub fn sleeper_main() -> Result<()> {
     let lock = Lock::held(process::inherited_lock()?);
     let context = RepoContext::discover(&std::env::current_dir()?)?;
     let mut last_error = String::new();
+    let mut log = |error: color_eyre::Report| {
+        let error = format!("{error:#}");
+        if std::mem::replace(&mut last_error, error.clone()) != error {
+            eprintln!("{error}");
+        }
+    };
     loop {
+        // GitHub's trouble is no reason to stay, to leave, or to let a task sleep on.
+        pulls::follow_all(&context).unwrap_or_else(&mut log);
         let nap = match dispatch(&context) {
             Ok(Some(at)) => at
                 .duration_since(Timestamp::now())
@@ -40,10 +48,7 @@ pub fn sleeper_main() -> Result<()> {
             Ok(None) => break,
             // One task's trouble, or a passing one, must not leave the others parked.
             Err(error) if has_parked_tasks(&context) => {
-                let error = format!("{error:#}");
-                if std::mem::replace(&mut last_error, error.clone()) != error {
-                    eprintln!("{error}");
-                }
+                log(error);
                 LONGEST_NAP
             }
             Err(error) => return Err(error),
@@ -58,7 +63,7 @@ pub fn sleeper_main() -> Result<()> {
 }
 
 fn has_parked_tasks(context: &RepoContext) -> bool {
-    let is_parked = |row: &Row| row.status == Status::Parked(Pause::RateLimit);
+    let is_parked = |row: &Row| row.status == Status::Parked(Pause::RateLimit) || row.is_followed;
     let rows = context.store.active_rows();
     rows.map_or(true, |rows| rows.iter().any(is_parked))
 }

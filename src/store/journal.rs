@@ -168,7 +168,7 @@ impl Journal {
             .apply_records([record])
             .map_err(|why| eyre!("cannot record a step of {id}: {why}"))?;
         let row = after.row();
-        if row.is_active() {
+        if row.is_scheduled() {
             self.store.mark_active(&id)?;
         }
         let path = self.store.journal_path(&id);
@@ -190,7 +190,7 @@ impl Journal {
         if flush {
             self.store.cache_row(&row, self.stamp);
         }
-        if !row.is_active() {
+        if !row.is_scheduled() {
             self.store.mark_idle(&id);
         }
         Ok(())

@@ -83,13 +83,13 @@ impl Store {
         Ok(rows)
     }
 
-    /// The tasks that are [`Row::is_active`], without reading any that has ended.
+    /// The tasks that are [`Row::is_scheduled`], without reading any that has ended.
     pub fn active_rows(&self) -> Result<Vec<Row>> {
         let ids = files::names_in(&self.root.join("active"))?;
         Ok(ids
             .into_iter()
             .filter_map(|id| self.row(&id.into()))
-            .filter(Row::is_active)
+            .filter(Row::is_scheduled)
             .collect())
     }
 

@@ -53,8 +53,7 @@ impl Amendment {
 pub struct Discarded {
     pub status: Status,
     pub detail: Option<String>,
-    /// What its worktree held beyond the head was a person's or a maker's.
-    pub had_work: bool,
+    pub worktree: WorktreeState,
 }
 
 impl Task {
@@ -86,6 +85,11 @@ impl Task {
             .chain(criteria)
             .map(String::len)
             .sum::<usize>();
+        let waits_for_more = change
+            .after
+            .iter()
+            .flatten()
+            .any(|it| !self.spec.after.contains(it));
         Err(match change.text.as_deref() {
             Some("") => "the task is empty: say what is to be done".to_owned(),
             _ if size > MAX_TASK_BYTES => {
@@ -94,7 +98,7 @@ impl Task {
             _ if criteria.iter().any(String::is_empty) => {
                 "a criterion is empty: say what must be true, or leave it out".to_owned()
             }
-            _ if change.after.is_some() && (self.head.is_some() || self.runner.is_some()) => {
+            _ if waits_for_more && (self.head.is_some() || self.runner.is_some()) => {
                 self.refusal("it has started, so it can no longer wait for another task")
             }
             _ => return Ok(change),
@@ -124,10 +128,9 @@ impl Task {
     pub(super) fn amend(&mut self, change: Amendment, at: Timestamp) {
         if self.goes_on_after(&change) {
             self.requeue(at);
-            // The next agent is a reviewer.
-            self.note.take_if(|_| !self.rounds.is_empty());
         }
         if change.rewords() {
+            self.standing_approval = None;
             self.outdate_reviews();
             if self.last_reviewed().is_some() {
                 self.restart_trend();
@@ -148,6 +151,7 @@ impl Task {
         if let Some(texts) = change.criteria {
             self.replace_criteria(texts);
         }
+        self.state.ignores_dependencies &= change.after.is_none();
         self.spec.after = change.after.unwrap_or(self.spec.after.clone());
         self.spec.priority = change.priority.unwrap_or(self.spec.priority);
     }
@@ -197,13 +201,24 @@ impl Task {
         before.ok_or_else(|| self.refusal("only a discarded task can be restored"))
     }
 
-    pub(super) fn undiscard(&mut self) -> Result<(), Inconsistent> {
+    pub(super) fn undiscard(
+        &mut self,
+        never_commit: Vec<std::path::PathBuf>,
+    ) -> Result<(), Inconsistent> {
         let before = self.discarded.take().ok_or("a restore has no discard")?;
         (self.status, self.detail) = match before.status {
             // Its approval is gone, and nothing starts unasked.
             status if status.is_killable() => (Status::Killed, None),
             status => (status, before.detail),
         };
+        self.forget_workdirs_of_attempts();
+        if self.head.is_some() && !self.has_open_attempts() {
+            self.never_commit = never_commit;
+            self.worktree = match before.worktree {
+                WorktreeState::HalfDone => WorktreeState::HalfDone,
+                _ => WorktreeState::Current,
+            };
+        }
         Ok(())
     }
 

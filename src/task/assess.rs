@@ -213,6 +213,15 @@ impl Task {
         if self.has_hand_edits && round.number == self.last_round_number() {
             cautions.insert(0, HAND_EDITS.to_owned());
         }
+        if let Some((written_in, _)) = self
+            .commit_message
+            .as_ref()
+            .filter(|it| it.0 < round.number)
+        {
+            cautions.push(format!(
+                "your commit message was written for round {written_in}, and may no longer be true"
+            ));
+        }
         let protected = round
             .reviewed
             .as_ref()
@@ -331,9 +340,20 @@ impl Task {
 
     pub fn may_auto_merge(&self) -> bool {
         let rules = &self.policy.rules;
-        rules.auto_merge
-            && (rules.auto_merge_issues || !self.spec.from_strangers)
+        let is_trusted = rules.auto_merge && (rules.auto_merge_issues || !self.spec.from_strangers);
+        (is_trusted || self.standing_approval.is_some())
             && self.is_clean()
             && self.cautions().is_empty()
+    }
+
+    /// What lands its last round with nobody there.
+    pub fn automatic_approval(&self) -> Event {
+        let standing = self.standing_approval.as_ref();
+        Event::Approved {
+            round: self.last_round_number(),
+            lessons: standing.map(|it| it.lessons.clone()).unwrap_or_default(),
+            subject: standing.and_then(|it| it.subject.clone()),
+            resolve: standing.is_some(),
+        }
     }
 }

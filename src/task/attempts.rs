@@ -156,6 +156,14 @@ impl Task {
         }
     }
 
+    /// They went back to the pool, and may be another attempt's by now.
+    pub(super) fn forget_workdirs_of_attempts(&mut self) {
+        for attempt in &mut self.attempts {
+            (attempt.workspace, attempt.worktree, attempt.set_up) =
+                (None, WorktreeState::Missing, false);
+        }
+    }
+
     fn swap_workdir(&mut self, number: u32) {
         let other = &mut self.attempts[number as usize - 1];
         swap(&mut self.workspace, &mut other.workspace);
@@ -282,8 +290,16 @@ impl Task {
                         Event::ReviewsMerged(review).in_attempt(view.attempt),
                     )));
                 }
-                stop @ Action::Stop(Status::Parked(_) | Status::Attention(Reason::Question), _) => {
-                    return Err(Box::new(stop));
+                stop @ Action::Stop(Status::Parked(_), _) => return Err(Box::new(stop)),
+                // One answer goes to them all, so all are asked.
+                Action::Stop(asks @ Status::Attention(Reason::Question), _) => {
+                    let mut all = Vec::from_iter(
+                        self.attempts
+                            .iter()
+                            .filter_map(|it| it.state.question.as_deref()),
+                    );
+                    all.dedup();
+                    return Err(Box::new(Action::Stop(asks, Some(all.join("\n\n")))));
                 }
                 _ => {}
             }

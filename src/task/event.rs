@@ -8,7 +8,9 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{AgentSpec, Amendment, Policy, Reason, RemedyKind, Status, StepKind, Usage};
+use super::{
+    AgentSpec, Amendment, Checks, Policy, Reason, RemedyKind, SentBack, Status, StepKind, Usage,
+};
 use crate::ids::{CommitId, StepId, TaskId, TreeId};
 use crate::review::{FindingId, FixNote, Review, Ruled};
 use crate::text::os_path;
@@ -48,7 +50,14 @@ impl Record {
             | Event::Amended(_)
             | Event::CommitMessageSet { .. }
             | Event::StartedNow
+            | Event::Released
+            | Event::ParentMoved
+            | Event::ParentConflicts
+            | Event::Checked(_)
+            | Event::SentBack(_)
+            | Event::Approved { resolve: true, .. }
             | Event::TakenOver
+            | Event::HandedBack
             | Event::Undiscarded { .. }
             | Event::StepEnded {
                 outcome:
@@ -63,7 +72,7 @@ impl Record {
             Event::Rerun {
                 agent: Some(agent), ..
             } if agent.needs_format_2() => 2,
-            Event::Added { spec, .. } if spec.attempts.is_some() => 2,
+            Event::Added { spec, .. } if spec.attempts.is_some() || spec.on.is_some() => 2,
             Event::Added { policy, .. } | Event::Configured(policy) if policy.needs_format_2() => 2,
             _ => 1,
         };
@@ -207,6 +216,8 @@ pub enum Event {
     StartedNow,
     /// What the worktree holds from now on is a person's, and stands in for the next maker's work.
     TakenOver,
+    /// The person changed nothing, so the worktree is again what it was before.
+    HandedBack,
     /// A task that had started has its worktree back, as after `Undone`.
     Undiscarded {
         #[serde(with = "os_path::list")]
@@ -226,7 +237,19 @@ pub enum Event {
         lessons: Vec<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         subject: Option<String>,
+        /// A conflict is resolved at once, and the result lands if it is clean with no caution.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        resolve: bool,
     },
+    /// A batch has ended without it. It is still approved, and no runner holds it.
+    Released,
+    /// The ready task is queued, to follow the task that it is stacked on.
+    ParentMoved,
+    ParentConflicts,
+    /// How the checks of its pull request stand.
+    Checked(Checks),
+    /// Its pull request needs more work.
+    SentBack(Box<SentBack>),
     /// Written before the base moves: after a crash, the base itself says whether it did.
     Landing(Landing),
     Merged,
@@ -255,6 +278,9 @@ pub struct Spec {
     pub base: String,
     pub source: Source,
     pub after: Vec<TaskId>,
+    /// The task whose clean commit it starts from, and follows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on: Option<TaskId>,
     /// Higher starts first.
     #[serde(default)]
     pub priority: i32,
@@ -329,6 +355,8 @@ pub enum Work {
     Existing,
     ByHand,
     Recheck,
+    /// A pull request's head, with what its checks and reviewers found.
+    Feedback,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -519,9 +547,15 @@ pub enum RerunFrom {
     Review,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Landing {
     /// The base's tip before.
     pub onto: CommitId,
     pub commit: CommitId,
+    /// If it is pushed, the ref that holds the remote's tip as last fetched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pushed_to: Option<String>,
+    /// `onto` is from the same batch, and was never gated alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_on_ungated: bool,
 }

@@ -118,6 +118,10 @@ impl Task {
             landing: None,
             undoing: false,
             pull_request: None,
+            checks: None,
+            feedback: Vec::new(),
+            is_following: false,
+            standing_approval: None,
         }
     }
 
@@ -148,18 +152,20 @@ impl Task {
                 step.ok_or("a report has no step")?.report = Some((round, text));
             }
             Event::Amended(change) => self.amend(change, at),
-            Event::CommitMessageSet { text } => self.commit_message = Some(text),
+            Event::CommitMessageSet { text } => {
+                self.commit_message = Some((self.last_round_number(), text))
+            }
             Event::StartedNow => self.starts_now = true,
             Event::TakenOver => {
+                self.state.taken_over = Some(self.worktree);
                 self.set_worktree_state(WorktreeState::Current);
-                self.state.taken_over = Some(self.messages.len());
             }
-            Event::Undiscarded { never_commit } => {
-                self.undiscard()?;
-                if self.head.is_some() {
-                    (self.worktree, self.never_commit) = (WorktreeState::Current, never_commit);
+            Event::HandedBack => {
+                if self.state.taken_over.take() == Some(WorktreeState::HalfDone) {
+                    self.set_worktree_state(WorktreeState::HalfDone);
                 }
             }
+            Event::Undiscarded { never_commit } => self.undiscard(never_commit)?,
             Event::Launched(runner) => {
                 (self.runner, self.starts_now) = (Some(runner), false);
                 self.wake_at = None;
@@ -194,6 +200,7 @@ impl Task {
             Event::Edited(commit) => self.take_edit(commit)?,
             Event::Rebased(commit) => {
                 self.set_worktree_state(WorktreeState::Stale);
+                self.carry_cautions(&commit);
                 self.amend_round(commit)?;
             }
             Event::Cautioned { commit, text } => {
@@ -259,6 +266,7 @@ impl Task {
                 round,
                 lessons,
                 subject,
+                resolve,
             } => {
                 self.round(round).ok_or("an approval has no round")?;
                 let before = (self.status, self.detail.take());
@@ -266,17 +274,26 @@ impl Task {
                     round,
                     lessons,
                     subject,
+                    resolve,
                     before,
                 });
                 self.status = Status::Merging;
                 self.queued_at = at;
                 self.state.retries.clear();
             }
+            Event::Released => (self.runner, self.landing) = (None, None),
+            Event::ParentMoved => self.follow_parent(at),
+            Event::ParentConflicts => {
+                self.restart_trend();
+                (self.state.pending_work, self.is_following) = (Some(Work::Resolve), false);
+            }
+            Event::Checked(checks) => self.checks = Some(checks),
+            Event::SentBack(back) => self.send_back(*back, at)?,
             Event::Landing(landing) => self.landing = Some(landing),
             Event::Merged => self.status = Status::Merged,
             Event::PullRequestOpened { url } => {
                 self.pull_request = Some(url);
-                self.status = Status::PrOpen;
+                (self.status, self.detail, self.discarded) = (Status::PrOpen, None, None);
             }
             Event::Undoing => self.undoing = true,
             Event::Undone { never_commit } => {
@@ -344,9 +361,15 @@ impl Task {
             self.discarded = Some(Discarded {
                 status: self.status,
                 detail: self.detail.clone(),
-                had_work: self.worktree != WorktreeState::Stale,
+                worktree: self.worktree,
             });
         }
+        let conflicts = status == Status::Attention(Reason::Conflict) && !self.kill_requested;
+        let resolving = self.approval.clone().filter(|it| it.resolve && conflicts);
+        // A crash or a usage limit is no verdict on it.
+        (self.standing_approval)
+            .take_if(|_| !matches!(status, Status::Interrupted | Status::Parked(_)));
+        self.is_following = false;
         // An interrupted landing is still approved: `resume` finishes it.
         if !matches!(
             status,
@@ -360,6 +383,10 @@ impl Task {
         self.runner = None;
         (self.kill_requested, self.starts_now) = (false, false);
         self.undoing = false;
+        if resolving.is_some() {
+            self.resume(None, None, at);
+            self.standing_approval = resolving;
+        }
     }
 
     fn dismiss(&mut self, id: String, reason: String) -> Result<(), Inconsistent> {
@@ -414,6 +441,7 @@ fn changes_counts(event: &Event) -> bool {
             ..
         } | Event::ReviewsMerged(_)
             | Event::Chosen { .. }
+            | Event::SentBack(_)
             | Event::Dismissed { .. }
             | Event::Undismissed { .. }
     )

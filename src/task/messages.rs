@@ -29,8 +29,8 @@ pub fn checked_text(what: &str, text: &str) -> Result<String, String> {
     }
 }
 
-/// What a maker's final message asks: all from its mark on, or the whole if nothing follows that.
-pub fn question_in(said: &str) -> Option<String> {
+/// A maker's final message, cut at its mark: what it said before, and what it asks.
+fn split_at_question(said: &str) -> Option<(&str, &str)> {
     let (mut start, mut is_fenced) = (0, false);
     for line in said.split_inclusive('\n') {
         is_fenced ^= line.starts_with("```") || line.starts_with("~~~");
@@ -40,18 +40,27 @@ pub fn question_in(said: &str) -> Option<String> {
             .strip_prefix(QUESTION_MARK);
         let rest = marked.and_then(|rest| rest.trim_start_matches('*').strip_prefix(':'));
         if let Some(rest) = rest.filter(|_| !is_fenced) {
-            let question = rest.strip_prefix("**").unwrap_or(rest).trim();
-            let question = if question.is_empty() {
-                said.trim()
-            } else {
-                question
-            };
-            let end = question.floor_char_boundary(MAX_MESSAGE_BYTES);
-            return Some(question[..end].replace("\r\n", "\n"));
+            return Some((
+                said[..start].trim(),
+                rest.strip_prefix("**").unwrap_or(rest).trim(),
+            ));
         }
         start += line.len();
     }
     None
+}
+
+/// All from the mark on, or what came before if nothing follows it.
+pub fn question_in(said: &str) -> Option<String> {
+    let question = match split_at_question(said)? {
+        ("", "") => "It did not say what it needs.",
+        (question, "") | (_, question) => question,
+    };
+    Some(question[..question.floor_char_boundary(MAX_MESSAGE_BYTES)].replace("\r\n", "\n"))
+}
+
+pub fn without_question(said: &str) -> &str {
+    split_at_question(said).map_or(said, |(before, _)| before)
 }
 
 /// An implementer's final message as it is stored. A script may print much before that.
@@ -170,10 +179,7 @@ mod tests {
             ),
             ("**NEEDS_ANSWER:** Bold?", Some("Bold?")),
             ("**NEEDS_ANSWER**: Bold?", Some("Bold?")),
-            (
-                "It cannot be.\nNEEDS_ANSWER:",
-                Some("It cannot be.\nNEEDS_ANSWER:"),
-            ),
+            ("It cannot be.\nNEEDS_ANSWER:", Some("It cannot be.")),
             ("I saw no NEEDS_ANSWER: here", None),
             ("+NEEDS_ANSWER: in a diff", None),
             ("```\nNEEDS_ANSWER: quoted\n```\nDone.", None),

@@ -73,7 +73,7 @@ impl Work {
             Self::Implement => Some(StepKind::Implement),
             Self::Fix | Self::FixGate | Self::FixMerge => Some(StepKind::Fix),
             Self::Resolve => Some(StepKind::Resolve),
-            Self::Existing | Self::ByHand | Self::Recheck => None,
+            Self::Existing | Self::ByHand | Self::Recheck | Self::Feedback => None,
         }
     }
 }
@@ -268,7 +268,11 @@ impl Task {
     /// The human's note is for the reviewer when only a review was asked for, else for the makers.
     pub fn note_for(&self, role: Role) -> Option<&str> {
         let review_only = self.rounds.last().is_some_and(|round| {
-            round.work == Work::Recheck || round.number == self.state.review_rerun_round
+            let follows_an_edit = self
+                .round(round.number - 1)
+                .is_some_and(|it| it.is_outdated);
+            round.work == Work::Recheck && !follows_an_edit
+                || round.number == self.state.review_rerun_round
         });
         self.note
             .as_deref()

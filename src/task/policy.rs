@@ -43,6 +43,8 @@ impl Policy {
             || rules.verify
             || !rules.remedies.is_empty()
             || rules.attempts > 1
+            || self.merge.fetches()
+            || self.merge.follow
     }
 
     /// All but the tree that decides the result of gating with `commands`.
@@ -392,6 +394,28 @@ pub struct MergePolicy {
     pub gate: Option<Vec<String>>,
     /// Where `pr` pushes.
     pub remote: String,
+    /// Tasks start from, and land on, the base's upstream where that is ahead.
+    #[serde(default)]
+    pub fetch: bool,
+    #[serde(default)]
+    pub push: bool,
+    /// The most approvals that share one gate.
+    #[serde(default = "one")]
+    pub batch: u32,
+    /// Failed checks and review comments on a pull request come back as findings.
+    #[serde(default)]
+    pub follow: bool,
+}
+
+impl MergePolicy {
+    /// The base itself is pushed. A pull request pushes only its own branch.
+    pub fn pushes(&self) -> bool {
+        self.push && self.strategy != Strategy::Pr
+    }
+
+    pub fn fetches(&self) -> bool {
+        self.fetch || self.pushes()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

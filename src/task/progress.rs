@@ -82,8 +82,7 @@ impl Task {
 
     pub(super) fn take_edit(&mut self, commit: Commit) -> Result<(), Inconsistent> {
         self.set_worktree_state(WorktreeState::Current);
-        let briefed = self.state.taken_over.take();
-        if briefed.is_some() || self.only_delivers() {
+        if self.state.taken_over.take().is_some() || self.only_delivers() {
             (self.state.pending_work, self.state.unanswered) = (None, None);
         }
         match self.rounds.last() {
@@ -96,9 +95,6 @@ impl Task {
                 self.open_round(Work::ByHand, commit)?;
             }
         }
-        briefed
-            .into_iter()
-            .for_each(|count| self.take_delivery(count));
         let is_for_next = self.state.pending_work.is_some();
         self.state.edited_round = Some(self.last_round_number() + u32::from(is_for_next));
         Ok(())
@@ -125,6 +121,7 @@ impl Task {
         };
         match kind {
             StepKind::BaseGate => {}
+            StepKind::Setup if !self.set_up && self.worktree == WorktreeState::HalfDone => {}
             // A merge is drafted anew for each attempt, so what one leaves is no start for the next.
             _ if matches!(
                 self.state.pending_work,
@@ -234,7 +231,10 @@ impl Task {
         match outcome {
             Outcome::SetUp { never_commit } => {
                 self.never_commit = never_commit;
-                (self.worktree, self.set_up) = (WorktreeState::Current, true);
+                self.set_up = true;
+                if self.worktree != WorktreeState::HalfDone {
+                    self.worktree = WorktreeState::Current;
+                }
             }
             Outcome::Planned(text) => {
                 let state = match self.policy.rules.plan {

@@ -42,6 +42,18 @@ pub struct Row {
     pub runner: Option<RunnerId>,
     /// The tasks that must merge before this one starts.
     pub waits_for: Vec<TaskId>,
+    /// The task that it is stacked on.
+    #[serde(default)]
+    pub on: Option<TaskId>,
+    /// It works from its base's upstream.
+    #[serde(default)]
+    pub fetches: bool,
+    /// The forge is asked about its pull request in the background.
+    #[serde(default)]
+    pub is_followed: bool,
+    /// Its pull request was closed, and is asked about in case it is reopened.
+    #[serde(default)]
+    pub may_reopen: bool,
     #[serde(default)]
     pub priority: i32,
     #[serde(default)]
@@ -86,6 +98,10 @@ impl Row {
             wake_at: None,
             runner: None,
             waits_for: Vec::new(),
+            on: None,
+            fetches: false,
+            is_followed: false,
+            may_reopen: false,
             priority: 0,
             starts_now: false,
             has_hand_edits: false,
@@ -123,6 +139,11 @@ impl Row {
     }
 
     /// The scheduler has to look at it.
+    pub fn is_scheduled(&self) -> bool {
+        self.is_active() || self.is_followed || self.on.is_some() && self.status == Status::Ready
+    }
+
+    /// It is under way, or will start without a person.
     pub fn is_active(&self) -> bool {
         self.runner.is_some()
             || self.status.is_busy()
@@ -169,6 +190,10 @@ impl Task {
             } else {
                 Vec::new()
             },
+            on: self.parent().cloned(),
+            fetches: self.policy.merge.fetches(),
+            is_followed: self.is_followed(),
+            may_reopen: self.was_closed() && self.policy.merge.follow,
             priority: self.spec.priority,
             starts_now: self.starts_now,
             has_hand_edits: self.has_hand_edits,

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::*;
 use crate::ids::TaskId;
@@ -20,7 +20,7 @@ pub enum Move {
     WakeAt(Timestamp),
 }
 
-/// `active` holds every task that [`Row::is_active`]; `status_of` answers for any task.
+/// `active` holds every task that [`Row::is_scheduled`]; `status_of` answers for any task.
 pub fn schedule(
     active: &[Row],
     max_parallel: usize,
@@ -35,7 +35,8 @@ pub fn schedule(
     let slots_of = |row: &Row| (1 + row.extra_slots).min(max_parallel).max(1);
     let running = queue.iter().filter(|row| row.status == Status::Running);
     let mut slots = max_parallel.saturating_sub(running.map(|row| slots_of(row)).sum());
-    let mut wake_at: Option<Timestamp> = None;
+    let is_following = queue.iter().any(|row| row.is_followed);
+    let mut wake_at = is_following.then(|| now + SignedDuration::from_secs(30));
     for row in queue {
         match (row.status, row.wake_at) {
             (Status::Parked(Pause::RateLimit), Some(at)) if at > now => {
@@ -45,7 +46,13 @@ pub fn schedule(
             (Status::Queued | Status::Parked(Pause::RateLimit), _) => {}
             _ => continue,
         }
-        let needed: Vec<_> = row.waits_for.iter().map(|id| (id, status_of(id))).collect();
+        let mut needed: Vec<_> = row.waits_for.iter().map(|id| (id, status_of(id))).collect();
+        let parent = row
+            .on
+            .iter()
+            .filter(|_| row.head.is_none())
+            .map(|id| (id, status_of(id)));
+        needed.extend(parent.filter(|(_, status)| !status.is_some_and(Status::has_clean_head)));
         if let Some((lost, _)) = needed
             .iter()
             .find(|(_, status)| matches!(status, None | Some(Status::Discarded)))
@@ -128,5 +135,13 @@ pub fn can_go_on(row: &Row, row_of: &impl Fn(&TaskId) -> Option<Row>) -> bool {
             matches!(other.status, Status::Merged | Status::Discarded) || can_go_on(&other, row_of)
         })
     };
-    row.runner.is_some() || row.status.is_busy() && row.waits_for.iter().all(will_be_decided)
+    let will_be_clean = |id: &TaskId| {
+        row.head.is_some()
+            || row_of(id).is_some_and(|it| it.status.has_clean_head())
+            || will_be_decided(id)
+    };
+    row.runner.is_some()
+        || row.status.is_busy()
+            && row.waits_for.iter().all(will_be_decided)
+            && row.on.iter().all(will_be_clean)
 }

@@ -75,13 +75,19 @@ pub struct Task {
     /// The sum of what agents reported.
     pub usage: Usage,
 
-    /// The person's own, for the commit that lands.
-    pub commit_message: Option<String>,
+    /// One that a person wrote, and the last round at that time.
+    pub commit_message: Option<(u32, String)>,
     pub discarded: Option<Discarded>,
     pub approval: Option<Approval>,
     pub landing: Option<Landing>,
     pub undoing: bool,
     pub pull_request: Option<String>,
+    pub checks: Option<Checks>,
+    pub feedback: Vec<Feedback>,
+    /// It was ready, and is at work only because its parent has moved.
+    pub is_following: bool,
+    /// An approval that holds for what comes of resolving its conflict.
+    pub standing_approval: Option<Approval>,
 
     pub state: LoopState,
 }
@@ -139,8 +145,8 @@ pub struct LoopState {
     pub question: Option<String>,
     /// What it asked, if it was sent on with no answer.
     pub unanswered: Option<String>,
-    /// How many messages there were when a person took the worktree over.
-    pub taken_over: Option<usize>,
+    /// What the worktree held when a person took it over.
+    pub taken_over: Option<WorktreeState>,
 }
 
 /// How one seat's step has fared since it last succeeded.
@@ -284,6 +290,7 @@ pub struct Approval {
     pub lessons: Vec<String>,
     /// The first line of the landing commit's message, in place of the title.
     pub subject: Option<String>,
+    pub resolve: bool,
     /// What a refused landing leaves the task as.
     pub before: (Status, Option<String>),
 }

@@ -86,6 +86,7 @@ impl Task {
         self.restart_trend();
         self.state.pending_work = Some(Work::Implement);
         (self.state.awaits_arbiter, self.state.delivers_after) = (false, None);
+        (self.standing_approval, self.state.taken_over) = (None, None);
         self.rejected_at = self.head.clone();
         self.note = None;
         let source = format!("your rejection of round {}", self.last_round_number());
@@ -96,6 +97,7 @@ impl Task {
     /// Sets round `number` and all after it aside. Returns whether its commit stays, in which
     /// case the re-run's agent is the reviewer.
     pub(super) fn supersede(&mut self, number: u32, from: RerunFrom) -> Result<bool, Inconsistent> {
+        self.standing_approval = None;
         self.set_worktree_state(WorktreeState::Stale);
         let Some(mut round) = self.round(number).cloned() else {
             // A round that never got as far as a commit simply starts again.

@@ -44,9 +44,17 @@ impl Task {
     fn headline(&self) -> String {
         let base = &self.spec.base;
         match self.status {
+            Status::Killed | Status::Interrupted if self.state.taken_over.is_some() => {
+                "Taken over by you".to_owned()
+            }
             Status::Queued if self.head.is_none() && !self.spec.after.is_empty() => {
                 format!("Waits for {}", self.spec.after.join(", "))
             }
+            Status::Queued if let Some(parent) = self.parent() => match self.is_following {
+                true => format!("Follows {parent}"),
+                false if self.head.is_none() => format!("Waits for {parent} to be clean"),
+                false => "Waits for a slot".to_owned(),
+            },
             Status::Queued => {
                 let slots = match self.slots() {
                     ..=1 => "a slot".to_owned(),
@@ -78,13 +86,22 @@ impl Task {
             Status::Merging if self.runner.is_none() => "Waits for its turn to land".to_owned(),
             Status::Merging => format!("Landing on {base}"),
             Status::Merged => match &self.landing {
+                Some(landing) if landing.pushed_to.is_some() => {
+                    format!(
+                        "Merged into {base} as {}, and pushed",
+                        short(&landing.commit)
+                    )
+                }
                 Some(landing) => format!("Merged into {base} as {}", short(&landing.commit)),
                 None => format!("Merged into {base}"),
             },
-            Status::PrOpen => format!(
-                "Pull request {}",
-                self.pull_request.as_deref().unwrap_or("open")
-            ),
+            Status::PrOpen => {
+                let url = self.pull_request.as_deref().unwrap_or("open");
+                match self.checks {
+                    Some(checks) => format!("Pull request, {}: {url}", checks.in_words()),
+                    None => format!("Pull request {url}"),
+                }
+            }
             Status::Discarded => "Discarded".to_owned(),
         }
     }
@@ -145,6 +162,13 @@ impl Task {
         let id = self.id();
         let resume = format!("`loopdeck resume {id}`");
         Some(match self.status {
+            status
+                if self.state.taken_over.is_some() && !status.is_busy() && !status.has_ended() =>
+            {
+                format!(
+                    "leave the program that `loopdeck takeover` opened; if that is gone, {resume} takes your edits in"
+                )
+            }
             Status::Ready if self.has_hand_edits => format!(
                 "`loopdeck diff {id} --live` shows the edits, and {resume} has them gated and reviewed"
             ),
@@ -200,6 +224,9 @@ impl Task {
                 format!("raise the limit under [limits], then {resume}")
             }
             Status::Killed | Status::Interrupted => format!("{resume} goes on from that step"),
+            Status::Discarded if self.was_closed() => {
+                format!("once its pull request is reopened, `loopdeck restore {id}` brings it back")
+            }
             Status::Discarded if self.head.is_some() => format!(
                 "`loopdeck restore {id}` brings it back; its work is at {}",
                 ref_for(id, "discarded")

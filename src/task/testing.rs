@@ -75,6 +75,10 @@ pub fn policy() -> Policy {
             strategy: Strategy::Squash,
             gate: None,
             remote: "origin".to_owned(),
+            fetch: false,
+            push: false,
+            batch: 1,
+            follow: false,
         },
         memory: MemoryPolicy {
             admit: Admit::Ask,
@@ -115,6 +119,7 @@ impl TaskBuilder {
     /// A queued task.
     pub fn new(id: &str, criteria: &[&str], policy: Policy) -> Self {
         let spec = Spec {
+            on: None,
             priority: 0,
             id: id.into(),
             title: id.replace('-', " "),

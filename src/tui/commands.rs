@@ -1,5 +1,7 @@
 //! What the dashboard asks of the deck, and the words that come back.
 
+use std::collections::BTreeMap;
+
 use color_eyre::eyre::{Result, bail, ensure, eyre};
 
 use crate::deck::{Approve, Deck, Decks, NewTasks, Origin, Rerun, forget, split_id};
@@ -7,7 +9,7 @@ use crate::ids::TaskId;
 use crate::process::Cancel;
 use crate::store::{Comment, CommentKind};
 use crate::task::{Amendment, RemedyKind, Row, Status, Task};
-use crate::text::count;
+use crate::text::{count, listed};
 
 /// The new-task form, as it was filled in.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,10 +22,13 @@ pub struct NewTask {
     pub attempts: Option<u32>,
     pub base: Option<String>,
     pub after: Vec<TaskId>,
+    pub on: Option<TaskId>,
     pub priority: Option<i32>,
     pub id: Option<TaskId>,
     pub key: Option<String>,
     pub red_base: bool,
+    pub split: bool,
+    pub dry_run: bool,
     pub issue: Option<String>,
     pub file: Option<String>,
     pub branch: Option<String>,
@@ -126,6 +131,8 @@ pub struct Report {
     /// The task that can now be taken back.
     pub landed: Option<TaskId>,
     pub answered: Option<Comment>,
+    /// For each task of a bulk landing, those that did not land first.
+    pub outcomes: Vec<String>,
 }
 
 pub type Done = Result<Report, String>;
@@ -381,13 +388,27 @@ fn add(decks: &Decks, task: &NewTask) -> Result<Report> {
         preset: task.preset.clone(),
         attempts: task.attempts,
         after: task.after.clone(),
+        on: task.on.clone(),
         priority: task.priority,
         key: task.key.clone(),
         red_base: task.red_base,
+        split: task.split,
+        dry_run: task.dry_run,
     })?;
+    // As a refusal, so that the form stays up to be sent for good.
+    ensure!(
+        !task.dry_run,
+        "Nothing was added. It would add:\n{}",
+        [added.preview, added.notes].concat().join("\n")
+    );
     let ids = Vec::from_iter(added.ids.iter().map(|id| repository.qualified(id)));
     let row = added.ids.first().and_then(|id| deck.row(id));
-    let said = [vec![format!("Added {}", ids.join(", "))], added.notes];
+    let what = if ids.is_empty() {
+        "nothing".to_owned()
+    } else {
+        listed(&Vec::from_iter(ids.into_iter().map(String::from)))
+    };
+    let said = [vec![format!("Added {what}")], added.notes];
     Ok(Report {
         text: said.concat().join("; "),
         added: row.map(|row| {
@@ -402,16 +423,30 @@ fn add(decks: &Decks, task: &NewTask) -> Result<Report> {
 
 /// One task's refusal does not keep the others from landing.
 fn land(decks: &Decks, all: &[(TaskId, Approve)], holds_quit: impl Sized) -> Result<Report> {
-    let queue = |(id, how): &(TaskId, Approve)| {
-        on(decks, id, |deck, id| {
-            let notices = deck.task(id)?.notices.len();
-            deck.queue_approval(id, how).map(|()| notices)
-        })
-    };
-    let queued: Vec<_> = all.iter().map(queue).collect();
+    let mut queued = BTreeMap::new();
+    for repository in &decks.all {
+        let own = all
+            .iter()
+            .filter(|it| split_id(&it.0).0 == repository.prefix);
+        let own = Vec::from_iter(own.map(|(id, how)| (split_id(id).1, how.clone())));
+        let Some(deck) = repository.deck.as_ref().filter(|_| !own.is_empty()) else {
+            continue;
+        };
+        let notices = Vec::from_iter(
+            own.iter()
+                .map(|it| deck.task(&it.0).map_or(0, |it| it.notices.len())),
+        );
+        for (((id, _), notices), result) in own.iter().zip(notices).zip(deck.queue_approvals(&own))
+        {
+            queued.insert(repository.qualified(id), result.map(|()| notices));
+        }
+    }
     drop(holds_quit);
     let (mut said, mut refusals, mut last) = (Vec::new(), Vec::new(), None);
-    for ((id, _), notices) in all.iter().zip(queued) {
+    for (id, _) in all {
+        let notices = queued
+            .remove(id)
+            .unwrap_or_else(|| Err(eyre!("there is no task {id}")));
         match notices.and_then(|old| landed(id, &on(decks, id, Deck::await_landing)?, old)) {
             Ok(report) => {
                 let _ = on(decks, id, |deck, id| {
@@ -423,9 +458,19 @@ fn land(decks: &Decks, all: &[(TaskId, Approve)], holds_quit: impl Sized) -> Res
             Err(error) => refusals.push(format!("{error:#}")),
         }
     }
-    ensure!(refusals.is_empty(), [refusals, said].concat().join("\n"));
+    if let ([_], [refusal]) = (all, &refusals[..]) {
+        bail!(refusal.clone());
+    }
     Ok(Report {
-        text: said.join("; "),
+        text: match all {
+            [_] => said.concat(),
+            _ => format!("{} of {} landed", said.len(), all.len()),
+        },
+        outcomes: if all.len() > 1 {
+            [refusals, said].concat()
+        } else {
+            Vec::new()
+        },
         landed: last,
         ..Report::default()
     })

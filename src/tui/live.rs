@@ -22,6 +22,8 @@ const REST: Duration = Duration::from_millis(120);
 const POLL: Duration = Duration::from_millis(600);
 /// A task that is not selected is not checked more often.
 const CHECK_AGE: Duration = Duration::from_secs(10);
+/// Each look stores the files that changed, so a log that grows all night would fill the disk.
+const MOST_FOLLOWED_BYTES: u64 = 256 * 1024;
 
 pub enum Request {
     /// Sent again whenever that task changes.
@@ -114,7 +116,8 @@ impl Looker {
     fn look(&self, id: &TaskId) -> Option<PathBuf> {
         let (deck, own) = self.decks.find(id).ok()?;
         let task = guarded(|| deck.task(&own)).ok()?;
-        if let Ok(live) = guarded(|| deck.live(&task)) {
+        let most_bytes = task.runner.map(|_| MOST_FOLLOWED_BYTES);
+        if let Ok(live) = guarded(|| deck.live(&task, most_bytes)) {
             let row = Box::new(Row {
                 id: id.clone(),
                 ..task.row()

@@ -178,7 +178,9 @@ impl Reader {
     }
 
     fn forecast_again(&self) {
-        let ended = |row: &&Row| matches!(row.status, Status::Merged | Status::Discarded);
+        let ended = |row: &&Row| {
+            matches!(row.status, Status::Merged | Status::Discarded) && !row.may_reopen
+        };
         let mut open: Vec<_> = self
             .known
             .values()
@@ -225,9 +227,15 @@ impl Reader {
         let bases: BTreeSet<&str> = open.map(|row| row.base.as_str()).collect();
         // `release/1.0` is in a folder of its own, whose changes `refs/heads` does not show.
         let bases = bases.iter().map(|base| format!("refs/heads/{base}"));
-        let places: Vec<_> = (["HEAD", "refs/heads", "reftable"]
-            .map(String::from)
-            .into_iter())
+        let places: Vec<_> = ([
+            "HEAD",
+            "refs/heads",
+            "reftable",
+            "FETCH_HEAD",
+            "refs/remotes/origin",
+        ]
+        .map(String::from)
+        .into_iter())
         .chain(bases)
         .map(|name| changed_at(&common_dir.join(name)))
         .collect();

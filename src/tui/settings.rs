@@ -7,6 +7,7 @@ use super::keys::Keys;
 use super::theme::{Depth, Theme};
 use crate::config::{Ui, dirs};
 use crate::deck::Deck;
+use crate::git::Lag;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
@@ -56,6 +57,8 @@ pub struct Choices {
     pub base: Option<String>,
     pub branch: Option<String>,
     pub day_limit: Option<f64>,
+    /// Of the branch that a new task would land on.
+    pub lag: Option<Lag>,
     /// What a first task would run with, or why it cannot start.
     pub setup: Result<Vec<String>, String>,
 }
@@ -68,6 +71,7 @@ impl Default for Choices {
             base: None,
             branch: None,
             day_limit: None,
+            lag: None,
             setup: Ok(Vec::new()),
         }
     }
@@ -81,6 +85,10 @@ impl Choices {
             Ok(config) => Self {
                 presets: config.preset_names(),
                 agents: config.agent_names(),
+                lag: config
+                    .base()
+                    .or(branch.as_deref())
+                    .and_then(|it| deck.lag_of(it)),
                 base: config.base().map(str::to_owned),
                 branch,
                 day_limit: config.budget().day_usd,

@@ -67,7 +67,10 @@ pub fn run(decks: &Decks, requests: &Receiver<(String, SlowRefresh)>, sender: &M
                     let _ = sender.send(Message::Forecast(prefix.clone(), forecast));
                 }
             }
-            let has_pull_request = known.rows.iter().any(|row| row.status == Status::PrOpen);
+            let has_pull_request = known
+                .rows
+                .iter()
+                .any(|row| row.status == Status::PrOpen || row.may_reopen);
             if has_pull_request && let Err(error) = deck.refresh_pull_requests(PULL_REQUEST_AGE) {
                 let _ = sender.send(Message::Problem(format!("{error:#}")));
             }

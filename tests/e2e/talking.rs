@@ -452,3 +452,159 @@ fn a_takeover_opens_the_makers_own_program() {
     assert_says(&project.get("arguments"), "Export orders");
     assert_eq!(counts(&project.settles("one", "ready")), json!([0, 0, 0]));
 }
+
+#[test]
+fn a_comment_on_the_live_diff_keeps_its_line_and_a_large_file_is_not_stored() {
+    let project = Project::new();
+    project.script(
+        "implement",
+        "echo first > new.txt; yes | head -c 300000 > a.log; hold a; echo second >> new.txt; hold b",
+    );
+    project.ok(&["add", "one"]);
+    project.held("a");
+    let mut terminal = Terminal::dashboard(&project);
+    terminal
+        .sees("implement")
+        .types("d")
+        .sees("first")
+        .types("Gc")
+        .sees("new.txt:1");
+    terminal.types("Why?\r").sees("You  Why?");
+    project.release("a");
+    terminal.sees("second").sees("You  Why?");
+    let log = project.sh("yes | head -c 300000 | git hash-object --stdin");
+    project.sh(&format!("if git cat-file -e {log}; then exit 1; fi"));
+    assert_says(&project.ok(&["diff", "one", "--live"]), "a.log");
+}
+
+#[test]
+fn a_written_message_keeps_its_trailer_last_and_is_doubted_after_another_round() {
+    let mut project = Project::new();
+    project.run("one", "ready");
+    project.put("editor", r#"echo 'Typed at the end' >> "$1""#);
+    project.env.push((
+        "EDITOR",
+        format!("sh {}/editor", project.root.display()).into(),
+    ));
+    project.write("work.txt", "in the way");
+    project.loopdeck(&["approve", "one", "--edit"]).exits(1);
+    project.sh("rm work.txt");
+    project.ok(&["edit", "one", "--text", "Export orders"]);
+    assert_says(
+        &lines(&project.settles("one", "ready"), "cautions"),
+        "written for round 1",
+    );
+    project.ok(&["approve", "one"]);
+    assert_says(
+        &project.git(&["log", "-1", "--format=%b"]),
+        "Typed at the end",
+    );
+    assert_eq!(
+        project.git(&["log", "-1", "--format=%(trailers)"]),
+        "Loopdeck-Task: one"
+    );
+}
+
+const ASKS: &str = "if [ $N = 1 ]; then echo half >> work.txt; echo 'HEADS-UP: the API too'; echo 'NEEDS_ANSWER: A or B?'; else echo rest >> work.txt; fi";
+
+#[test]
+fn a_takeover_that_changes_nothing_leaves_the_question_and_the_messages() {
+    let mut project = Project::new();
+    project.script("implement", ASKS);
+    project.run("one", "attention question");
+    assert_says(&project.ok(&["show", "one"]), "HEADS-UP: the API too");
+    project
+        .loopdeck(&["takeover", "one"])
+        .exits(0)
+        .saying("nothing was changed");
+    assert_eq!(project.state("one"), "attention question");
+    assert_says(
+        &project.get(project.records("one").join("steps/takeover.md")),
+        "A or B?",
+    );
+    project.ok(&["tell", "one", "A"]);
+    project.settles("one", "ready");
+    assert_says(&project.ok(&["diff", "one"]), "+half\n+rest");
+
+    project.ok(&["tell", "one", "rename the flag"]);
+    project.hook("shell", "echo mine >> work.txt");
+    project
+        .env
+        .push(("SHELL", project.repo.join(".git/hooks/shell")));
+    project.ok(&["takeover", "one"]);
+    let task = project.settles("one", "ready");
+    assert_eq!(counts(&task), json!([0, 0]));
+    assert_says(&lines(&task, "cautions"), "rename the flag");
+}
+
+#[test]
+fn a_restored_task_gives_its_answer_to_a_maker() {
+    for attempts in ["1", "2"] {
+        let project = Project::new();
+        project.script("implement", r#"if grep -q 'take A' "$T/prompts/one.implement.$N"; then echo "rest" >> work.txt; else echo half >> work.txt; echo "NEEDS_ANSWER: A or B?"; fi"#);
+        project.put(
+            "agent.sh",
+            &project.get("agent.sh").replace("N=$(", "N=$$ #"),
+        );
+        project.config("worktree.setup = ['echo setup >> README.md']");
+        project.ok(&["add", "one", "--attempts", attempts]);
+        project.settles("one", "attention question");
+        project.ok(&["reject", "one", "--discard"]);
+        project.ok(&["restore", "one"]);
+        project.ok(&["tell", "one", "take A"]);
+        project.settles("one", "ready");
+        let expected = if attempts == "1" {
+            "half\nrest"
+        } else {
+            "rest"
+        };
+        assert_eq!(project.git(&["show", "loopdeck/one:work.txt"]), expected);
+        assert!(!project.ok(&["diff", "one"]).contains("README"));
+    }
+}
+
+#[test]
+fn an_answer_to_a_message_is_added_to_the_report() {
+    let project = Project::new();
+    project.script(
+        "implement",
+        "if [ $N = 1 ]; then echo a > a; echo HEADS-UP; else echo Nothing to change; fi",
+    );
+    project.run("one", "ready");
+    project.ok(&["tell", "one", "is it ok?"]);
+    project.ok(&["resume", "one"]);
+    let task = project.settles("one", "ready");
+    assert_eq!(
+        task["report"],
+        "HEADS-UP\n\nAfter your message: Nothing to change"
+    );
+}
+
+#[test]
+fn an_edited_task_keeps_its_slot_and_a_note_from_its_reviewer() {
+    let project = Project::new();
+    project.config("limits.max_parallel = 1\nloop.max_rounds = 1");
+    project.script(
+        "implement",
+        "echo $LOOPDECK_TASK > $LOOPDECK_TASK.txt; hold $LOOPDECK_TASK$N",
+    );
+    project.ok(&["add", "one"]);
+    project.held("one1");
+    project.ok(&["add", "two", "--priority", "5"]);
+    project.ok(&["edit", "one", "--text", "Export orders"]);
+    project.held("one2");
+    assert_eq!(project.state("two"), "queued");
+    project.ok(&["kill", "two"]);
+
+    project.reviews(&[&[0]]);
+    project.release("one2");
+    project.settles("one", "attention cap");
+    project.ok(&["edit", "one", "--text", "Export all orders"]);
+    project.ok(&["resume", "one", "--note", "for makers only"]);
+    project.settles("one", "ready");
+    assert!(
+        !project
+            .prompt("one", "review", 2)
+            .contains("for makers only")
+    );
+}

@@ -48,7 +48,17 @@ impl Deck {
     /// Asks git nothing new once `patience` has passed.
     pub fn forecast(&self, rows: &[Row], patience: Duration) -> Forecast {
         let mut by_base: BTreeMap<&str, Vec<(&TaskId, &Commit)>> = BTreeMap::new();
-        for row in rows.iter().filter(|row| !row.status.has_ended()) {
+        // What a stacked task meets on the base is known once its parent is there.
+        let unlanded = BTreeSet::from_iter(
+            rows.iter()
+                .filter(|it| it.status != crate::task::Status::Merged)
+                .map(|it| &it.id),
+        );
+        let is_stacked = |row: &Row| row.on.as_ref().is_some_and(|it| unlanded.contains(it));
+        for row in rows
+            .iter()
+            .filter(|row| !row.status.has_ended() && !is_stacked(row))
+        {
             if let Some(head) = row.head.as_ref().filter(|head| head.id != head.merge_base) {
                 by_base.entry(&row.base).or_default().push((&row.id, head));
             }
@@ -67,6 +77,13 @@ impl Deck {
         for (base, tasks) in by_base {
             // Without its base a task cannot land at all.
             if let Ok(Some(tip)) = self.context.repo.branch_tip(base) {
+                let fetches = rows.iter().any(|it| it.fetches && it.base == base);
+                let lag = fetches
+                    .then(|| self.lag_of(base))
+                    .flatten()
+                    .filter(|it| it.ahead == 0);
+                let fetched = lag.and_then(|it| self.context.repo.resolve(&it.upstream).ok()?);
+                let tip = fetched.unwrap_or(tip);
                 forecaster.compare(base, &tip, &tasks);
             }
         }

@@ -67,32 +67,3 @@ fn deletes_a_branch_unless_it_is_checked_out() {
     assert!(p.repo.delete_branch("main").is_err());
     assert_eq!(p.repo.branches().unwrap(), ["main"]);
 }
-
-#[test]
-fn a_push_replaces_only_our_own() {
-    let p = Project::new();
-    p.user
-        .sh("git init -q --bare ../r; git remote add origin ../r");
-    let [one, two, theirs] = ["1", "2", "3"].map(|n| p.work(&format!("echo {n} > new")));
-    let remote = || p.user.sh("git -C ../r rev-parse pr");
-    assert!(!p.repo.is_pushed(&one).unwrap());
-    let push = |commit: &CommitId, branch: &str| {
-        p.repo.push("origin", commit, branch, |argv| {
-            crate::git::command::Git::at(p.repo.checkout().unwrap())
-                .args(&argv[1..])
-                .run()
-                .map(drop)
-        })
-    };
-    push(&one, "pr").unwrap();
-    assert!(p.repo.is_pushed(&one).unwrap());
-    push(&two, "pr").unwrap();
-    assert_eq!(remote(), two.as_str());
-
-    p.user.sh(&format!(
-        "git push -qf origin {theirs}:pr {theirs}:refs/heads/other"
-    ));
-    assert_fails(push(&one, "pr"), "could not push");
-    assert_fails(push(&one, "other"), "could not push");
-    assert_eq!(remote(), theirs.as_str());
-}

@@ -41,6 +41,11 @@ impl Worktree {
     /// Writes the files as a tree, leaving out new ones that are ignored or under `never_commit`.
     /// Changes neither the files, the index nor a ref.
     pub fn scan(&self, never_commit: &[PathBuf]) -> Result<Scan> {
+        self.scan_up_to(never_commit, None)
+    }
+
+    /// The same, as if no file of more than `most_bytes` had changed.
+    pub fn scan_up_to(&self, never_commit: &[PathBuf], most_bytes: Option<u64>) -> Result<Scan> {
         let index = self.private_index()?;
         let said = self
             .git_on(&index)
@@ -50,6 +55,15 @@ impl Worktree {
             .run()?;
         let never_commit = NeverCommit::new(never_commit);
         let mut status = Status::parse(&said, &never_commit);
+        if let Some(most) = most_bytes {
+            let size = |file: &Path| {
+                self.path()
+                    .join(file)
+                    .symlink_metadata()
+                    .map_or(0, |it| it.len())
+            };
+            status.written.retain(|file| size(file) <= most);
+        }
         self.check_nested(&status.nested, &never_commit)?;
         status.written.append(&mut status.nested);
         self.update_index(&index, &["--force-remove"], &status.deleted)?;

@@ -116,7 +116,7 @@ fn gate_with_base_checks(
 }
 
 /// The task's trees that failed the gate, in a round or merged for a landing.
-pub fn red_trees(step: &StepContext) -> Result<Vec<TreeId>> {
+pub fn red_trees(step: &crate::runner::handle::TaskHandle) -> Result<Vec<TreeId>> {
     let of_rounds = step
         .task
         .red_commits

@@ -5,7 +5,7 @@ use color_eyre::eyre::{OptionExt, Result};
 use super::agent_call::ask;
 use super::history::{fixes_tried, what_went_wrong};
 use super::prompt_context::{
-    basics, files_in_full, findings_of, hand_over_diff, output_of, proof_files,
+    basics, files_in_full, findings_of, hand_over_diff, output_of, proof_files, unmet_of,
 };
 use super::{StepContext, failed};
 use crate::git::Scan;
@@ -19,7 +19,7 @@ use crate::runner::prompt::PromptContext;
 use crate::store::write_atomically;
 use crate::task::{
     Commit, Event, GateResult, Outcome, Reason, RemedyKind, StepFailure, Work, question_in,
-    report_of,
+    report_of, without_question,
 };
 use crate::threads::at_once;
 
@@ -56,6 +56,9 @@ pub fn run(
         }
     });
     let fixes = fixes?;
+    if let (Work::Implement, Ok(said)) = (work, &answer) {
+        record_report(step, without_question(said));
+    }
     let said = match question.map_or(answer, |question| Err(Outcome::Asked(question))) {
         Ok(said) => said,
         Err(outcome) => {
@@ -69,15 +72,24 @@ pub fn run(
     if !matches!(outcome, Outcome::Failed { .. }) && messages > step.task.state.messages_given {
         step.events.push(Event::Delivered { messages });
     }
+    Ok(outcome)
+}
+
+fn record_report(step: &mut StepContext, said: &str) {
+    let earlier = step.task.report();
+    // One that was called for a message alone leaves the earlier work, and so its report, standing.
+    let report = match earlier.filter(|_| step.task.only_delivers()) {
+        Some(earlier) if said.trim().is_empty() => report_of(earlier),
+        Some(earlier) => report_of(&format!("{earlier}\n\nAfter your message: {}", said.trim())),
+        None => report_of(said),
+    };
     // An empty one is recorded only to end an earlier one's claim.
-    let report = report_of(&said).or(step.task.report().map(|_| String::new()));
-    if let Some(text) = report.filter(|_| work == Work::Implement) {
+    if let Some(text) = report.or(earlier.map(|_| String::new())) {
         step.events.push(Event::Reported {
             step: step.id,
             text,
         });
     }
-    Ok(outcome)
 }
 
 /// What a maker should know of a try at this step that did not count.
@@ -105,7 +117,7 @@ fn maker_prompt(
         (Work::Resolve, Some(trial_merge)) => {
             given.conflicts = trial_merge.merged.conflicts.clone();
             given.task_commits = repo.log(&head.merge_base, &head.id)?;
-            given.base_commits = repo.log(&head.merge_base, &trial_merge.base)?;
+            given.base_commits = repo.log(&head.merge_base, &trial_merge.theirs)?;
         }
         (Work::FixMerge, Some(trial_merge)) => {
             given.gate_output = task
@@ -145,12 +157,7 @@ fn maker_prompt(
             given.earlier_fixes = fixes_tried(step, round)?;
             given.takes_over = task.pending_remedy(RemedyKind::Escalate).is_some();
             given.proof_files = proof_files(step, round)?;
-            let grades = round
-                .review()
-                .into_iter()
-                .flat_map(|review| &review.criteria);
-            given.unmet = grades
-                .filter(|grade| round.unmet().contains(&grade.id))
+            given.unmet = unmet_of(task, round)
                 .map(|it| {
                     [vec![message::grade(it)], task.history_of(&it.id)]
                         .concat()
@@ -259,12 +266,8 @@ fn take_work(
         );
     }
     let text = message::round_commit(&step.task, work, step.round(), &fixes);
-    let commit = commit_and_diff(
-        step,
-        scan,
-        &text,
-        trial_merge.map(|trial_merge| &trial_merge.base),
-    )?;
+    let mut commit = commit_and_diff(step, scan, &text, trial_merge.map(|it| &it.theirs))?;
+    commit.merge_base = trial_merge.map_or(commit.merge_base, |it| it.base.clone());
     Ok(Outcome::Made {
         work,
         commit,

@@ -4,6 +4,7 @@
 
 mod agent_call;
 mod arbitrate;
+mod batch;
 mod gate;
 mod history;
 mod inbox;
@@ -12,6 +13,7 @@ mod make;
 mod plan;
 pub(super) mod prompt_context;
 mod prove;
+mod publish;
 mod pull_request;
 mod review;
 mod setup;

@@ -211,3 +211,14 @@ pub fn describe(task: &Task, round: &Round, found: &Tracked) -> PromptFinding {
             .map(|(proof, _)| proof.command.clone()),
     }
 }
+
+/// The grades of the criteria that `round` left unmet, less those that have been removed since.
+pub fn unmet_of<'a>(
+    task: &'a Task,
+    round: &'a Round,
+) -> impl Iterator<Item = &'a crate::review::CriterionGrade> {
+    let grades = round.review().into_iter().flat_map(|it| &it.criteria);
+    grades.filter(|it| {
+        round.unmet().contains(&it.id) && task.criteria.iter().any(|own| own.id == it.id)
+    })
+}

@@ -9,11 +9,42 @@ use crate::git::Worktree;
 use crate::ids::CommitId;
 use crate::process::Log;
 use crate::runner::handle::Progress;
-use crate::task::{Commit, Outcome, Reason, Source};
+use crate::task::{Commit, Outcome, Reason, Source, Status, WorktreeState};
 
 pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
     if let Some(commit) = step.plan.commit.clone().filter(|_| step.task.set_up) {
         return run_again(step, &commit, log);
+    }
+    let (context, is_first) = (step.context, step.task.head.is_none());
+    if is_first && let Some(upstream) = context.upstream_of(&step.task)? {
+        match context.fetch(&step.task, &upstream, step.cancel) {
+            Ok(()) => log.line(&format!("fetched {}", upstream.name())),
+            Err(_) if step.cancel.is_set() => return Ok(Outcome::Cancelled),
+            // A night's work is worth more than a fresh start, and the landing fetches again.
+            Err(error) => {
+                step.notice(format!("it starts from what was last fetched: {error:#}"))?
+            }
+        }
+    }
+    match is_first.then(|| {
+        context
+            .foundation(&step.task)
+            .and_then(|_| context.missing_dependency(&step.task))
+    }) {
+        Some(Ok(Some(why))) => {
+            step.stop = Some((Status::Attention(Reason::Dependency), Some(why)));
+            return Ok(Outcome::Cancelled);
+        }
+        Some(Err(error)) => {
+            let (reason, message) = (Reason::Setup, format!("{error:#}"));
+            log.line(&message);
+            return Ok(Outcome::Failed {
+                reason,
+                message,
+                fatal: true,
+            });
+        }
+        _ => {}
     }
     Ok(make_ready(step, log).unwrap_or_else(|error| {
         log.line(&format!("{error:#}"));
@@ -29,7 +60,11 @@ fn make_ready(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
         None => add_worktree(step, &path)?,
     };
     log.line(&format!("worktree {}", path.display()));
-    if left_over.is_some() {
+    // A restored task's unfinished edits are not setup's, and go to the next maker.
+    let is_half_done = step.task.worktree == WorktreeState::HalfDone;
+    let unfinished = is_half_done.then(|| step.context.save_worktree(&step.task));
+    let unfinished = unfinished.transpose()?.flatten();
+    if left_over.is_some() && !is_half_done {
         let copied = step.context.copy_in(&step.task, &worktree)?;
         set_aside(
             step,
@@ -46,6 +81,17 @@ fn make_ready(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
         Some(command) if command.was_cancelled() => return Ok(Outcome::Cancelled),
         Some(command) => return Ok(failed(Reason::Setup, command.to_string())),
         None if step.task.policy.worktree.setup.is_empty() => {}
+        None if let Some(saved) = unfinished => {
+            let saved = step
+                .repo()
+                .resolve(&saved)?
+                .ok_or_else(|| eyre!("{saved} is gone"))?;
+            worktree.restore(
+                step.task.worktree_branch().as_deref(),
+                &saved,
+                &never_commit,
+            )?;
+        }
         None => set_aside(
             step,
             &worktree,

@@ -44,12 +44,13 @@ impl App {
             .choice(label::PRESET, presets, 0)
             .input(label::BASE, 1, &base)
             .input(label::AFTER, 1, "tasks that must land first")
+            .input(label::ON, 1, "a task to build on, before it has landed")
             .input(
                 label::ISSUE,
                 1,
                 "or take the task from a GitHub issue: its number",
             )
-            .input(label::FILE, 1, "or from a Markdown or TOML file: its path")
+            .input(label::FILE, 1, "or from a task file or a backlog: its path")
             .input(label::BRANCH, 1, "or review work that exists: its branch")
             .input(
                 label::PATHS,
@@ -69,7 +70,9 @@ impl App {
             .input(label::PRIORITY, 1, "0; higher starts first")
             .input(label::ID, 1, "made from the title")
             .input(label::KEY, 1, "add nothing if a task has this key")
-            .tick(label::RED_BASE, "the task is to mend a failing base");
+            .tick(label::RED_BASE, "the task is to mend a failing base")
+            .tick(label::SPLIT, "make a task of each open item in the file")
+            .tick(label::DRY_RUN, "only show what would be added");
         self.ask_for(form, Command::Add(Box::default()))
     }
 
@@ -196,10 +199,15 @@ pub fn read_new_task(known: &NewTask, form: &Form) -> Result<NewTask, String> {
         attempts: attempts.map_err(|_| "Attempts must be a number, 1 or more")?,
         base: form.text(label::BASE),
         after: after(form, &repository),
+        on: form
+            .text(label::ON)
+            .map(|id| id.strip_prefix(&repository).unwrap_or(&id).into()),
         priority: priority(form)?,
         id: form.text(label::ID).map(TaskId::from),
         key: form.text(label::KEY),
         red_base: !form.ticked(label::RED_BASE).is_empty(),
+        split: !form.ticked(label::SPLIT).is_empty(),
+        dry_run: !form.ticked(label::DRY_RUN).is_empty(),
         issue: form.text(label::ISSUE),
         file: form.text(label::FILE),
         branch: form.text(label::BRANCH),

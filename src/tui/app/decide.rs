@@ -6,7 +6,7 @@ use super::dialog::label;
 use super::{App, KeyResult};
 use crate::deck::{Approve, split_id};
 use crate::runner::landing_commit;
-use crate::task::{Commit, Row, Status, Strategy, Task, short};
+use crate::task::{Commit, Reason, Row, Status, Strategy, Task, short};
 use crate::text::count;
 use crate::tui::board::is_missing;
 use crate::tui::commands::Command;
@@ -25,7 +25,10 @@ impl App {
         let again = self.settings.keys.name(Action::Diff);
         let choose = self.settings.keys.name(Action::Choose);
         let (resume, typed) = (self.settings.keys.name(Action::Resume), self.presence.typed);
-        let (comments, opened) = (self.requests().len(), self.opened);
+        let forecast = self.board.selected().map(|row| self.conflicts_of(row, &[]));
+        let lag = self.repositories.choices(self.selected.as_ref()).lag;
+        let (comments, opened, shows_panel) =
+            (self.requests().len(), self.opened, self.shows_panel);
         let detail = self.detail()?;
         let task = &detail.task;
         let id = task.id().to_owned();
@@ -54,6 +57,16 @@ impl App {
             ));
         }
         let mut doubts = task.cautions_for(round);
+        let conflicts = forecast.flatten();
+        let may_conflict =
+            conflicts.is_some() || task.status == Status::Attention(Reason::Conflict);
+        doubts.extend(conflicts);
+        // Where it is fetched, the landing is made on what the upstream has.
+        let lag = lag.filter(|it| it.branch == task.spec.base);
+        doubts.extend(
+            lag.filter(|it| it.ahead > 0 || !task.policy.merge.fetches())
+                .map(|it| it.to_string()),
+        );
         let mut loading = false;
         if on_diff {
             let diff = detail.diff.as_ref().ok_or("The diff is still loading")?;
@@ -68,7 +81,7 @@ impl App {
                 }
                 _ if diff.no_room => doubts.push("there is no room to show the diff".to_owned()),
                 _ if !diff.seen => return Err("Not landed: the diff is still loading".to_owned()),
-                state => loading = *state == LoadState::Loading,
+                state => loading = *state == LoadState::Loading && typed <= 1,
             }
             if diff.view.source().from != round.commit.merge_base {
                 doubts.push("only a part of the change is on screen; all of it lands".to_owned());
@@ -96,9 +109,16 @@ impl App {
         }
         let plain = doubts.is_empty() && task.row().is_plainly_ready() && chosen.is_none();
         let report = task.report_until(round.number);
-        let at_once = on_diff && opened && plain && !with_lessons && typed <= 1;
+        let is_all_shown = on_diff && opened && (report.is_none() || shows_panel);
+        let at_once = is_all_shown && plain && !with_lessons && typed <= 1;
 
         let title = match task.policy.merge.strategy {
+            Strategy::Pr if task.pull_request.is_some() => {
+                format!("Push {id} to its pull request?")
+            }
+            _ if task.policy.merge.pushes() => {
+                format!("Land {id} on {}, and push it?", task.spec.base)
+            }
             Strategy::Pr => format!("Open a pull request for {id}?"),
             _ => format!("Land {id} on {}?", task.spec.base),
         };
@@ -113,9 +133,10 @@ impl App {
         let written = task
             .commit_message
             .as_ref()
-            .and_then(|it| it.lines().next());
+            .and_then(|(_, text)| text.lines().next());
+        let written = written.map(|it| format!("Your commit message: {it}"));
         let form = form
-            .say(Tone::Plain, written.unwrap_or(&task.spec.title))
+            .say(Tone::Plain, written.unwrap_or(task.spec.title.clone()))
             .say(Tone::Quiet, what);
         let refuted = Some(task.refuted(round).len()).filter(|it| *it > 0);
         let refuted = refuted.map(|it| format!("{} refuted", count(it, "finding")));
@@ -128,8 +149,9 @@ impl App {
             );
             form.say(Tone::Quoted, report)
         });
-        let (form, lessons) = offer_lessons(form, task);
+        let (form, lessons) = offer_lessons(offer_to_resolve(form, may_conflict), task);
         let how = Approve {
+            resolve: false,
             subject: None,
             commit: Some(round.commit.id.to_string()),
             round: chosen,
@@ -181,7 +203,23 @@ impl App {
         ];
         let left_out = left_out.iter().filter(|(rows, _)| !rows.is_empty());
         let left_out = left_out.map(|(rows, why)| format!("Left out, {why}: {}", names(rows)));
-        let warnings: Vec<_> = left_out.chain(self.hidden_marks()).collect();
+        let conflicts = Vec::from_iter(
+            clean
+                .iter()
+                .filter_map(|row| self.conflicts_of(row, &clean)),
+        );
+        let may_conflict = !conflicts.is_empty();
+        let lag = self
+            .repositories
+            .choices(self.selected.as_ref())
+            .lag
+            .map(|it| it.to_string());
+        let warnings: Vec<_> = conflicts
+            .into_iter()
+            .chain(left_out)
+            .chain(self.hidden_marks())
+            .chain(lag)
+            .collect();
         if clean.is_empty() {
             return Err(format!(
                 "No marked task can land in bulk\n{}",
@@ -200,7 +238,24 @@ impl App {
             Some((row.id.clone(), how))
         });
         let command = Command::ApproveAll(approvals.collect());
-        self.ask_for(form, command)
+        self.ask_for(offer_to_resolve(form, may_conflict), command)
+    }
+
+    /// Those that are forecast with its base, or with a task that lands along with it.
+    fn conflicts_of(&self, row: &Row, along: &[&Row]) -> Option<String> {
+        let prefix = split_id(&row.id).0;
+        let matters = |name: &&String| {
+            **name == row.base || along.iter().any(|it| *it.id == format!("{prefix}{name}"))
+        };
+        let others = Vec::from_iter(
+            self.board
+                .conflicts
+                .get(&row.id)?
+                .iter()
+                .filter(matters)
+                .cloned(),
+        );
+        (!others.is_empty()).then(|| format!("{} will conflict with {}", row.id, others.join(", ")))
     }
 
     pub(super) fn undo(&mut self) -> KeyResult {
@@ -303,6 +358,16 @@ impl App {
     }
 }
 
+fn offer_to_resolve(form: Form, may_conflict: bool) -> Form {
+    match may_conflict {
+        true => form.tick(
+            label::CONFLICTS,
+            "have them resolved, and land what is then clean",
+        ),
+        false => form,
+    }
+}
+
 /// Adds an unticked box for each proposed lesson, and gives their ids.
 fn offer_lessons(mut form: Form, task: &Task) -> (Form, Vec<String>) {
     let lessons = proposed_lessons(task);
@@ -324,7 +389,10 @@ fn as_criterion(Comment { place, text, .. }: &Comment, task: &Task) -> String {
     let mut at = format!("{side}{}", place.name());
     let is_current = |head: &Commit| [&head.id, &head.merge_base].contains(&&place.commit);
     if !task.head.as_ref().is_some_and(is_current) {
-        at += &format!(" of the earlier commit {}", short(&place.commit));
+        at += &match place.removed || task.commits().any(|it| it.id == place.commit) {
+            true => format!(" of the earlier commit {}", short(&place.commit)),
+            false => " of the unfinished work".to_owned(),
+        };
     }
     match place.text.trim() {
         "" => format!("{at}: {text}"),

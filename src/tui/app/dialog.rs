@@ -11,6 +11,7 @@ use crate::text::count;
 use crate::tui::commands::{Command, Done};
 use crate::tui::form::Form;
 use crate::tui::keys::Action;
+use crate::tui::view::Pane;
 
 /// The labels of fields, by which their values are read back.
 pub mod label {
@@ -44,6 +45,10 @@ pub mod label {
     pub const ID: &str = "Id";
     pub const KEY: &str = "Key";
     pub const RED_BASE: &str = "Red base";
+    pub const SPLIT: &str = "Split";
+    pub const DRY_RUN: &str = "Dry run";
+    pub const CONFLICTS: &str = "Conflicts";
+    pub const ON: &str = "On";
     pub const LESSONS: &str = "Lessons";
 }
 
@@ -215,6 +220,11 @@ impl App {
             true => format!("{why}\nYour text is kept for when you open the form again"),
             false => why,
         })?;
+        if !report.outcomes.is_empty() {
+            let outcomes = std::mem::take(&mut report.outcomes);
+            let page = Overlay::Outcomes(report.text.clone(), outcomes, Pane::default());
+            self.overlay.get_or_insert(page);
+        }
         if let Some(id) = report.landed.take() {
             let undo = self.settings.keys.name(Action::Undo);
             let what = match command {
@@ -268,6 +278,12 @@ impl App {
 /// Fills a command in from its form.
 fn completed(mut command: Command, form: &Form) -> Result<Command, String> {
     let chosen = |label| form.text(label).filter(|option| option != AS_CONFIGURED);
+    let resolve = !form.ticked(label::CONFLICTS).is_empty();
+    match &mut command {
+        Command::Approve { how, .. } => how.resolve = resolve,
+        Command::ApproveAll(all) => all.iter_mut().for_each(|it| it.1.resolve = resolve),
+        _ => {}
+    }
     match &mut command {
         Command::Add(task) => **task = read_new_task(task, form)?,
         Command::Edit { id, change } => *change = read_edit(id, change, form)?,

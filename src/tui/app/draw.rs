@@ -18,6 +18,7 @@ const ROOM_FOR_BOTH: u16 = 14;
 /// The table's heading and borders.
 const TABLE_TRIM: usize = 3;
 const HELP: &str = "Keys";
+const OUTCOMES_WIDTH: u16 = 100;
 const REFUSAL_WIDTH: u16 = 64;
 const WELCOME_WIDTH: u16 = 64;
 
@@ -128,6 +129,19 @@ impl App {
                 let columns = if room < one { room } else { room - room % one };
                 let rows = pages::help(columns.into(), look);
                 draw_page(HELP, rows, columns, pane, buf, look);
+            }
+            Some(Overlay::Outcomes(title, outcomes, pane)) => {
+                let width = lines::popup_width(OUTCOMES_WIDTH, buf.area).into();
+                let row =
+                    |text: &String| lines::hanging(vec!["• ".into()], one_line(text).into(), width);
+                draw_page(
+                    title,
+                    outcomes.iter().flat_map(row).collect(),
+                    OUTCOMES_WIDTH,
+                    pane,
+                    buf,
+                    look,
+                );
             }
             Some(Overlay::Actions(list)) => list.draw(buf, look),
             Some(Overlay::Stats(stats, pane)) => {

@@ -114,7 +114,10 @@ impl App {
                     .take_if(|_| matches!(action, Some(Action::Send | Action::Cancel)));
                 Ok(())
             }
-            (Some(Overlay::Help(pane) | Overlay::Stats(_, pane)), Some(action)) => {
+            (
+                Some(Overlay::Help(pane) | Overlay::Stats(_, pane) | Overlay::Outcomes(.., pane)),
+                Some(action),
+            ) => {
                 match super::navigate::distance(action, page) {
                     Some(rows) => pane.scroll(rows),
                     None => self.overlay = None,
@@ -265,7 +268,10 @@ impl App {
         let click = mouse.kind == MouseEventKind::Down(MouseButton::Left);
         let tab = self.areas.tabs.iter().find(|(_, area)| area.contains(at));
         match (&mut self.overlay, tab) {
-            (Some(Overlay::Help(pane) | Overlay::Stats(_, pane)), _) => pane.scroll(wheel),
+            (
+                Some(Overlay::Help(pane) | Overlay::Stats(_, pane) | Overlay::Outcomes(.., pane)),
+                _,
+            ) => pane.scroll(wheel),
             (Some(_), _) => {}
             (None, Some((tab, _))) if click => self.tab = *tab,
             _ if self.areas.table.contains(at) => {

@@ -129,6 +129,8 @@ enum Overlay {
     /// runs as a command.
     Refusal(String),
     Help(Pane),
+    /// A title, and a line for each task of a bulk landing.
+    Outcomes(String, Vec<String>, Pane),
     Actions(actions::Actions),
     Stats(Box<Stats>, Pane),
     /// The line at the bottom that takes a filter or a search.

@@ -102,8 +102,6 @@ impl App {
             Action::Back => return self.back(),
             Action::Diff => {
                 self.detail()?.diff.take_if(|diff| diff.outdated);
-                // By itself it starts no word, so a quick `a` after it is meant.
-                self.presence.typed -= u32::from(self.presence.typed == 1);
                 (self.tab, self.opened) = (Tab::Diff, true);
             }
             Action::Log => {

@@ -82,6 +82,9 @@ impl Repositories {
             branch: only.and_then(|it| it.choices.branch.clone()),
             spent_today: self.spent.values().copied().reduce(|sum, usd| sum + usd),
             day_limit: only.and_then(|it| it.choices.day_limit),
+            behind: only
+                .and_then(|it| it.choices.lag.as_ref())
+                .map(|it| format!("{} behind {}", it.behind, it.upstream)),
             forecast_is_partial: self.all.values().any(|it| it.forecast_is_partial),
         }
     }

@@ -38,7 +38,7 @@ impl App {
         task.check_can_take_over()?;
         let (id, is_running) = (task.id().to_owned(), task.status == Status::Running);
         let form = Form::new(format!("Take {id} over?"), "take over")
-            .say(Tone::Plain, "The maker's own program opens in the worktree, with the task and its open findings. When you leave it, the edits are gated and reviewed.")
+            .say(Tone::Plain, "The maker's own program, or your shell if it has none, opens in the worktree, with the task and its open findings. When you leave it, the edits are gated and reviewed.")
             .warn(is_running.then(|| "It is running, and will be stopped first.".to_owned()));
         self.ask_to(form, Effect::TakeOver(id))
     }

@@ -207,6 +207,20 @@ impl Document {
         })
     }
 
+    /// Whether the line of a place in another commit is here too, with the same number and text.
+    pub fn still_has(&self, place: &Place) -> bool {
+        let side = if place.removed { Side::Old } else { Side::New };
+        let text = || {
+            let file = self.files.iter().find(|it| it.name == place.file)?;
+            let (lines, at) = (
+                side.of(file.lines()?),
+                (place.line? as usize).checked_sub(1)?,
+            );
+            (at < lines.len()).then(|| spelled(lines.line(at).trim_ascii(), LONGEST_QUOTE))
+        };
+        !place.text.is_empty() && text().as_ref() == Some(&place.text)
+    }
+
     pub fn anchor(&self, row: usize) -> Option<Anchor> {
         let file = self.file_at(row);
         (row < self.len).then(|| Anchor {

@@ -171,7 +171,11 @@ impl DiffView {
     }
 
     /// Costs only a comparison when nothing differs.
-    pub fn set_marks(&mut self, marks: Marks) {
+    pub fn set_marks(&mut self, mut marks: Marks) {
+        let standing = marks
+            .outdated
+            .extract_if(.., |it| self.document.still_has(&it.place));
+        marks.comments.extend(standing);
         if marks == self.marks {
             return;
         }

@@ -90,6 +90,7 @@ fn facts(task: &Task) -> Vec<(&'static str, String)> {
     ];
     let (after, priority) = (&task.spec.after, task.spec.priority);
     facts.extend((!after.is_empty()).then(|| ("after", after.join(", "))));
+    facts.extend(task.spec.on.iter().map(|it| ("on", it.to_string())));
     facts.extend((priority != 0).then(|| ("priority", priority.to_string())));
     match &task.spec.source {
         Source::Text => {}

@@ -5,7 +5,7 @@ use ratatui::text::Span;
 use super::Look;
 use crate::task::{Row, Status};
 use crate::text::{dollars, one_line};
-use crate::tui::board::wants_person;
+use crate::tui::board::{is_missing, wants_person};
 use crate::tui::lines::{self, Text};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -14,6 +14,8 @@ pub struct Header {
     pub branch: Option<String>,
     pub spent_today: Option<f64>,
     pub day_limit: Option<f64>,
+    /// "3 behind origin/main".
+    pub behind: Option<String>,
     pub forecast_is_partial: bool,
 }
 
@@ -34,6 +36,7 @@ impl Header {
         let merged = count(|row| row.status == Status::Merged);
         let totals = [
             (stopped, need, theme.warning),
+            (count(is_missing), "missing", theme.warning),
             (ready, "ready", theme.good),
             (running, "running", theme.busy),
             (busy - running, "queued", theme.muted),
@@ -64,6 +67,10 @@ impl Header {
                 ("forecast incomplete".into(), theme.warning),
             );
         }
+        totals.splice(
+            ..0,
+            self.behind.iter().map(|it| (one_line(it), theme.warning)),
+        );
         for (text, style) in totals {
             let total = Span::styled(format!("{gap}{text}"), style);
             if line.width() + total.width() + spend.width() + 2 < width {

@@ -339,5 +339,6 @@ fn work_name(work: Work) -> &'static str {
         Work::Existing => "existing",
         Work::ByHand => "by hand",
         Work::Recheck => "recheck",
+        Work::Feedback => "feedback",
     }
 }

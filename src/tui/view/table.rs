@@ -85,6 +85,7 @@ fn columns(board: &Board, width: usize) -> (Vec<(Column, usize)>, usize) {
     // Each with the width that it comes to, and what it must leave.
     for (column, wanted, spare) in [
         (Column::Trend, 11, 0),
+        (Column::Title, title.clamp(5, 9), LEAST_FOR_NOW),
         (
             Column::Title,
             title.clamp(5, (width / 6).max(16)),
@@ -250,6 +251,12 @@ fn counts(row: &Row, width: usize, trend: Style, look: &Look) -> Text {
             line.spans.insert(0, " ".into());
         }
         line.spans.insert(0, span);
+    }
+    if line.spans.len().div_ceil(2) < counts.len() {
+        if line.width() >= width && line.spans.len() > 2 {
+            line.spans.drain(..2);
+        }
+        line.spans.insert(0, Span::styled("…", look.theme.muted));
     }
     line
 }

@@ -169,7 +169,7 @@ fn a_form_closed_at_work_keeps_its_text_only_if_it_is_refused() {
 #[test]
 fn the_form_takes_an_issue_or_a_branch() {
     let mut dashboard = AppHarness::empty();
-    dashboard.keys("n\t\t\t\t\t42\n\x1bnCheck it\t\t\t\t\t\t\ttopic\n");
+    dashboard.keys("n\t\t\t\t\t\t42\n\x1bnCheck it\t\t\t\t\t\t\t\ttopic\n");
     let issue = NewTask {
         issue: Some("42".into()),
         ..NewTask::default()
@@ -238,6 +238,7 @@ fn landing_and_moving_on_clears_the_ready_tasks() {
         dashboard.builder(id).push([Event::Approved {
             round,
             lessons,
+            resolve: false,
             subject: None,
         }]);
         dashboard.publish(id);

@@ -219,6 +219,7 @@ impl AppHarness {
         let landing = Landing {
             onto: "base".into(),
             commit: "5eed5eed5eed".into(),
+            ..Default::default()
         };
         let merged = dashboard.add("fix-typo", "Mend the footer's spelling", &[&[]]);
         merged.stop();
@@ -227,6 +228,7 @@ impl AppHarness {
                 subject: None,
                 round: 1,
                 lessons: Vec::new(),
+                resolve: false,
             },
             Event::Landing(landing),
             Event::Merged,

@@ -15,6 +15,7 @@ use harness::{AppHarness, round};
 
 fn approval(dashboard: &AppHarness, id: &str, force: bool, lessons: &[&str]) -> Command {
     let how = Approve {
+        resolve: false,
         subject: None,
         commit: Some(dashboard.change.id.to_string()),
         round: None,

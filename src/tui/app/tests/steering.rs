@@ -19,6 +19,7 @@ fn lands(dashboard: &AppHarness) -> bool {
 fn no_word_lands_a_task_from_the_list_or_the_diff() {
     let words = [
         "ay", "ayy", "a y", "okay", "say", "maybe", "today", "and", "panda", "idea.", "*ay", "my",
+        "da",
     ];
     for (word, opens) in words.into_iter().flat_map(|word| [(word, ""), (word, "d")]) {
         let mut dashboard = AppHarness::busy();
@@ -38,7 +39,7 @@ fn a_key_that_is_meant_lands() {
         &["ay", "y"],
         &["d", "a"],
         &["d", "aJ"],
-        &["/retry\nda"],
+        &["/retry\nd", "a"],
     ] {
         let mut dashboard = AppHarness::busy();
         dashboard.select("add-retry");
@@ -134,9 +135,10 @@ fn a_live_diff_keeps_the_readers_place() {
 #[test]
 fn the_form_takes_all_that_add_does() {
     let mut dashboard = AppHarness::empty();
-    dashboard.keys("nCheck\t\t\t\t\t\t\t\ta b.rs, src\t\t\t-2\tmine\tk\t \n");
+    dashboard.keys("nCheck\t\t\t\t\tone\t\t\t\ta b.rs, src\t\t\t-2\tmine\tk\t \n");
     let wanted = NewTask {
         text: Some("Check".into()),
+        on: Some("one".into()),
         paths: vec!["a b.rs".into(), "src".into()],
         priority: Some(-2),
         id: Some("mine".into()),

@@ -1,0 +1,167 @@
+//! What a landing is made on, and how its commits reach the base: here, or on the remote first.
+
+use color_eyre::eyre::{Result, bail};
+
+use super::batch::Batch;
+use crate::git::Upstream;
+use crate::ids::{CommitId, TaskId};
+use crate::landing::{self, Candidate, LandError};
+use crate::process::Log;
+use crate::runner::handle::{Progress, TaskHandle};
+use crate::task::{Landing, Status, Strategy, ref_for, short};
+use crate::text::count;
+
+pub struct Target {
+    pub onto: CommitId,
+    /// `onto` is the head of the task's open pull request, and not the base's tip.
+    pub is_pull_request: bool,
+    pub base: CommitId,
+    local: CommitId,
+    /// Where the base is pushed, with its tip there.
+    remote: Option<(Upstream, CommitId)>,
+}
+
+pub fn target(handle: &mut TaskHandle, log: &mut Log) -> Result<Target, LandError> {
+    let (context, task) = (handle.context, &handle.task);
+    let merge = &task.policy.merge;
+    let pushed = merge
+        .pushes()
+        .then(|| context.upstream_to_push(&task.spec.base, merge))
+        .transpose()?;
+    if let Some(upstream) = context.upstream_of(task)? {
+        context.fetch(task, &upstream, handle.cancel)?;
+        log.line(&format!("fetched {}", upstream.name()));
+    }
+    let (local, base) = (context.local_tip(task)?, context.base_tip(task)?);
+    let mut remote = None;
+    if let Some(upstream) = pushed
+        && let Some(theirs) = context.repo.resolve(&upstream.tracking)?
+    {
+        check_own_commits(handle, &upstream, &theirs, &base)?;
+        remote = Some((upstream, theirs));
+    }
+    let open = (merge.strategy == Strategy::Pr).then(|| context.open_head(task, handle.cancel));
+    let open = open.transpose()?.flatten();
+    Ok(Target {
+        is_pull_request: open.is_some(),
+        onto: open.unwrap_or(base.clone()),
+        base,
+        local,
+        remote,
+    })
+}
+
+/// A push takes along all that the local base has beyond the remote's.
+fn check_own_commits(
+    handle: &TaskHandle,
+    upstream: &Upstream,
+    theirs: &CommitId,
+    tip: &CommitId,
+) -> Result<()> {
+    let (context, base) = (handle.context, &handle.task.spec.base);
+    // One that was pushed and is missing there has been taken back by someone.
+    let is_landed = |(commit, message): &(CommitId, String)| {
+        let ids = message
+            .lines()
+            .filter_map(|line| line.strip_prefix("Loopdeck-Task: "));
+        let mut tasks = ids
+            .map(TaskId::from)
+            .filter(|id| context.store.exists(id))
+            .filter_map(|id| context.task(&id).ok());
+        tasks.any(|task| {
+            let landing = task.landing.as_ref().filter(|it| it.pushed_to.is_none());
+            task.status == Status::Merged && landing.is_some_and(|it| it.commit == *commit)
+        })
+    };
+    let mut others = context.repo.line_of_commits(theirs, tip)?;
+    others.retain(|it| !is_landed(it));
+    match others.first() {
+        Some((first, _)) => bail!(
+            "{base} has {} that {} lacks and loopdeck did not land, from {} on; push that yourself, or move it to another branch",
+            count(others.len(), "commit"),
+            upstream.name(),
+            short(first)
+        ),
+        None => Ok(()),
+    }
+}
+
+/// Each member's landing is recorded first, so that after a crash the base says what happened.
+pub fn all(
+    batch: &mut Batch,
+    members: &[usize],
+    candidates: &[Candidate],
+    target: &Target,
+) -> Result<(), LandError> {
+    let tip = &candidates[candidates.len() - 1].commit;
+    if let Some((upstream, theirs)) = &target.remote {
+        // The gate took its time. A push to a branch that was set back would restore what it dropped.
+        batch.with(members[0], |handle, _| {
+            has_not_moved(handle, upstream, theirs)
+        })?;
+    }
+    for (member, candidate) in members.iter().zip(candidates) {
+        batch.with(*member, |handle, _| -> Result<()> {
+            let told = handle.task.notices.clone();
+            let mut notices = candidate
+                .notices
+                .iter()
+                .filter(|text| told.iter().all(|it| it.text != **text));
+            notices.try_for_each(|text| handle.notice(text.clone()))?;
+            handle
+                .repo()
+                .pin(&ref_for(handle.task.id(), "landed"), &candidate.commit)?;
+            handle.report(Progress::Landing(Landing {
+                onto: candidate.onto.clone(),
+                commit: candidate.commit.clone(),
+                pushed_to: target.remote.as_ref().map(|it| it.0.tracking.clone()),
+                is_on_ungated: candidate.onto != target.onto && candidate.onto != candidate.commit,
+            }))
+        })?;
+    }
+    batch.with(members[members.len() - 1], |handle, log| {
+        let (context, base) = (handle.task_context(), handle.task.spec.base.clone());
+        if let Some((upstream, theirs)) = target.remote.as_ref().filter(|it| it.1 != *tip) {
+            log.line(&format!("pushing {} to {}", short(tip), upstream.name()));
+            if let Err(error) = handle.context.push(&handle.task, tip, upstream, None, handle.cancel) {
+                log.line(&format!("{error:#}"));
+                // Someone got there first, or the push went through and its answer was lost.
+                match has_not_moved(handle, upstream, theirs) {
+                    Err(LandError::BaseMoved) if handle.context.base_holds(&handle.task)? => {}
+                    Err(LandError::BaseMoved) => return Err(LandError::BaseMoved),
+                    _ => return Err(error.wrap_err(format!("could not push to {}", upstream.name())).into()),
+                }
+            }
+        }
+        let moved = match target.local == *tip {
+            true => Ok(()),
+            false => landing::publish(&context, &base, &target.local, tip),
+        };
+        match moved {
+            Ok(()) => log.line(&format!("{base} is now at {}", short(tip))),
+            Err(error) if target.remote.is_none() => return Err(error),
+            Err(error) => {
+                let why = match error {
+                    LandError::Refused(why) => why,
+                    _ => "it moved meanwhile".to_owned(),
+                };
+                handle.notice(format!("it is pushed, but your {base} was left as it was ({why}); `git pull` brings it in"))?;
+            }
+        }
+        Ok(())
+    })
+}
+
+fn has_not_moved(
+    handle: &TaskHandle,
+    upstream: &Upstream,
+    seen: &CommitId,
+) -> Result<(), LandError> {
+    handle
+        .context
+        .fetch(&handle.task, upstream, handle.cancel)?;
+    match handle.repo().resolve(&upstream.tracking)?.as_ref() == Some(seen) {
+        true => Ok(()),
+        false => Err(LandError::BaseMoved),
+    }
+}

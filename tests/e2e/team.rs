@@ -1,0 +1,294 @@
+//! A base that other people push to.
+
+use crate::harness::*;
+use crate::pty::Terminal;
+
+/// A project whose `main` tracks the bare `$T/remote.git`, and a teammate's clone in `$T/mate`.
+fn team(config: &str) -> Project {
+    let project = Project::new();
+    project.sh(
+        r#"git init -q --bare -b main "$T/remote.git"; git remote add origin "$T/remote.git"
+           git push -qu origin main; git clone -q "$T/remote.git" "$T/mate"
+           echo loopdeck.toml >> .git/info/exclude"#,
+    );
+    project.config(config);
+    project.script("implement", "echo $LOOPDECK_TASK > $LOOPDECK_TASK.txt");
+    project
+}
+
+fn mate_pushes(file: &str) -> String {
+    format!(
+        r#"(unset GIT_DIR GIT_INDEX_FILE GIT_WORK_TREE; cd "$T/mate"; git pull -q --rebase; echo mate >> {file}; git add .; git commit -qm "Mate writes {file}"; git push -q)"#
+    )
+}
+
+fn on_remote(project: &Project, command: &str) -> String {
+    project.sh(&format!(r#"cd "$T/remote.git"; {command}"#))
+}
+
+fn remote_hook(project: &Project, name: &str, body: &str) {
+    project.put(
+        format!("remote.git/hooks/{name}"),
+        &format!("#!/bin/sh\n{body}\n"),
+    );
+    on_remote(project, &format!("chmod +x hooks/{name}"));
+}
+
+#[test]
+fn a_base_that_is_behind_is_named_everywhere() {
+    let project = team("");
+    project.sh(&mate_pushes("theirs"));
+    project.git(&["fetch", "-q"]);
+    let lag = "main is 1 commit behind origin/main";
+    project.loopdeck(&["add", "one"]).exits(0).saying(lag);
+    project.settles("one", "ready");
+    assert_says(&project.loopdeck(&["doctor"]).out, lag);
+    Terminal::dashboard(&project).sees("1 behind origin/main");
+    project.loopdeck(&["approve", "one"]).exits(0).saying(lag);
+    assert_eq!(project.read("theirs"), "");
+}
+
+#[test]
+fn init_fetches_only_where_there_is_an_upstream() {
+    for (project, fetches) in [(team(""), true), (Project::new(), false)] {
+        project.sh("rm -f loopdeck.toml");
+        project.ok(&["init"]);
+        let written = project.read("loopdeck.toml");
+        assert_eq!(written.contains("\nfetch = true"), fetches, "{written}");
+        assert_says(&written, "\nbatch = 8");
+    }
+}
+
+#[test]
+fn with_fetch_a_task_starts_from_and_lands_on_the_later_tip() {
+    let project = team("merge.fetch = true");
+    project.sh(&mate_pushes("first"));
+    project.run("one", "ready");
+    assert!(project.worktree("one").join("first").exists());
+    project.sh(&mate_pushes("second"));
+    project.ok(&["approve", "one"]);
+    assert_eq!(
+        project.git(&["rev-parse", "main^"]),
+        on_remote(&project, "git rev-parse main")
+    );
+    assert_eq!(project.read("second"), "mate\n");
+
+    project.run("two", "ready");
+    assert!(project.worktree("two").join("one.txt").exists());
+    project.sh(&mate_pushes("third"));
+    project
+        .loopdeck(&["approve", "two"])
+        .exits(1)
+        .saying("have diverged");
+    assert_eq!(project.state("two"), "ready");
+    project.ok(&["add", "three"]);
+    let stopped = project.settles("three", "attention setup");
+    assert_says(stopped["summary"].as_str().unwrap(), "have diverged");
+    assert_eq!(project.calls("three"), "");
+
+    // The rebase makes the commit of `one` anew.
+    project.git(&["pull", "-q", "--rebase"]);
+    project.ok(&["add", "four", "--after", "one"]);
+    project.settles("four", "ready");
+    project.ok(&["approve", "two", "four"]);
+}
+
+#[test]
+fn a_landed_task_is_recognised_after_a_squash_with_another_message() {
+    let project = team("");
+    for id in ["one", "two"] {
+        project.run(id, "ready");
+        project.ok(&["approve", id]);
+    }
+    project.sh("git reset -q --soft origin/main; git commit -qm 'Both (#7)'");
+    project.ok(&["add", "three", "--after", "one"]);
+    project.settles("three", "ready");
+    project.sh("git reset -q --hard origin/main");
+    project
+        .loopdeck(&["approve", "three"])
+        .exits(1)
+        .saying("does not hold it");
+}
+
+#[test]
+fn a_push_that_loses_the_race_is_merged_and_gated_again() {
+    let project = team("merge.push = true\ngate.commands = ['sh $T/gate']");
+    project.put("gate", "test ! -e breaks");
+    project.run("one", "ready");
+    project.run("two", "ready");
+    let race = |file| {
+        format!(
+            "test -e \"$T/{file}\" && exit 0\ntouch \"$T/{file}\"\n{}",
+            mate_pushes(file)
+        )
+    };
+    project.hook("pre-push", &race("harmless"));
+    project.ok(&["approve", "one"]);
+    assert_eq!(
+        on_remote(&project, "git log -2 --format=%s"),
+        "one\nMate writes harmless"
+    );
+    assert_eq!(
+        project.git(&["rev-parse", "main"]),
+        on_remote(&project, "git rev-parse main")
+    );
+    project
+        .loopdeck(&["undo", "one"])
+        .exits(1)
+        .saying("has been pushed");
+
+    project.hook("pre-push", &race("breaks"));
+    project.loopdeck(&["approve", "two"]).exits(3);
+    assert_eq!(
+        on_remote(&project, "git log -1 --format=%s"),
+        "Mate writes breaks"
+    );
+    assert_eq!(project.git(&["rev-list", "origin/main..main"]), "");
+}
+
+#[test]
+fn a_push_that_cannot_be_made_names_the_cause_and_changes_nothing() {
+    let project = team("merge.push = true");
+    project.run("one", "ready");
+    let refused = |cause: &str| {
+        let before = project.git(&["rev-parse", "main"]);
+        project.loopdeck(&["approve", "one"]).exits(1).saying(cause);
+        assert_eq!(project.state("one"), "ready");
+        assert_eq!(project.git(&["rev-parse", "main"]), before);
+    };
+    remote_hook(&project, "pre-receive", "echo protected branch; exit 1");
+    refused("protected branch");
+    on_remote(&project, "rm hooks/pre-receive");
+
+    project.sh(r#"mv "$T/remote.git" "$T/away""#);
+    refused("cannot fetch origin/main");
+    let offline = project.run("two", "ready");
+    assert_says(&lines(&offline, "notices"), "what was last fetched");
+    project.sh(r#"mv "$T/away" "$T/remote.git""#);
+
+    project.commit("private", "not for the team\n");
+    refused("loopdeck did not land");
+    project.git(&["reset", "-q", "--hard", "origin/main"]);
+    project.ok(&["approve", "one"]);
+    assert_eq!(
+        on_remote(&project, "git ls-tree --name-only main"),
+        "README.md\none.txt"
+    );
+}
+
+#[test]
+fn a_remote_that_wants_a_login_is_never_asked_for_one() {
+    use std::io::{Read, Write};
+    let project = team("merge.push = true");
+    project.run("one", "ready");
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/shop.git", server.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut client in server.incoming().flatten() {
+            let _ = client.read(&mut [0; 4096]);
+            let _ = client.write_all(b"HTTP/1.1 401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"git\"\r\nContent-Length: 0\r\nConnection: close\r\n\r\n");
+        }
+    });
+    project.git(&["remote", "set-url", "origin", &url]);
+    project
+        .loopdeck(&["approve", "one"])
+        .exits(1)
+        .saying("could not read Username");
+    assert_eq!(project.state("one"), "ready");
+}
+
+#[test]
+fn a_crash_around_a_push_lands_each_task_once() {
+    for hook in ["pre-receive", "post-receive"] {
+        let project = team("merge = { push = true, batch = 8 }");
+        let ids = ["a", "b", "c"];
+        ids.iter().for_each(|id| drop(project.run(id, "ready")));
+        remote_hook(
+            &project,
+            hook,
+            r#"echo $$ > "$T/held.push"; while [ ! -e "$T/go.push" ] && [ -d "$T" ]; do sleep 0.02; done"#,
+        );
+        let mut approving = project.command(LOOPDECK);
+        let mut approving = approving
+            .args(["approve", "a", "b", "c"])
+            .stderr(std::process::Stdio::null())
+            .spawn()
+            .unwrap();
+        eventually("the push", || !project.get("held.push").is_empty());
+        let pushing = project.held("push");
+        sigkill(project.runner("a").unwrap());
+        eventually("the push ends", || !is_alive(pushing));
+        project.release("push");
+        approving.wait().unwrap();
+        project.loopdeck(&["resume", "--all"]);
+        ids.iter()
+            .for_each(|id| drop(project.settles(id, "merged")));
+        assert_eq!(
+            on_remote(&project, "git log --format=%s"),
+            "c\nb\na\nWrite README.md",
+            "{hook}"
+        );
+        assert_eq!(project.git(&["rev-list", "origin/main..main"]), "");
+    }
+}
+
+#[test]
+fn thirty_tasks_land_while_a_teammate_pushes_and_every_pushed_tip_was_gated() {
+    let project = team(
+        "limits.max_parallel = 6\nmerge = { push = true, batch = 4 }\ngate.commands = ['sh $T/gate']",
+    );
+    // The teammate pushes during some gates and just before some pushes, by a seeded draw.
+    project.put("draw", &format!(
+        "echo >> \"$T/draws\"; n=$(wc -l < \"$T/draws\")\nif [ $(( (n * n * 7919 + 13) % 101 % 4 )) = 0 ]; then {}; fi",
+        mate_pushes("theirs")
+    ));
+    let check = "for f in t*.txt; do test \"$(cat $f).txt\" = $f || exit 1; done";
+    project.put("gate", &format!("{check}\ngit rev-parse HEAD^{{tree}} >> \"$T/gated\"\nif [ -e \"$T/landing\" ]; then sh \"$T/draw\"; fi"));
+    let ids = Vec::from_iter((0..30).map(|n| format!("t{n}")));
+    let entry = |id: &String| format!("[[tasks]]\nid = '{id}'\ntitle = '{id}'\n");
+    project.put("tasks.toml", &String::from_iter(ids.iter().map(entry)));
+    project.ok(&["run", "--file", "../tasks.toml"]);
+    project.hook("pre-push", "sh \"$T/draw\"");
+    remote_hook(
+        &project,
+        "post-receive",
+        r#"read old new ref; git log -1 --format='%H %T %s' $new >> "$T/pushed""#,
+    );
+    project.put("landing", "");
+    project.ok(&[
+        &["approve"],
+        &Vec::from_iter(ids.iter().map(String::as_str))[..],
+    ]
+    .concat());
+
+    let subjects = on_remote(&project, "git log --reverse --format=%s");
+    assert_eq!(
+        Vec::from_iter(subjects.lines().filter(|it| it.starts_with('t'))),
+        ids
+    );
+    let pushed = project.get("pushed");
+    let (theirs, ours): (Vec<_>, Vec<_>) = pushed.lines().partition(|it| it.contains("Mate"));
+    assert!(theirs.len() >= 3 && ours.len() >= 8, "{pushed}");
+    for tip in ours {
+        let [commit, tree, _] = Vec::from_iter(tip.split(' '))[..] else {
+            panic!("{tip}")
+        };
+        assert_says(&project.get("gated"), tree);
+        project.sh(&format!(r#"cd "$T"; rm -rf fresh; git clone -q remote.git fresh; cd fresh; git checkout -q {commit}; {check}"#));
+    }
+}
+
+#[test]
+fn squashing_a_branch_keeps_its_authors() {
+    let project = Project::new();
+    project.sh(
+        "git switch -qc theirs; for who in Ada Test Bo Ada; do echo $who >> names; git add names
+         git commit -qm more --author \"$who <$(echo $who | tr A-Z a-z)@example.com>\"; done; git switch -q main",
+    );
+    project.ok(&["run", "--branch", "theirs", "--id", "one"]);
+    project.ok(&["approve", "one"]);
+    assert_eq!(
+        project.git(&["log", "-1", "--format=%(trailers)"]),
+        "Loopdeck-Task: one\nCo-authored-by: Ada <ada@example.com>\nCo-authored-by: Bo <bo@example.com>"
+    );
+}
