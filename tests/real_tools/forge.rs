@@ -124,6 +124,57 @@ fn a_rejected_push_or_request_leaves_the_task_ready() {
 
 #[test]
 #[ignore = "needs gh"]
+fn a_push_replaces_only_our_own_commit() {
+    let (project, github) = ready_task();
+    let tip = || project.git(&["-C", "../remote.git", "rev-parse", "loopdeck/a"]);
+    let push_theirs = || {
+        project.sh("c=$(git commit-tree -m theirs -p main main^{tree}); git push -qf origin $c:refs/heads/loopdeck/a; echo $c")
+    };
+    let delete = || project.git(&["push", "-q", "origin", ":loopdeck/a"]);
+    let approve = |cause| {
+        // On another base, each try makes a commit that does not follow from the last.
+        project.git(&["commit", "-q", "--allow-empty", "-m", "Move on"]);
+        project.loopdeck(&["approve", "a"]).exits(1).saying(cause);
+    };
+    github.data().refuse_pulls = true;
+    let theirs = push_theirs();
+    approve("could not push");
+    assert_eq!(tip(), theirs);
+
+    delete();
+    approve("Resource not accessible");
+    let ours = tip();
+    approve("Resource not accessible");
+    assert_ne!(tip(), ours);
+
+    let theirs = push_theirs();
+    approve("could not push");
+    assert_eq!(tip(), theirs);
+
+    delete();
+    github.data().refuse_pulls = false;
+    project.ok(&["approve", "a"]);
+    assert_eq!(project.state("a"), "pr-open");
+}
+
+#[test]
+#[ignore = "needs gh"]
+fn a_push_that_needs_a_password_asks_for_none() {
+    let (project, github) = ready_task();
+    put_script(&project, "ask", "touch $T/asked");
+    project.sh("git config core.askPass $T/ask");
+    let address = format!("{}/shop/cart.git", github.address());
+    project.git(&["remote", "set-url", "--push", "origin", &address]);
+    project
+        .loopdeck(&["approve", "a"])
+        .exits(1)
+        .saying("could not read Username");
+    assert_eq!(project.state("a"), "ready");
+    assert!(!project.root.join("asked").exists());
+}
+
+#[test]
+#[ignore = "needs gh"]
 fn a_request_whose_answer_is_lost_is_found_behind_pages_of_strangers_branches() {
     let (project, github) = ready_task();
     for stranger in ["ann", "bob", "cho", "dee", "eli"] {

@@ -2,12 +2,21 @@
 //!
 //! `gh` speaks plain HTTP to the host `github.localhost`, and is told to use this server as its
 //! proxy for every host, so no request leaves the machine.
+//!
+//! Every GraphQL query is checked against GitHub's schema, and replies about pull requests are made by
+//! running the query on it. Job logs and refusals are checked against the OpenAPI description. Whatever
+//! they object to fails the test when the mock is dropped.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::path::PathBuf;
+use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::{Value, json};
+
+use crate::harness::eventually;
+use crate::schemas;
 
 pub const REPOSITORY: &str = "http://github.localhost/shop/cart";
 /// Its forks get pull requests only through the REST API.
@@ -15,6 +24,8 @@ pub const ORGANISATION: &str = "guild";
 pub const TOKEN: &str = "dummy-token";
 /// GitHub may answer with fewer entries than were asked for; this makes every list take pages.
 const PAGE: usize = 2;
+const API: &str = "http://api.github.localhost";
+const LOGS: &str = "http://logs.github.localhost/";
 
 #[derive(Default)]
 pub struct Data {
@@ -25,6 +36,55 @@ pub struct Data {
     pub lose_answer: bool,
     pub refuse_pulls: bool,
     pub later_pages_served: usize,
+    /// The bare repository that holds the branches.
+    pub remote: PathBuf,
+    /// Each with the commit that it ran on, in `on`.
+    pub checks: Vec<Value>,
+    /// A job's id is its place here.
+    pub logs: Vec<String>,
+    /// A head that is still shown, although the branch has moved.
+    pub stale_head: Option<String>,
+    /// An answer to a review is stored at once, but not acknowledged while this is set.
+    pub holds_answers: bool,
+    /// The reply to every request whose address holds these words.
+    pub refusal: Option<(&'static str, Reply)>,
+    pub refused: usize,
+    /// Connections are closed with no reply.
+    pub is_down: bool,
+    pub faults: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: Vec<(&'static str, String)>,
+    /// A string is sent as plain text.
+    pub body: Value,
+}
+
+impl From<(u16, Value)> for Reply {
+    fn from((status, body): (u16, Value)) -> Self {
+        Self {
+            status,
+            headers: Vec::new(),
+            body,
+        }
+    }
+}
+
+impl Reply {
+    pub fn with(mut self, header: &'static str, value: impl ToString) -> Self {
+        self.headers.push((header, value.to_string()));
+        self
+    }
+}
+
+pub fn user(login: &str) -> Value {
+    json!({"__typename": "User", "id": login, "login": login})
+}
+
+pub fn push(list: &mut Value, item: Value) {
+    list.as_array_mut().unwrap().push(item);
 }
 
 pub struct GitHub {
@@ -47,9 +107,13 @@ impl GitHub {
         Self { port, data }
     }
 
+    pub fn address(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
     /// Shell assignments that bind gh to this server.
     pub fn env(&self) -> String {
-        let proxy = format!("http://127.0.0.1:{}", self.port);
+        let proxy = self.address();
         format!(
             "GH_HOST=github.localhost GH_TELEMETRY=false HTTP_PROXY={proxy} HTTPS_PROXY={proxy}"
         )
@@ -67,21 +131,117 @@ impl GitHub {
     }
 }
 
+impl Drop for GitHub {
+    fn drop(&mut self) {
+        let faults = self.data.lock().map(|data| data.faults.join("\n"));
+        let faults = faults.unwrap_or_else(|_| "the mock panicked".to_owned());
+        match std::thread::panicking() {
+            true => eprintln!("{faults}"),
+            false => assert!(faults.is_empty(), "against GitHub's schemas: {faults}"),
+        }
+    }
+}
+
 impl Data {
     pub fn add_pull(&mut self, owner: &str, branch: &str, base: &str) -> &mut Value {
         let number = 100 + self.pulls.len();
         self.pulls.push(json!({
             "number": number, "url": format!("{REPOSITORY}/pull/{number}"), "state": "OPEN",
             "headRefName": branch, "baseRefName": base, "mergeCommit": null,
-            "headRepositoryOwner": {"login": owner}, "isCrossRepository": owner != "shop",
+            "id": format!("PR_{number}"), "reviewThreads": [], "reviews": [], "comments": [],
+            "headRepositoryOwner": user(owner), "isCrossRepository": owner != "shop",
         }));
         self.pulls.last_mut().unwrap()
     }
 
+    fn checked(&mut self, request: &Value) -> Value {
+        schemas::check(request).unwrap_or_else(|fault| {
+            self.faults.push(fault);
+            Value::Null
+        })
+    }
+
+    /// What the schema makes of `root`: the fields that were asked for, and arrays in pages.
+    fn run(&mut self, request: &Value, root: Value) -> (u16, Value) {
+        let mut request = request.clone();
+        (request["root"], request["page"]) = (root, PAGE.into());
+        let ran = self.checked(&request);
+        self.later_pages_served += ran["laterPages"].as_u64().unwrap_or(0) as usize;
+        (200, json!({"data": ran["data"]}))
+    }
+
+    fn git(&self, args: &[&str]) -> Option<String> {
+        let ran = Command::new("git")
+            .env_remove("GIT_DIR")
+            .arg("-C")
+            .arg(&self.remote)
+            .args(args)
+            .output()
+            .unwrap();
+        ran.status
+            .success()
+            .then(|| String::from_utf8_lossy(&ran.stdout).trim().to_owned())
+    }
+
+    /// With what follows from its branch. One that is deleted keeps its last head.
+    fn pull_now(&mut self, number: &Value) -> Value {
+        let at = self
+            .pulls
+            .iter()
+            .position(|it| it["number"] == *number)
+            .unwrap();
+        let branch = self.git(&["rev-parse", self.pulls[at]["headRefName"].as_str().unwrap()]);
+        if let Some(head) = self.stale_head.clone().or(branch) {
+            self.pulls[at]["headRefOid"] = head.into();
+        }
+        let mut pull = self.pulls[at].clone();
+        let head = pull["headRefOid"].as_str().unwrap().to_owned();
+        let merged = self.git(&["merge-tree", "--write-tree", "main", &head]);
+        pull["mergeable"] = merged.map_or("CONFLICTING", |_| "MERGEABLE").into();
+        let checks = Vec::from_iter(self.checks.iter().filter(|it| it["on"] == head));
+        let rollup = (!checks.is_empty()).then(|| json!({"contexts": checks}));
+        pull["commits"] = json!([{"commit": {"oid": head, "statusCheckRollup": rollup}}]);
+        pull
+    }
+
+    fn thread(&mut self, id: &Value) -> &mut Value {
+        let pulls = self.pulls.iter_mut();
+        let mut threads = pulls.flat_map(|it| it["reviewThreads"].as_array_mut().unwrap());
+        threads.find(|it| it["id"] == *id).unwrap()
+    }
+
+    fn answer(&mut self, request: &Value) -> (u16, Value) {
+        let id = &request["variables"]["id"];
+        let is_in_thread = request["query"].as_str().unwrap().contains("ThreadReply");
+        let subject = match is_in_thread {
+            true => self.thread(id),
+            false => self.pulls.iter_mut().find(|it| it["id"] == *id).unwrap(),
+        };
+        let comment = json!({
+            "id": format!("{id}-{}", subject["comments"].as_array().unwrap().len()),
+            "body": request["variables"]["body"], "isMinimized": false, "viewerDidAuthor": true, "author": user("me"),
+            "pullRequestReview": {"state": "COMMENTED", "authorCanPushToRepository": true},
+        });
+        push(&mut subject["comments"], comment);
+        self.run(
+            request,
+            json!({"addComment": {}, "addPullRequestReviewThreadReply": {}}),
+        )
+    }
+
     fn graphql(&mut self, request: &Value) -> (u16, Value) {
+        self.checked(request);
         let (query, variables) = (request["query"].as_str().unwrap(), &request["variables"]);
         let asks = |name: &str| query.contains(name);
-        let data = if asks("IssueByNumber") {
+        let data = if asks("query Follow(") {
+            let pull = self.pull_now(&variables["number"]);
+            return self.run(request, json!({"repository": {"pullRequest": pull}}));
+        } else if asks("query Thread(") {
+            let thread = self.thread(&variables["id"]).clone();
+            return self.run(request, json!({"node": thread}));
+        } else if asks("mutation Answer(") {
+            return self.answer(request);
+        } else if asks("IssueByNumber") {
             let mut all = self.issues.iter().chain(&self.pulls);
             let Some(mut found) = all.find(|it| it["number"] == variables["number"]).cloned()
             else {
@@ -94,6 +254,7 @@ impl Data {
                 return (200, json!({"data": data, "errors": errors}));
             };
             found["__typename"] = "Issue".into();
+            found["comments"].take();
             json!({"repository": {"hasIssuesEnabled": true, "issue": found}})
         } else if asks("SearchType_enumValues") {
             json!({"SearchType": {"enumValues": [{"name": "ISSUE"}]}})
@@ -109,16 +270,16 @@ impl Data {
                 .get("headBranch")
                 .unwrap_or(&variables["headRefName"]);
             let open = |pull: &&Value| pull["headRefName"] == *branch && pull["state"] == "OPEN";
-            let found = self.pulls.iter().filter(open).cloned().collect();
-            json!({"repository": {"pullRequests": self.page(found, &variables["endCursor"])}})
+            let found = Vec::from_iter(self.pulls.iter().filter(open));
+            return self.run(request, json!({"repository": {"pullRequests": found}}));
         } else if asks("PullRequestByNumber") {
             let pull = self
                 .pulls
                 .iter()
                 .find(|pull| pull["number"] == variables["pr_number"]);
-            json!({"repository": {"pullRequest": pull}})
+            return self.run(request, json!({"repository": {"pullRequest": pull}}));
         } else if asks("PullRequestCreate") {
-            return self.create_pull(&variables["input"]);
+            return self.create_pull(request);
         } else if asks("{nameWithOwner}") {
             json!({"repository": {"nameWithOwner": "shop/cart"}})
         } else if asks("{url}") {
@@ -137,7 +298,8 @@ impl Data {
         (200, json!({"data": data}))
     }
 
-    fn create_pull(&mut self, input: &Value) -> (u16, Value) {
+    fn create_pull(&mut self, request: &Value) -> (u16, Value) {
+        let input = &request["variables"]["input"];
         if self.refuse_pulls {
             let errors = json!([{"type": "FORBIDDEN", "message": "Resource not accessible by personal access token"}]);
             return (200, json!({"errors": errors}));
@@ -152,12 +314,11 @@ impl Data {
         let (owner, branch) = head.split_once(':').unwrap_or(("shop", head));
         let pull = self.add_pull(owner, branch, input["baseRefName"].as_str().unwrap());
         (pull["title"], pull["body"]) = (input["title"].clone(), input["body"].clone());
-        let created =
-            json!({"createPullRequest": {"pullRequest": {"id": "P", "url": pull["url"]}}});
+        let created = json!({"createPullRequest": {"pullRequest": pull}});
         if std::mem::take(&mut self.lose_answer) {
             return (502, json!({"message": "Bad Gateway"}));
         }
-        (200, json!({"data": created}))
+        self.run(request, created)
     }
 
     fn page(&mut self, all: Vec<Value>, cursor: &Value) -> Value {
@@ -168,6 +329,36 @@ impl Data {
             "nodes": all[start..end], "totalCount": all.len(), "issueCount": all.len(),
             "pageInfo": {"hasNextPage": end < all.len(), "endCursor": end.to_string()},
         })
+    }
+
+    fn reply(&mut self, method: &str, url: &str, is_known: bool, body: Value) -> Reply {
+        if let Some(job) = url.strip_prefix(LOGS) {
+            return (
+                200,
+                self.logs[job.parse::<usize>().unwrap()].as_str().into(),
+            )
+                .into();
+        }
+        let Some(path) = url.strip_prefix(API) else {
+            let refusal = Reply::from((401, "git is not served here".into()));
+            return refusal.with("WWW-Authenticate", "Basic realm=\"GitHub\"");
+        };
+        let job = path.strip_prefix("/repos/shop/cart/actions/jobs/");
+        let reply = if !is_known {
+            (401, json!({"message": "Bad credentials"})).into()
+        } else if let Some((_, reply)) = self.refusal.as_ref().filter(|it| path.contains(it.0)) {
+            self.refused += 1;
+            reply.clone()
+        } else if let Some((job, _)) = job.and_then(|it| it.split_once('/')) {
+            Reply::from((302, "".into())).with("Location", format!("{LOGS}{job}"))
+        } else if path == "/graphql" {
+            return self.graphql(&body).into();
+        } else {
+            return self.rest(url, body).into();
+        };
+        let headers = Vec::from_iter(reply.headers.iter().map(|it| it.0));
+        self.checked(&json!({"method": method, "path": path, "status": reply.status, "headers": headers, "body": reply.body}));
+        reply
     }
 
     fn rest(&mut self, url: &str, body: Value) -> (u16, Value) {
@@ -207,28 +398,44 @@ fn serve(mut stream: TcpStream, data: &Mutex<Data>) -> Option<()> {
     };
     let mut body = vec![0; header("content-length").map_or(Some(0), |length| length.parse().ok())?];
     reader.read_exact(&mut body).ok()?;
-    let url = head.first()?.split(' ').nth(1)?;
-    let (status, answer) = if !url.starts_with("http://api.github.localhost/") {
-        (403, json!({"message": "this proxy serves one host"}))
-    } else if header("authorization") != Some(&format!("token {TOKEN}")) {
-        (401, json!({"message": "Bad credentials"}))
-    } else if url.ends_with("/graphql") {
-        data.lock()
-            .unwrap()
-            .graphql(&serde_json::from_slice(&body).ok()?)
-    } else {
-        data.lock()
-            .unwrap()
-            .rest(url, serde_json::from_slice(&body).unwrap_or_default())
+    // gh sends its stdin in chunks.
+    while header("transfer-encoding") == Some("chunked") {
+        let size = reader.by_ref().lines().next()?.ok()?;
+        let size = usize::from_str_radix(&size, 16).ok()?;
+        let mut chunk = vec![0; size + "\r\n".len()];
+        reader.read_exact(&mut chunk).ok()?;
+        body.extend(&chunk[..size]);
+        if size == 0 {
+            break;
+        }
+    }
+    let (method, url) = head.first()?.rsplit_once(' ')?.0.split_once(' ')?;
+    let is_known = header("authorization") == Some(&format!("token {TOKEN}"));
+    let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let is_answer = body["query"]
+        .as_str()
+        .is_some_and(|it| it.contains("mutation Answer("));
+    let mut served = data.lock().ok().filter(|it| !it.is_down)?;
+    let Reply {
+        status,
+        headers,
+        body,
+    } = served.reply(method, url, is_known, body);
+    drop(served);
+    eventually("the answer is let go", || {
+        !is_answer || !data.lock().unwrap().holds_answers
+    });
+    let (kind, body) = match body {
+        Value::String(text) => ("text/plain", text),
+        json => ("application/json", json.to_string()),
     };
-    let answer = answer.to_string();
-    let headers = format!(
-        "Content-Type: application/json\r\nContent-Length: {}\r\nConnection: close",
-        answer.len()
-    );
+    let headers = headers
+        .iter()
+        .map(|(name, value)| format!("{name}: {value}\r\n"));
+    let (headers, length) = (Vec::from_iter(headers).concat(), body.len());
     write!(
         stream,
-        "HTTP/1.1 {status} Mock\r\n{headers}\r\n\r\n{answer}"
+        "HTTP/1.1 {status} Mock\r\n{headers}Content-Type: {kind}\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n{body}"
     )
     .ok()
 }

@@ -2,12 +2,14 @@
 //! because they need those programs; `.ci/real-tools` fetches them and runs the tests.
 
 mod flushes;
+mod following;
 mod forge;
 mod github;
 #[allow(dead_code, reason = "the end-to-end tests use the rest of it")]
 #[path = "../e2e/harness.rs"]
 mod harness;
 mod recipes;
+mod schemas;
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -49,10 +51,13 @@ fn on_github() -> (Project, GitHub) {
     let (project, github) = (Project::new(), GitHub::start());
     log_in(&project, &github, github::TOKEN);
     let remote = project.root.join("remote.git");
+    github.data().remote = remote.clone();
     let remote = remote.to_str().unwrap();
     project.git(&["init", "-q", "--bare", remote]);
     project.git(&["remote", "add", "origin", REPOSITORY]);
     project.git(&["remote", "set-url", "--push", "origin", remote]);
     project.git(&["push", "-q", "origin", "main"]);
+    // Should git ever use origin's other address, it gets no further than the mock.
+    project.git(&["config", "http.proxy", &github.address()]);
     (project, github)
 }
