@@ -10,6 +10,7 @@ use jiff::tz::TimeZone;
 use super::json;
 use super::output::{self, BAD, BOLD, PLAIN, WARNING, plain};
 use crate::deck::{Decks, Repository};
+use crate::ids::TaskId;
 use crate::task::{News, Reason, Row, Status, Task, place_to_land};
 use crate::text::{dollars, one_line, truncate};
 use crate::threads::each_at_once;
@@ -49,6 +50,17 @@ fn gather(repository: &Repository, as_json: bool) -> Vec<Listed<'_>> {
         let task = deck.and_then(|deck| Some(deck.with_hand_edits(deck.task(&row.id).ok()?)));
         let mut own = task.as_ref().map_or_else(|| row.clone(), Task::row);
         own.summary = place_to_land(&own, rows.iter()).unwrap_or(own.summary);
+        let is_open = |id: &TaskId| {
+            rows.iter()
+                .any(|it| it.id == *id && it.status != Status::Merged)
+        };
+        if let Some(parent) = own
+            .on
+            .as_ref()
+            .filter(|id| own.status == Status::Ready && is_open(id))
+        {
+            own.summary += &format!(", on {parent}");
+        }
         Listed {
             repository,
             conflicts: forecast.conflicts.get(&row.id).cloned(),

@@ -163,12 +163,12 @@ impl Deck {
         let base = self.base_for(chosen.or(config.base()), source)?;
         let (policy, said) = config.policy(self.context.repo.common_dir())?;
         check_prompts(&policy)?;
-        let lag = self
-            .lag_of(&base)
-            .map(|lag| match lag.ahead == 0 && policy.merge.fetches() {
+        let lag = self.lag_of(&base).map(|lag| {
+            match lag.ahead == 0 && policy.merge.fetches() && draft.on.is_none() {
                 true => format!("{lag}; the task starts from {}", lag.upstream),
                 false => lag.to_string(),
-            });
+            }
+        });
         for note in said.into_iter().chain(lag) {
             if !notes.contains(&note) {
                 notes.push(note);

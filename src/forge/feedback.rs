@@ -95,7 +95,7 @@ impl Api<'_> {
                 reviews(first: 100, after: $reviews) {{ {PAGE} nodes {{ id state body authorCanPushToRepository author {{ login }} }} }}
                 comments(first: 100, after: $talk) {{ {PAGE} nodes {{ body viewerDidAuthor }} }}
                 commits(last: 1) {{ nodes {{ commit {{ oid statusCheckRollup {{ contexts(first: 100, after: $checks) {{ {PAGE} nodes {{
-                  ... on CheckRun {{ id name status conclusion title summary databaseId checkSuite {{ app {{ slug }} }} }}
+                  ... on CheckRun {{ id name status conclusion title summary databaseId checkSuite {{ app {{ slug }} workflowRun {{ databaseId event workflow {{ id }} }} }} }}
                   ... on StatusContext {{ id context state description }}
                 }} }} }} }} }} }}
               }} }}
@@ -123,6 +123,12 @@ impl Api<'_> {
             }
         }
         let [threads, reviews, talk, checks] = lists;
+        let checks = Vec::from_iter(
+            checks
+                .iter()
+                .filter(|it| !is_superseded(it, &checks))
+                .cloned(),
+        );
         let mut answered = Vec::from_iter(talk.iter().filter_map(answered_by));
         let mut remarks = requests_in(&reviews);
         for thread in threads {
@@ -201,6 +207,17 @@ impl Api<'_> {
         )
         .map(drop)
     }
+}
+
+/// A workflow can run twice on one commit, as when a label is added, and GitHub lists both runs.
+fn is_superseded(check: &Value, all: &[Value]) -> bool {
+    let run = &check["checkSuite"]["workflowRun"];
+    all.iter().any(|other| {
+        let later = &other["checkSuite"]["workflowRun"];
+        other["name"] == check["name"]
+            && (&later["workflow"], &later["event"]) == (&run["workflow"], &run["event"])
+            && later["databaseId"].as_u64() > run["databaseId"].as_u64()
+    })
 }
 
 fn said(comment: &Value) -> (String, String) {
@@ -297,5 +314,24 @@ mod tests {
                 "{conclusions}"
             );
         }
+    }
+
+    #[test]
+    fn only_a_later_run_of_the_same_workflow_supersedes_a_check() {
+        let check = |workflow: &str, run: u64| {
+            let run = json!({"databaseId": run, "event": "push", "workflow": {"id": workflow}});
+            json!({"name": "test", "checkSuite": {"workflowRun": run}})
+        };
+        let all = [
+            check("ci", 1),
+            check("ci", 3),
+            check("ci", 3),
+            check("docs", 2),
+            json!({"name": "test"}),
+        ];
+        assert_eq!(
+            all.each_ref().map(|it| is_superseded(it, &all)),
+            [true, false, false, false, false]
+        );
     }
 }

@@ -40,7 +40,11 @@ fn a_chain_of_five_is_ready_with_nobody_there_and_lands_in_order() {
     assert_eq!(project.settles("s5", "ready")["on"], "s4");
     let reviewed = project.prompt("s5", "review", 1);
     assert!(reviewed.contains("+s5 implement") && !reviewed.contains("+s4 implement"));
-    assert!(!project.ok(&["list"]).contains("conflict"));
+    let listed = project.ok(&["list"]);
+    assert!(
+        listed.contains("on s4") && !listed.contains("conflict"),
+        "{listed}"
+    );
 
     project
         .loopdeck(&["approve", "s2"])

@@ -10,6 +10,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Look, gate_sign, state_style};
 use crate::deck::split_id;
+use crate::ids::TaskId;
 use crate::review::TrendKind;
 use crate::task::{Reason, Row, Status, place_to_land};
 use crate::text::{count, dollars, one_line, short_duration};
@@ -85,7 +86,7 @@ fn columns(board: &Board, width: usize) -> (Vec<(Column, usize)>, usize) {
     // Each with the width that it comes to, and what it must leave.
     for (column, wanted, spare) in [
         (Column::Trend, 11, 0),
-        (Column::Title, title.clamp(5, 9), LEAST_FOR_NOW),
+        (Column::Title, title.clamp(5, 8), LEAST_FOR_NOW),
         (
             Column::Title,
             title.clamp(5, (width / 6).max(16)),
@@ -320,6 +321,18 @@ fn now(row: &Row, width: usize, board: &Board, look: &Look) -> Text {
                 );
                 notes.push(Span::styled(text, theme.warning));
             }
+            let prefix = split_id(&row.id).0;
+            let is_open = |id: &&TaskId| {
+                board
+                    .get(&format!("{prefix}{id}").into())
+                    .is_some_and(|it| it.status != Status::Merged)
+            };
+            notes.extend(
+                row.on
+                    .iter()
+                    .filter(is_open)
+                    .map(|id| safe(&format!("on {id}"), theme.muted)),
+            );
             let whole = size.to_string();
             notes.push(match whole.len() <= width {
                 true => whole.into(),
