@@ -30,7 +30,7 @@ pub fn run(deck: &Deck, mut args: args::Approve) -> Result<Exit> {
     let before = args
         .ids
         .iter()
-        .map(|id| deck.task(id))
+        .map(|id| deck.task_to_approve(id))
         .collect::<Result<Vec<_>>>()?;
     let bases = BTreeSet::from_iter(before.iter().map(|task| &task.spec.base));
     (bases.into_iter().filter_map(|base| deck.lag_of(base)))

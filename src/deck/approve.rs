@@ -32,7 +32,7 @@ impl Deck {
     /// Puts the tasks in the merge queue together, so that they can share a gate, and each after
     /// those that it builds on. The results are in the order given.
     pub fn queue_approvals(&self, all: &[(TaskId, Approve)]) -> Vec<Result<()>> {
-        let tasks = Vec::from_iter(all.iter().map(|(id, _)| self.once_it_has_followed(id).ok()));
+        let tasks = Vec::from_iter(all.iter().map(|(id, _)| self.task(id).ok()));
         let no_launches = Lock::wait(&self.context.store.lock_path("schedule"));
         let mut results = BTreeMap::new();
         while results.len() < all.len() {
@@ -53,16 +53,24 @@ impl Deck {
         results
     }
 
-    /// Its parent may have landed a moment ago, and then it needs one gate to be ready again.
-    fn once_it_has_followed(&self, id: &TaskId) -> Result<Task> {
-        if self.row(id).is_some_and(|row| row.on.is_some()) {
-            self.schedule()?;
-            self.poll(None, || {
-                self.task(id).is_ok_and(|it| !it.is_following)
-                    || self.row(id).is_none_or(|it| !it.status.is_busy())
-            })?;
+    /// A stacked task's parent may have landed a moment ago, and then it needs one gate to be ready again.
+    pub fn task_to_approve(&self, id: &TaskId) -> Result<Task> {
+        let before = self.task(id)?;
+        if before.parent().is_none() {
+            return Ok(before);
         }
-        self.task(id)
+        self.schedule()?;
+        self.poll(None, || {
+            self.task(id).is_ok_and(|it| !it.is_following)
+                || self.row(id).is_none_or(|it| !it.status.is_busy())
+        })?;
+        let task = self.task(id)?;
+        if task.rounds.len() != before.rounds.len() {
+            bail!(
+                "{id} has changed while it followed its parent, so nothing was landed; look at it again"
+            );
+        }
+        Ok(task)
     }
 
     fn queue_approval(&self, id: &TaskId, how: &Approve) -> Result<()> {
@@ -92,6 +100,11 @@ impl Deck {
         let decide = |task: &Task| -> Result<Event> {
             let round =
                 allowed(task.approvable(how.round, how.commit.as_deref(), how.force))?.number;
+            if how.resolve && round != task.last_round_number() {
+                bail!(
+                    "a resolver works on the last round, so --resolve cannot go with round {round}"
+                );
+            }
             Ok(Event::Approved {
                 round,
                 lessons: allowed(task.check_lessons(&how.lessons))?,

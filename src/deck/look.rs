@@ -175,7 +175,7 @@ impl Deck {
 
     /// A commit of the task's worktree, if a maker or a person has changed that since the head. It
     /// is made without the worktree's index, and no ref holds it. Changes to files of more than
-    /// `most_bytes` are left out.
+    /// `most_bytes` are only named.
     pub fn live(&self, task: &Task, most_bytes: Option<u64>) -> Result<Option<Commit>> {
         let (Some(worktree), Some(head)) = (self.context.worktree_of(task), &task.head) else {
             return Ok(None);

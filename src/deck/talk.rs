@@ -104,7 +104,6 @@ impl Deck {
         let mut journal = self.journal(id)?;
         allowed(journal.task().check_steerable())?;
         let (job, is_agent) = self.context.take_over(&mut journal)?;
-        let before = self.live(journal.task(), None)?.map(|it| it.tree);
         say(&match is_agent {
             true => format!("You have taken {id} over. Leave the agent to hand it back."),
             false => format!(
@@ -113,8 +112,7 @@ impl Deck {
         });
         // However the program ends, what it left is work.
         let ran = process::attend(&job);
-        let after = self.live(journal.task(), None)?.map(|it| it.tree);
-        let has_work = after.is_some() && after != before;
+        let has_work = !self.context.is_left_as_it_was(journal.task())?;
         if !has_work {
             journal.transact(|_| Ok(vec![Event::HandedBack]))?;
         }

@@ -23,14 +23,19 @@ const NO_PROMPTS: [(&str, &str); 4] = [
 
 impl RepoContext {
     pub fn upstream_to_push(&self, base: &str, merge: &MergePolicy) -> Result<Upstream> {
-        self.repo
-            .upstream(base, Some(&merge.remote))?
-            .ok_or_else(|| {
-                eyre!(
-                    "merge.push is on, but {base} has no upstream and there is no remote {}",
-                    merge.remote
-                )
-            })
+        match self.repo.upstream(base, Some(&merge.remote))? {
+            None => bail!(
+                "merge.push is on, but {base} has no upstream and there is no remote {}",
+                merge.remote
+            ),
+            // A branch made from origin/main tracks that, and must not be pushed to it.
+            Some(other) if other.branch != format!("refs/heads/{base}") => bail!(
+                "merge.push is on, but the upstream of {base} is {}, which has another name; `git push -u {} {base}` gives it its own",
+                other.name(),
+                other.remote
+            ),
+            Some(upstream) => Ok(upstream),
+        }
     }
 
     /// The base's upstream, if the task works from that.

@@ -11,6 +11,12 @@ use crate::task::{Commit, Status, Task};
 /// How many commits of the base are searched for a change whose message was rewritten.
 const MOST_SEARCHED: usize = 100;
 
+/// By the words that `git revert` writes, in one of `later` that is not reverted in turn.
+fn is_reverted(commit: &CommitId, later: &[(CommitId, String)]) -> bool {
+    let words = format!("This reverts commit {commit}");
+    (later.iter()).any(|(revert, text)| text.contains(&words) && !is_reverted(revert, later))
+}
+
 impl RepoContext {
     pub fn task(&self, id: &TaskId) -> Result<Task> {
         Ok(Journal::open(&self.store, id)?.into_task())
@@ -23,27 +29,34 @@ impl RepoContext {
             return Ok(has_landed);
         };
         // A forge's commit may not have been fetched.
-        if repo.is_ancestor(&landing.commit, tip).unwrap_or(false) {
-            return Ok(true);
-        }
-        let start = repo.merge_base(&head.merge_base, tip)?;
+        let is_there = repo.is_ancestor(&landing.commit, tip).unwrap_or(false);
+        let start = match is_there {
+            true => Some(landing.commit.clone()),
+            false => repo.merge_base(&head.merge_base, tip)?,
+        };
         let since = start
             .map(|start| repo.line_of_commits(&start, tip))
             .transpose()?;
         let (since, trailer) = (since.unwrap_or_default(), trailer(task.id()));
-        if since
+        let named = since
             .iter()
-            .any(|(_, text)| text.lines().any(|line| line.trim_end().ends_with(&trailer)))
-        {
+            .filter(|(_, text)| text.lines().any(|line| line.trim_end().ends_with(&trailer)));
+        let found = Vec::from_iter(
+            named
+                .map(|it| &it.0)
+                .chain(is_there.then_some(&landing.commit)),
+        );
+        if found.iter().any(|commit| !is_reverted(commit, &since)) {
             return Ok(true);
         }
+        let searched = if found.is_empty() { MOST_SEARCHED } else { 0 };
         let (from, to) = match landing.onto == landing.commit {
             true => (&head.merge_base, &head.id),
             false => (&landing.onto, &landing.commit),
         };
         for commit in [tip]
             .into_iter()
-            .chain(since.iter().map(|it| &it.0).take(MOST_SEARCHED))
+            .chain(since.iter().map(|it| &it.0).take(searched))
         {
             let merged = repo.merge(from, commit, to)?;
             if merged.conflicts.is_empty() && merged.tree == repo.tree_of(commit)? {
@@ -65,7 +78,7 @@ impl RepoContext {
             if !self.holds(tip, &other)? {
                 return Ok(Some(match other.status {
                     Status::Merged => format!(
-                        "{id} is merged, but the local {base} does not hold it yet; pull first"
+                        "{id} is merged, but the local {base} does not hold it yet; pull first, unless it has been reverted"
                     ),
                     Status::Discarded => format!(
                         "it builds on {id}, which is discarded; restore and land that first"

@@ -12,11 +12,21 @@ use crate::agent;
 use crate::git::FileStat;
 use crate::process::{Access, Cancel, Job};
 use crate::store::{Journal, tail, write_atomically};
-use crate::task::{Event, GateResult, Role, WorktreeState};
+use crate::task::{Event, GateResult, Role, Task, WorktreeState};
 
 const GATE_OUTPUT: u64 = 8 * 1024;
 
 impl RepoContext {
+    /// It is taken over, and the person has made no change that could be reviewed.
+    pub fn is_left_as_it_was(&self, task: &Task) -> Result<bool> {
+        let (Some((_, before)), Some(worktree)) = (&task.state.taken_over, self.worktree_of(task))
+        else {
+            return Ok(false);
+        };
+        let tree = worktree.scan(&task.never_commit)?.tree;
+        Ok(tree == *before || task.head.as_ref().is_some_and(|it| it.tree == tree))
+    }
+
     /// The job to run on the terminal, and whether it is an agent. If not, its command is left to
     /// the caller.
     pub fn take_over(&self, journal: &mut Journal) -> Result<(Job, bool)> {
@@ -33,9 +43,8 @@ impl RepoContext {
             handle.save_and_reset("what the worktree held was set aside")?;
         }
         let mut given = basics_for(&handle, Role::Fix)?;
-        let now = self
-            .repo
-            .diff(&handle.head()?.merge_base, &handle.scan()?.tree)?;
+        let tree = handle.scan()?.tree;
+        let now = self.repo.diff(&handle.head()?.merge_base, &tree)?;
         given.changed_files = now.files.iter().map(FileStat::to_string).collect();
         given.question = task.question().unwrap_or_default().to_owned();
         if let Some(round) = task.last_reviewed() {
@@ -69,7 +78,7 @@ impl RepoContext {
         handle.watch_shared()?;
         journal.transact(|task| {
             task.check_steerable().map_err(|why| eyre!(why))?;
-            Ok(vec![Event::TakenOver])
+            Ok(vec![Event::TakenOver { tree }])
         })?;
         Ok(own.map_or((job, false), |own| (own, true)))
     }

@@ -41,6 +41,13 @@ impl TaskHandle<'_> {
     /// that account for it.
     pub fn take_stock(&mut self) -> Result<Vec<Event>> {
         self.context.clear_scratch(&self.task);
+        // `takeover` was killed before it could say so.
+        if self.context.is_left_as_it_was(&self.task)? {
+            self.task
+                .apply_unrecorded(Event::HandedBack)
+                .map_err(|why| eyre!(why))?;
+            return Ok([vec![Event::HandedBack], self.take_stock()?].concat());
+        }
         let files = self.task.worktree;
         if files == WorktreeState::Missing {
             return Ok(Vec::new());

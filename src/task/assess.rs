@@ -341,7 +341,7 @@ impl Task {
     pub fn may_auto_merge(&self) -> bool {
         let rules = &self.policy.rules;
         let is_trusted = rules.auto_merge && (rules.auto_merge_issues || !self.spec.from_strangers);
-        (is_trusted || self.standing_approval.is_some())
+        (is_trusted && !self.was_undone || self.standing_approval.is_some())
             && self.is_clean()
             && self.cautions().is_empty()
     }

@@ -56,7 +56,7 @@ impl Record {
             | Event::Checked(_)
             | Event::SentBack(_)
             | Event::Approved { resolve: true, .. }
-            | Event::TakenOver
+            | Event::TakenOver { .. }
             | Event::HandedBack
             | Event::Undiscarded { .. }
             | Event::StepEnded {
@@ -215,7 +215,9 @@ pub enum Event {
     /// It need not wait for a slot, this once.
     StartedNow,
     /// What the worktree holds from now on is a person's, and stands in for the next maker's work.
-    TakenOver,
+    TakenOver {
+        tree: crate::ids::TreeId,
+    },
     /// The person changed nothing, so the worktree is again what it was before.
     HandedBack,
     /// A task that had started has its worktree back, as after `Undone`.

@@ -121,6 +121,7 @@ impl Task {
             checks: None,
             feedback: Vec::new(),
             is_following: false,
+            was_undone: false,
             standing_approval: None,
         }
     }
@@ -156,12 +157,12 @@ impl Task {
                 self.commit_message = Some((self.last_round_number(), text))
             }
             Event::StartedNow => self.starts_now = true,
-            Event::TakenOver => {
-                self.state.taken_over = Some(self.worktree);
+            Event::TakenOver { tree } => {
+                self.state.taken_over.get_or_insert((self.worktree, tree));
                 self.set_worktree_state(WorktreeState::Current);
             }
             Event::HandedBack => {
-                if self.state.taken_over.take() == Some(WorktreeState::HalfDone) {
+                if let Some((WorktreeState::HalfDone, _)) = self.state.taken_over.take() {
                     self.set_worktree_state(WorktreeState::HalfDone);
                 }
             }
@@ -281,7 +282,10 @@ impl Task {
                 self.queued_at = at;
                 self.state.retries.clear();
             }
-            Event::Released => (self.runner, self.landing) = (None, None),
+            Event::Released => {
+                self.runner = None;
+                self.drop_landing();
+            }
             Event::ParentMoved => self.follow_parent(at),
             Event::ParentConflicts => {
                 self.restart_trend();
@@ -300,7 +304,7 @@ impl Task {
                 (self.worktree, self.never_commit) = (WorktreeState::Current, never_commit);
                 let approval = self.approval.take().ok_or("an undo has no approval")?;
                 self.landing = None;
-                self.undoing = false;
+                (self.undoing, self.was_undone) = (false, true);
                 (self.status, self.detail) = match self.is_clean() {
                     true => (Status::Ready, None),
                     false => approval.before,
@@ -376,7 +380,7 @@ impl Task {
             Status::Interrupted | Status::Merged | Status::PrOpen
         ) {
             self.approval = None;
-            self.landing = None;
+            self.drop_landing();
         }
         self.status = status;
         self.detail = detail;
@@ -387,6 +391,11 @@ impl Task {
             self.resume(None, None, at);
             self.standing_approval = resolving;
         }
+    }
+
+    /// A push that seemed to fail may have arrived. The next fetch tells, so its commit is remembered.
+    fn drop_landing(&mut self) {
+        self.landing.take_if(|it| it.pushed_to.is_none());
     }
 
     fn dismiss(&mut self, id: String, reason: String) -> Result<(), Inconsistent> {

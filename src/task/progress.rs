@@ -23,6 +23,7 @@ impl Task {
         self.state.pending_work = None;
         self.state.awaits_recheck = false;
         self.state.red_gates = 0;
+        (self.landing, self.state.has_half_a_report) = (None, false);
         self.leave_commit();
         self.rounds.push(Round {
             number: self.last_round_number() + 1,
@@ -108,6 +109,7 @@ impl Task {
         at: Timestamp,
     ) {
         self.state.taken_over = None;
+        self.is_following &= agent.is_none();
         let last = self.last_round_number();
         let opens_round = self.state.pending_work.is_some()
             || (kind.makes_changes() || kind == StepKind::Arbitrate)
@@ -276,7 +278,10 @@ impl Task {
                     false => self.state.dispute = fixes,
                 }
             }
-            Outcome::Asked(question) => self.state.question = Some(question),
+            Outcome::Asked(question) => {
+                self.state.question = Some(question);
+                self.state.has_half_a_report = self.state.pending_work == Some(Work::Implement);
+            }
             Outcome::Unchanged => {
                 self.set_worktree_state(WorktreeState::Current);
                 self.state.pending_work = None;

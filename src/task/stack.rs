@@ -32,8 +32,9 @@ impl Task {
     }
 
     pub(super) fn follow_parent(&mut self, at: Timestamp) {
+        let was_undone = self.was_undone;
         self.requeue(at);
-        self.is_following = true;
+        (self.is_following, self.was_undone) = (true, was_undone);
     }
 
     /// The review stands, since the task's own change is the same, and so do its cautions.

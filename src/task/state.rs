@@ -86,6 +86,8 @@ pub struct Task {
     pub feedback: Vec<Feedback>,
     /// It was ready, and is at work only because its parent has moved.
     pub is_following: bool,
+    /// A person took its landing back and has not sent it on since, so it must not land by itself.
+    pub was_undone: bool,
     /// An approval that holds for what comes of resolving its conflict.
     pub standing_approval: Option<Approval>,
 
@@ -146,7 +148,9 @@ pub struct LoopState {
     /// What it asked, if it was sent on with no answer.
     pub unanswered: Option<String>,
     /// What the worktree held when a person took it over.
-    pub taken_over: Option<WorktreeState>,
+    pub taken_over: Option<(WorktreeState, crate::ids::TreeId)>,
+    /// The implementer stopped to ask, so the next try goes on with its work and its report.
+    pub has_half_a_report: bool,
 }
 
 /// How one seat's step has fared since it last succeeded.

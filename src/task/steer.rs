@@ -11,7 +11,7 @@ impl Task {
         self.detail = None;
         self.queued_at = at;
         self.wake_at = None;
-        self.approval = None;
+        (self.approval, self.was_undone) = (None, false);
         let state = &mut self.state;
         state.red_gates = 0;
         state.base_is_in_doubt = true;

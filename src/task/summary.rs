@@ -41,12 +41,14 @@ impl Task {
         }
     }
 
+    fn is_taken_over(&self) -> bool {
+        self.state.taken_over.is_some() && !self.status.is_busy() && !self.status.has_ended()
+    }
+
     fn headline(&self) -> String {
         let base = &self.spec.base;
         match self.status {
-            Status::Killed | Status::Interrupted if self.state.taken_over.is_some() => {
-                "Taken over by you".to_owned()
-            }
+            _ if self.is_taken_over() => "Taken over by you".to_owned(),
             Status::Queued if self.head.is_none() && !self.spec.after.is_empty() => {
                 format!("Waits for {}", self.spec.after.join(", "))
             }
@@ -162,9 +164,7 @@ impl Task {
         let id = self.id();
         let resume = format!("`loopdeck resume {id}`");
         Some(match self.status {
-            status
-                if self.state.taken_over.is_some() && !status.is_busy() && !status.has_ended() =>
-            {
+            _ if self.is_taken_over() => {
                 format!(
                     "leave the program that `loopdeck takeover` opened; if that is gone, {resume} takes your edits in"
                 )

@@ -173,7 +173,9 @@ fn a_persons_edits_stand_in_for_the_maker_that_they_took_over_from() {
         status: Status::Killed,
         detail: None,
     }]);
-    builder.push([Event::TakenOver]);
+    builder.push([Event::TakenOver {
+        tree: "before".into(),
+    }]);
     resume(&mut builder).push([Event::Edited(commit("by hand"))]);
     assert_eq!(builder.task.rounds[0].work, Work::ByHand);
     assert_eq!(

@@ -116,8 +116,7 @@ impl Looker {
     fn look(&self, id: &TaskId) -> Option<PathBuf> {
         let (deck, own) = self.decks.find(id).ok()?;
         let task = guarded(|| deck.task(&own)).ok()?;
-        let most_bytes = task.runner.map(|_| MOST_FOLLOWED_BYTES);
-        if let Ok(live) = guarded(|| deck.live(&task, most_bytes)) {
+        if let Ok(live) = guarded(|| deck.live(&task, Some(MOST_FOLLOWED_BYTES))) {
             let row = Box::new(Row {
                 id: id.clone(),
                 ..task.row()

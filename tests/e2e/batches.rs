@@ -160,3 +160,42 @@ fn the_dashboard_lands_in_bulk_and_reports_each_outcome() {
         .sees("Conflicts with main");
     assert_eq!(landed(&project).split(' ').count(), 1);
 }
+
+#[test]
+fn a_task_that_was_approved_in_another_environment_is_gated_in_that() {
+    let hold =
+        r#"touch "$T/held.gate"; while [ ! -e "$T/go.gate" ] && [ -d "$T" ]; do sleep 0.02; done"#;
+    let project = ready(
+        &ALL[..3],
+        &format!("{hold}\ntest -z \"$STRICT\" || test ! -e c.txt"),
+    );
+    project.commit("other", "");
+    let approvals = [("a", ""), ("b", ""), ("c", "1")].map(|(id, strict)| {
+        let mut approving = project.command(LOOPDECK);
+        let approving = approving
+            .args(["approve", id])
+            .env("STRICT", strict)
+            .stderr(Stdio::null())
+            .spawn();
+        eventually("it is queued", || {
+            project.state(id) == "merging" && project.root.join("held.gate").exists()
+        });
+        approving.unwrap()
+    });
+    project.release("gate");
+    assert_eq!(
+        approvals.map(|mut it| it.wait().unwrap().code()),
+        [0, 0, 3].map(Some)
+    );
+}
+
+#[test]
+fn only_the_last_round_can_be_resolved() {
+    let project = Project::new();
+    project.reviews(&[&[0]]);
+    project.run("one", "ready");
+    project
+        .loopdeck(&["approve", "one", "--round", "1", "--force", "--resolve"])
+        .exits(1)
+        .saying("last round");
+}

@@ -173,3 +173,53 @@ fn a_parent_must_exist_and_share_the_base() {
         (&"one".into(), &"release".into())
     );
 }
+
+#[test]
+fn a_reverted_parent_holds_its_child_back_until_it_is_there_again() {
+    let project = pair();
+    project.ok(&["approve", "one"]);
+    project.settles("two", "ready");
+    project.git(&["revert", "--no-edit", "HEAD"]);
+    project
+        .loopdeck(&["approve", "two"])
+        .exits(1)
+        .saying("reverted");
+    project.git(&["revert", "--no-edit", "HEAD"]);
+    project.ok(&["approve", "two"]);
+}
+
+#[test]
+fn a_fix_made_while_following_is_not_approved_unseen() {
+    let project = pair();
+    project.put(
+        "gate",
+        "test ! -e two.txt || test ! -e other || test -e mended",
+    );
+    project.script("fix", "hold fix; touch mended");
+    project.commit("other", "");
+    project.ok(&["approve", "one"]);
+    project.loopdeck(&["approve", "two"]).exits(1);
+    project.release("fix");
+    project.settles("two", "ready");
+}
+
+#[test]
+fn an_undone_child_does_not_land_again_by_itself() {
+    let project = Project::new();
+    project.config("loop.auto_merge = true\nmerge.gate = ['sh $T/gate']");
+    // The parent's landing lasts until the child waits behind it, so the child never follows.
+    let is_approved = format!(
+        "grep -qs approved {}/journal.jsonl",
+        project.records("two").display()
+    );
+    project.put(
+        "gate",
+        &format!("until {is_approved} || [ ! -d \"$T\" ]; do sleep 0.02; done"),
+    );
+    project.ok(&["add", "one"]);
+    project.ok(&["add", "two", "--on", "one"]);
+    project.settles("two", "merged");
+    project.ok(&["undo", "two"]);
+    project.ok(&["tick"]);
+    project.settles("two", "ready");
+}

@@ -467,6 +467,7 @@ fn a_comment_on_the_live_diff_keeps_its_line_and_a_large_file_is_not_stored() {
         .sees("implement")
         .types("d")
         .sees("first")
+        .sees("a.log (changed, not shown)")
         .types("Gc")
         .sees("new.txt:1");
     terminal.types("Why?\r").sees("You  Why?");
@@ -522,8 +523,17 @@ fn a_takeover_that_changes_nothing_leaves_the_question_and_the_messages() {
         &project.get(project.records("one").join("steps/takeover.md")),
         "A or B?",
     );
+    project.hook("crash", "kill -9 $PPID");
+    project
+        .env
+        .push(("SHELL", project.repo.join(".git/hooks/crash")));
+    project.loopdeck(&["takeover", "one"]).exits(-1);
+    assert_says(&project.ok(&["list"]), "Taken over by you");
     project.ok(&["tell", "one", "A"]);
-    project.settles("one", "ready");
+    assert_eq!(
+        project.settles("one", "ready")["report"],
+        "HEADS-UP: the API too"
+    );
     assert_says(&project.ok(&["diff", "one"]), "+half\n+rest");
 
     project.ok(&["tell", "one", "rename the flag"]);
@@ -574,10 +584,7 @@ fn an_answer_to_a_message_is_added_to_the_report() {
     project.ok(&["tell", "one", "is it ok?"]);
     project.ok(&["resume", "one"]);
     let task = project.settles("one", "ready");
-    assert_eq!(
-        task["report"],
-        "HEADS-UP\n\nAfter your message: Nothing to change"
-    );
+    assert_eq!(task["report"], "HEADS-UP\n\nLater: Nothing to change");
 }
 
 #[test]

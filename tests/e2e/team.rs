@@ -228,7 +228,7 @@ fn a_crash_around_a_push_lands_each_task_once() {
             "c\nb\na\nWrite README.md",
             "{hook}"
         );
-        assert_eq!(project.git(&["rev-list", "origin/main..main"]), "");
+        assert_eq!(project.git(&["rev-list", "origin/main...main"]), "");
     }
 }
 
@@ -290,5 +290,62 @@ fn squashing_a_branch_keeps_its_authors() {
     assert_eq!(
         project.git(&["log", "-1", "--format=%(trailers)"]),
         "Loopdeck-Task: one\nCo-authored-by: Ada <ada@example.com>\nCo-authored-by: Bo <bo@example.com>"
+    );
+}
+
+#[test]
+fn a_kill_after_the_push_has_arrived_tells_the_truth() {
+    let project = team("merge = { push = true, batch = 8 }");
+    project.run("a", "ready");
+    project.run("b", "ready");
+    remote_hook(
+        &project,
+        "post-receive",
+        r#"echo $$ > "$T/held.push"; while [ -d "$T" ]; do sleep 0.02; done"#,
+    );
+    let mut approving = project.command(LOOPDECK);
+    let mut approving = approving
+        .args(["approve", "a", "b"])
+        .stderr(std::process::Stdio::null())
+        .spawn()
+        .unwrap();
+    eventually("the push", || !project.get("held.push").is_empty());
+    project.ok(&["kill", "b"]);
+    assert!(approving.wait().unwrap().success());
+    assert_eq!(project.git(&["log", "-2", "--format=%s"]), "b\na");
+}
+
+#[test]
+fn a_branch_is_never_pushed_to_an_upstream_of_another_name() {
+    let project = team("merge.push = true");
+    project.git(&["switch", "-qc", "idea", "origin/main"]);
+    project.run("one", "ready");
+    project
+        .loopdeck(&["approve", "one"])
+        .exits(1)
+        .saying("has another name");
+    project.git(&["push", "-qu", "origin", "idea"]);
+    project.ok(&["approve", "one"]);
+    assert_eq!(
+        on_remote(&project, "git log -1 --format=%s main"),
+        "Write README.md"
+    );
+}
+
+#[test]
+fn a_merge_never_pushes_a_commit_that_was_taken_off_the_base() {
+    let project = team("merge = { push = true, strategy = 'merge' }");
+    project.commit("private", "not for the team\n");
+    project.run("one", "ready");
+    project.git(&["reset", "-q", "--hard", "origin/main"]);
+    project.sh(&mate_pushes("one.txt"));
+    project.script("resolve", "echo both > one.txt");
+    project
+        .loopdeck(&["approve", "one", "--resolve"])
+        .exits(1)
+        .saying("squash");
+    assert_eq!(
+        on_remote(&project, "git log -1 --format=%s"),
+        "Mate writes one.txt"
     );
 }

@@ -44,7 +44,7 @@ impl Worktree {
         self.scan_up_to(never_commit, None)
     }
 
-    /// The same, as if no file of more than `most_bytes` had changed.
+    /// The same, but a changed file of more than `most_bytes` is not stored. A note beside it says so.
     pub fn scan_up_to(&self, never_commit: &[PathBuf], most_bytes: Option<u64>) -> Result<Scan> {
         let index = self.private_index()?;
         let said = self
@@ -55,6 +55,7 @@ impl Worktree {
             .run()?;
         let never_commit = NeverCommit::new(never_commit);
         let mut status = Status::parse(&said, &never_commit);
+        let mut too_large = Vec::new();
         if let Some(most) = most_bytes {
             let size = |file: &Path| {
                 self.path()
@@ -62,12 +63,34 @@ impl Worktree {
                     .symlink_metadata()
                     .map_or(0, |it| it.len())
             };
-            status.written.retain(|file| size(file) <= most);
+            too_large.extend(status.written.extract_if(.., |file| size(file) > most));
         }
         self.check_nested(&status.nested, &never_commit)?;
         status.written.append(&mut status.nested);
         self.update_index(&index, &["--force-remove"], &status.deleted)?;
         self.update_index(&index, &["--add", "--remove", "--replace"], &status.written)?;
+        if !too_large.is_empty() {
+            let note = "It is too large to follow here. `loopdeck diff --live` shows the change.\n";
+            let blob = self
+                .git_on(&index)
+                .args(["hash-object", "-w", "--stdin"])
+                .input(note)
+                .line()?;
+            let entry = |file: &PathBuf| {
+                let start = format!("100644 {blob}\t");
+                [
+                    start.as_bytes(),
+                    file.as_os_str().as_bytes(),
+                    b" (changed, not shown)\0",
+                ]
+                .concat()
+            };
+            let entries = Vec::from_iter(too_large.iter().flat_map(entry));
+            self.git_on(&index)
+                .args(["update-index", "--add", "-z", "--index-info"])
+                .input(entries)
+                .run()?;
+        }
         let tree = match &status.head {
             Some(head) if !status.differs_from_head => self.repo.tree_of(head)?,
             _ if let Some(tree) = self.repo.quick_tree(&index) => tree,

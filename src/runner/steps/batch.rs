@@ -1,6 +1,8 @@
 //! The approvals that one runner lands together. It holds the others as their runner too, so a kill
 //! or a crash finds each of them as it would find a task that lands alone.
 
+use std::collections::BTreeMap;
+
 use color_eyre::eyre::Result;
 
 use super::{StepContext, Stop};
@@ -150,13 +152,20 @@ impl<'a, 'b> Batch<'a, 'b> {
 fn claim(step: &StepContext, id: &TaskId) -> Result<Option<Other>> {
     let (context, mut claimed) = (step.context, None);
     let mut journal = Journal::open(&context.store, id)?;
+    // The gate and the hooks run in the first task's. A shell changes these few by itself.
+    let environment = |id: &TaskId| {
+        let mut all = BTreeMap::from_iter(context.store.environment(id)?);
+        all.retain(|name, _| !["_", "SHLVL", "PWD", "OLDPWD"].iter().any(|it| name == it));
+        Some(all)
+    };
     journal.transact(|task| {
         let is_due = task.status == Status::Merging
             && task.runner.is_none()
             && task.next().step() == Some(Step::Land)
             && task.worktree == WorktreeState::Current
             && context.worktree_of(task).is_some()
-            && shares_a_gate(&step.task, task);
+            && shares_a_gate(&step.task, task)
+            && environment(id) == environment(step.task.id());
         let running = is_due
             .then(|| Lock::try_take(&context.store.run_lock(id)))
             .transpose()?;

@@ -90,7 +90,13 @@ impl Queue<'_, '_> {
             .ended_as(self.batch.task(first))?
             .is_some()
         {
-            return Ok(());
+            // It was pushed before a crash.
+            return match self.batch.task(first).policy.merge.pushes() {
+                true => self.batch.with(first, |task, log| {
+                    publish::move_base(task, &target, &target.base, log)
+                }),
+                false => Ok(()),
+            };
         }
         let width = match self.suspects {
             0 => self.waiting.len(),
@@ -140,6 +146,7 @@ impl Queue<'_, '_> {
             if let Some(why) = context.lacks(&task, &target.base, needed)? {
                 return Err(LandError::Refused(why));
             }
+            publish::check_history(handle, onto)?;
             let approval = approval_of(handle, &task, target)?;
             let commit = short(&approval.round.commit.id);
             log.line(&format!(

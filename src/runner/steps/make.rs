@@ -77,10 +77,11 @@ pub fn run(
 
 fn record_report(step: &mut StepContext, said: &str) {
     let earlier = step.task.report();
-    // One that was called for a message alone leaves the earlier work, and so its report, standing.
-    let report = match earlier.filter(|_| step.task.only_delivers()) {
+    // One that only gets a message or an answer leaves the earlier work, and so its report, standing.
+    let goes_on = step.task.only_delivers() || step.task.state.has_half_a_report;
+    let report = match earlier.filter(|_| goes_on) {
         Some(earlier) if said.trim().is_empty() => report_of(earlier),
-        Some(earlier) => report_of(&format!("{earlier}\n\nAfter your message: {}", said.trim())),
+        Some(earlier) => report_of(&format!("{earlier}\n\nLater: {}", said.trim())),
         None => report_of(said),
     };
     // An empty one is recorded only to end an earlier one's claim.

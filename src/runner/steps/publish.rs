@@ -1,14 +1,16 @@
 //! What a landing is made on, and how its commits reach the base: here, or on the remote first.
 
+use std::collections::BTreeSet;
+
 use color_eyre::eyre::{Result, bail};
 
 use super::batch::Batch;
 use crate::git::Upstream;
 use crate::ids::{CommitId, TaskId};
 use crate::landing::{self, Candidate, LandError};
-use crate::process::Log;
+use crate::process::{Cancel, Log};
 use crate::runner::handle::{Progress, TaskHandle};
-use crate::task::{Landing, Status, Strategy, ref_for, short};
+use crate::task::{Landing, Status, Strategy, Task, ref_for, short};
 use crate::text::count;
 
 pub struct Target {
@@ -86,6 +88,34 @@ fn check_own_commits(
     }
 }
 
+/// A merge commit takes along every base that the task has ever stood on.
+pub fn check_history(handle: &TaskHandle, onto: &CommitId) -> Result<()> {
+    let (task, repo) = (&handle.task, handle.repo());
+    if !task.policy.merge.pushes() || task.policy.merge.strategy != Strategy::Merge {
+        return Ok(());
+    }
+    let parent = task
+        .spec
+        .on
+        .as_ref()
+        .map(|id| handle.context.task(id))
+        .transpose()?;
+    for base in BTreeSet::from_iter(task.rounds.iter().map(|it| &it.from.merge_base)) {
+        let is_parents = parent
+            .iter()
+            .flat_map(Task::commits)
+            .any(|it| it.id == *base);
+        if !is_parents && !repo.is_ancestor(base, onto)? {
+            bail!(
+                "the task began on {}, which {} no longer holds, and a merge would push that; land it with strategy = \"squash\"",
+                short(base),
+                task.spec.base
+            );
+        }
+    }
+    Ok(())
+}
+
 /// Each member's landing is recorded first, so that after a crash the base says what happened.
 pub fn all(
     batch: &mut Batch,
@@ -97,7 +127,7 @@ pub fn all(
     if let Some((upstream, theirs)) = &target.remote {
         // The gate took its time. A push to a branch that was set back would restore what it dropped.
         batch.with(members[0], |handle, _| {
-            has_not_moved(handle, upstream, theirs)
+            has_not_moved(handle, upstream, theirs, handle.cancel)
         })?;
     }
     for (member, candidate) in members.iter().zip(candidates) {
@@ -120,46 +150,71 @@ pub fn all(
         })?;
     }
     batch.with(members[members.len() - 1], |handle, log| {
-        let (context, base) = (handle.task_context(), handle.task.spec.base.clone());
         if let Some((upstream, theirs)) = target.remote.as_ref().filter(|it| it.1 != *tip) {
             log.line(&format!("pushing {} to {}", short(tip), upstream.name()));
-            if let Err(error) = handle.context.push(&handle.task, tip, upstream, None, handle.cancel) {
+            if let Err(error) =
+                handle
+                    .context
+                    .push(&handle.task, tip, upstream, None, handle.cancel)
+            {
                 log.line(&format!("{error:#}"));
-                // Someone got there first, or the push went through and its answer was lost.
-                match has_not_moved(handle, upstream, theirs) {
+                // Someone got there first, or the push went through and its answer was lost or cut off by a kill.
+                let after_a_kill = Cancel::never();
+                let cancel = if handle.cancel.is_set() {
+                    &after_a_kill
+                } else {
+                    handle.cancel
+                };
+                match has_not_moved(handle, upstream, theirs, cancel) {
                     Err(LandError::BaseMoved) if handle.context.base_holds(&handle.task)? => {}
                     Err(LandError::BaseMoved) => return Err(LandError::BaseMoved),
-                    _ => return Err(error.wrap_err(format!("could not push to {}", upstream.name())).into()),
+                    _ => {
+                        return Err(error
+                            .wrap_err(format!("could not push to {}", upstream.name()))
+                            .into());
+                    }
                 }
             }
         }
-        let moved = match target.local == *tip {
-            true => Ok(()),
-            false => landing::publish(&context, &base, &target.local, tip),
-        };
-        match moved {
-            Ok(()) => log.line(&format!("{base} is now at {}", short(tip))),
-            Err(error) if target.remote.is_none() => return Err(error),
-            Err(error) => {
-                let why = match error {
-                    LandError::Refused(why) => why,
-                    _ => "it moved meanwhile".to_owned(),
-                };
-                handle.notice(format!("it is pushed, but your {base} was left as it was ({why}); `git pull` brings it in"))?;
-            }
-        }
-        Ok(())
+        move_base(handle, target, tip, log)
     })
+}
+
+/// Once the remote holds a landing, a local base that cannot follow is only noted.
+pub fn move_base(
+    handle: &mut TaskHandle,
+    target: &Target,
+    tip: &CommitId,
+    log: &mut Log,
+) -> Result<(), LandError> {
+    let (context, base) = (handle.task_context(), handle.task.spec.base.clone());
+    let moved = match target.local == *tip {
+        true => Ok(()),
+        false => landing::publish(&context, &base, &target.local, tip),
+    };
+    match moved {
+        Ok(()) => log.line(&format!("{base} is now at {}", short(tip))),
+        Err(error) if target.remote.is_none() => return Err(error),
+        Err(error) => {
+            let why = match error {
+                LandError::Refused(why) => why,
+                _ => "it moved meanwhile".to_owned(),
+            };
+            handle.notice(format!(
+                "it is pushed, but your {base} was left as it was ({why}); `git pull` brings it in"
+            ))?;
+        }
+    }
+    Ok(())
 }
 
 fn has_not_moved(
     handle: &TaskHandle,
     upstream: &Upstream,
     seen: &CommitId,
+    cancel: &Cancel,
 ) -> Result<(), LandError> {
-    handle
-        .context
-        .fetch(&handle.task, upstream, handle.cancel)?;
+    handle.context.fetch(&handle.task, upstream, cancel)?;
     match handle.repo().resolve(&upstream.tracking)?.as_ref() == Some(seen) {
         true => Ok(()),
         false => Err(LandError::BaseMoved),

@@ -149,7 +149,10 @@ impl App {
             );
             form.say(Tone::Quoted, report)
         });
-        let (form, lessons) = offer_lessons(offer_to_resolve(form, may_conflict), task);
+        let (form, lessons) = offer_lessons(
+            offer_to_resolve(form, may_conflict && chosen.is_none()),
+            task,
+        );
         let how = Approve {
             resolve: false,
             subject: None,
