@@ -79,7 +79,7 @@ pub fn take_over(deck: &Deck, id: &TaskId) -> Result<()> {
         )),
         false => {
             say(format!("{id}: nothing was changed"));
-            super::act::report(&deck.task(id)?);
+            super::act::report(&deck.with_hand_edits(deck.task(id)?));
         }
     }
     Ok(())

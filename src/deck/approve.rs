@@ -125,8 +125,13 @@ impl Deck {
         }
         for needed in task.needs().filter_map(|it| self.row(it)) {
             if !matches!(needed.status, Status::Merging | Status::Merged) {
+                let restore = if needed.status == Status::Discarded {
+                    "restore and "
+                } else {
+                    ""
+                };
                 bail!(
-                    "{id} builds on {}, which is {}; land that first",
+                    "{id} builds on {}, which is {}; {restore}land that first",
                     needed.id,
                     needed.status.label()
                 );
@@ -156,6 +161,7 @@ impl Deck {
             .filter(|step| step.kind == StepKind::Land)
             .and_then(|step| step.failure.as_ref());
         match refusal {
+            Some(why) if task.status.is_busy() => bail!("{id} was not landed: {why}"),
             Some(why) if !task.status.has_ended() => bail!(
                 "{id} was not landed, and is still {}: {why}",
                 task.status.label()

@@ -149,6 +149,7 @@ impl RepoContext {
         let cause = Vec::from_iter(said.lines().filter(|line| !line.starts_with("hint:")));
         match ran.exit.success() {
             true => Ok(()),
+            false if cause.is_empty() => bail!("git {}, and said nothing", ran.exit),
             false => bail!(
                 "git {}: {}",
                 ran.exit,

@@ -14,6 +14,9 @@ impl Task {
     /// Steering needs a task that has not ended and that no runner holds.
     pub fn check_steerable(&self) -> Result<(), String> {
         match self.status {
+            Status::Merged if self.pushed_to().is_some() => {
+                Err(self.refusal("it is pushed, so only `git revert` takes it back"))
+            }
             Status::Merged => Err(self.refusal("`loopdeck undo` takes it back first")),
             Status::PrOpen => Err(self.refusal("go on in its pull request")),
             Status::Discarded => Err(self.refusal("`loopdeck restore` brings it back first")),
@@ -45,6 +48,18 @@ impl Task {
             ));
         }
         Ok(vec![Event::PlanApproved])
+    }
+
+    /// The remote branch that holds its landing: "origin/main".
+    pub fn pushed_to(&self) -> Option<&str> {
+        let landing = self
+            .landing
+            .as_ref()
+            .filter(|_| self.status == Status::Merged)?;
+        landing
+            .pushed_to
+            .as_deref()
+            .map(|it| it.trim_start_matches("refs/remotes/"))
     }
 
     /// The landing that an undo would take back.

@@ -45,6 +45,8 @@ pub struct Row {
     /// The task that it is stacked on.
     #[serde(default)]
     pub on: Option<TaskId>,
+    #[serde(default)]
+    pub is_pushed: bool,
     /// It works from its base's upstream.
     #[serde(default)]
     pub fetches: bool,
@@ -99,6 +101,7 @@ impl Row {
             runner: None,
             waits_for: Vec::new(),
             on: None,
+            is_pushed: false,
             fetches: false,
             is_followed: false,
             may_reopen: false,
@@ -191,6 +194,7 @@ impl Task {
                 Vec::new()
             },
             on: self.parent().cloned(),
+            is_pushed: self.pushed_to().is_some(),
             fetches: self.policy.merge.fetches(),
             is_followed: self.is_followed(),
             may_reopen: self.was_closed() && self.policy.merge.follow,

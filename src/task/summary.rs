@@ -88,12 +88,10 @@ impl Task {
             Status::Merging if self.runner.is_none() => "Waits for its turn to land".to_owned(),
             Status::Merging => format!("Landing on {base}"),
             Status::Merged => match &self.landing {
-                Some(landing) if landing.pushed_to.is_some() => {
-                    format!(
-                        "Merged into {base} as {}, and pushed",
-                        short(&landing.commit)
-                    )
-                }
+                Some(landing) if let Some(remote) = self.pushed_to() => format!(
+                    "Merged into {base} as {}, and pushed to {remote}",
+                    short(&landing.commit)
+                ),
                 Some(landing) => format!("Merged into {base} as {}", short(&landing.commit)),
                 None => format!("Merged into {base}"),
             },

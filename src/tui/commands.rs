@@ -487,7 +487,8 @@ fn landed(id: &TaskId, task: &Task, old: usize) -> Result<Report> {
         .map(|it| format!("; {}", it.text));
     Ok(Report {
         text: format!("{id}: {summary}{}", notices.collect::<String>()),
-        landed: (task.status == Status::Merged).then(|| id.to_owned()),
+        landed: (task.status == Status::Merged && task.pushed_to().is_none())
+            .then(|| id.to_owned()),
         ..Report::default()
     })
 }

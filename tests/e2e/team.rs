@@ -90,7 +90,11 @@ fn with_fetch_a_task_starts_from_and_lands_on_the_later_tip() {
     project.git(&["pull", "-q", "--rebase"]);
     project.ok(&["add", "four", "--after", "one"]);
     project.settles("four", "ready");
-    project.ok(&["approve", "two", "four"]);
+    project.config("merge.push = true");
+    project
+        .loopdeck(&["approve", "two", "four"])
+        .exits(0)
+        .saying("pushed to origin/main");
 }
 
 #[test]

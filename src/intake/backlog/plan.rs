@@ -63,7 +63,7 @@ impl Backlog {
                 || never_ends(&place) || order.reach(place, is_pending).iter().any(never_ends);
             let why = match &item.state {
                 State::Done => "done",
-                State::Group => "that only group others",
+                State::Group => "only grouping others",
                 State::Aside(why) => why,
                 State::Open if is_pending(item) && is_held() => "waiting for one that is left out",
                 State::Open => {

@@ -161,7 +161,7 @@ fn an_epic_passes_its_dependencies_down_and_stands_for_its_children() {
     );
     assert_eq!(
         store.notes,
-        "left out 4 items: 2 done, 1 of beads' own records, 1 that only group others"
+        "left out 4 items: 2 done, 1 of beads' own records, 1 only grouping others"
     );
     let task = store.task("Add tags");
     assert!(task.criteria == ["A note has tags"] && task.text.contains("sorted by tag"));

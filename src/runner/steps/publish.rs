@@ -31,8 +31,8 @@ pub fn target(handle: &mut TaskHandle, log: &mut Log) -> Result<Target, LandErro
         .then(|| context.upstream_to_push(&task.spec.base, merge))
         .transpose()?;
     if let Some(upstream) = context.upstream_of(task)? {
+        log.line(&format!("fetching {}", upstream.name()));
         context.fetch(task, &upstream, handle.cancel)?;
-        log.line(&format!("fetched {}", upstream.name()));
     }
     let (local, base) = (context.local_tip(task)?, context.base_tip(task)?);
     let mut remote = None;
@@ -61,6 +61,17 @@ fn check_own_commits(
     tip: &CommitId,
 ) -> Result<()> {
     let (context, base) = (handle.context, &handle.task.spec.base);
+    // A rebase makes a commit anew, but it must still hold that change and nothing more.
+    let is_remade = |landing: &Landing, commit: &CommitId| -> Result<bool> {
+        let repo = &context.repo;
+        let Some(parent) = repo.resolve(&format!("{commit}^"))? else {
+            return Ok(false);
+        };
+        Ok(landing.commit == *commit
+            || repo.commits(&parent, commit)?.len() == 1
+                && repo.merge(&landing.onto, &parent, &landing.commit)?.tree
+                    == repo.tree_of(commit)?)
+    };
     // One that was pushed and is missing there has been taken back by someone.
     let is_landed = |(commit, message): &(CommitId, String)| {
         let ids = message
@@ -72,14 +83,15 @@ fn check_own_commits(
             .filter_map(|id| context.task(&id).ok());
         tasks.any(|task| {
             let landing = task.landing.as_ref().filter(|it| it.pushed_to.is_none());
-            task.status == Status::Merged && landing.is_some_and(|it| it.commit == *commit)
+            task.status == Status::Merged
+                && landing.is_some_and(|it| is_remade(it, commit).unwrap_or(false))
         })
     };
     let mut others = context.repo.line_of_commits(theirs, tip)?;
     others.retain(|it| !is_landed(it));
     match others.first() {
         Some((first, _)) => bail!(
-            "{base} has {} that {} lacks and loopdeck did not land, from {} on; push that yourself, or move it to another branch",
+            "{base} has {} that {} lacks and loopdeck did not land, or that was taken back there, from {} on; push that yourself if it belongs there, or else take it off {base}",
             count(others.len(), "commit"),
             upstream.name(),
             short(first)
@@ -197,7 +209,8 @@ pub fn move_base(
         Err(error) if target.remote.is_none() => return Err(error),
         Err(error) => {
             let why = match error {
-                LandError::Refused(why) => why,
+                // What follows is advice on approving again.
+                LandError::Refused(why) => why.split(';').next().unwrap_or_default().to_owned(),
                 _ => "it moved meanwhile".to_owned(),
             };
             handle.notice(format!(

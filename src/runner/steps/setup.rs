@@ -17,8 +17,9 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
     }
     let (context, is_first) = (step.context, step.task.head.is_none());
     if is_first && let Some(upstream) = context.upstream_of(&step.task)? {
+        log.line(&format!("fetching {}", upstream.name()));
         match context.fetch(&step.task, &upstream, step.cancel) {
-            Ok(()) => log.line(&format!("fetched {}", upstream.name())),
+            Ok(()) => {}
             Err(_) if step.cancel.is_set() => return Ok(Outcome::Cancelled),
             // A night's work is worth more than a fresh start, and the landing fetches again.
             Err(error) => {

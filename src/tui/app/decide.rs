@@ -276,7 +276,8 @@ impl App {
             .or(last)
             .ok_or("Only a merged or a discarded task can be taken back")?;
         let command = Command::Undo(row.id.clone());
-        if selected.is_some() && self.tab == Tab::Diff {
+        // One that is pushed is refused, with the way to revert it.
+        if selected.is_some() && self.tab == Tab::Diff || row.is_pushed {
             self.send_command(command);
             return Ok(());
         }

@@ -120,6 +120,7 @@ impl App {
                     (Approve, "approve"),
                 ]
             }
+            Status::Merged if row.is_pushed => vec![(NextWaiting, "next waiting")],
             Status::Merged => vec![(Undo, "undo"), (NextWaiting, "next waiting")],
             status if status.is_busy() => vec![(Kill, "kill"), (Log, "log")],
             status if status.is_resumable() => {
