@@ -24,6 +24,7 @@ fn a_task_is_added_watched_and_landed_with_a_key() {
     terminal
         .types("d")
         .sees("fixed 2")
+        .pauses()
         .types("a")
         .sees("Merged into main");
     assert_eq!(project.read("work.txt").lines().count(), 3);
@@ -39,6 +40,7 @@ fn a_landing_is_undone() {
     terminal
         .types("d")
         .sees("one implement 1")
+        .pauses()
         .types("a")
         .sees("u takes it back");
     assert_ne!(project.git(&["rev-parse", "main"]), before);
@@ -227,7 +229,7 @@ fn the_form_takes_a_file_and_keeps_what_was_refused() {
     let project = Project::new();
     let mut terminal = Terminal::dashboard(&project);
     terminal
-        .types("n\t\t\t\t\t\ttask.md\r")
+        .types("n\t\t\t\t\t\t\ttask.md\r")
         .sees("cannot read task.md");
     project.write("task.md", "# From a file\n");
     terminal.types("\r").sees("Added from-a-file");
