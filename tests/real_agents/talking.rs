@@ -49,10 +49,9 @@ fn is_told_at_work_and_asks(kind: &str) -> usize {
         );
     }
     let task = rig.task();
-    assert_eq!(
-        (&task["report"], &task["cautions"]),
-        (&json!("HEADS-UP: it is German now."), &json!([]))
-    );
+    let report = "I have read that.\n\nLater: HEADS-UP: it is German now.";
+    assert_eq!(task["report"], report);
+    assert_eq!(task["cautions"], json!([]));
     assert!(rig.expect(0, &["diff", TASK]).contains("+helo\n+hallo"));
     assert_eq!(
         rig.expect(0, &["ask", TASK, "How often?"]),
