@@ -102,3 +102,10 @@ impl fmt::Display for StepId {
         self.0.fmt(f)
     }
 }
+
+impl CommitId {
+    /// For one that comes from a step, which may have written anything.
+    pub fn is_well_formed(&self) -> bool {
+        matches!(self.len(), 40 | 64) && self.bytes().all(|byte| byte.is_ascii_hexdigit())
+    }
+}

@@ -14,6 +14,7 @@ mod ids;
 mod intake;
 mod landing;
 mod process;
+mod remote;
 mod review;
 mod runner;
 mod scheduler;
@@ -24,6 +25,7 @@ mod text;
 mod threads;
 mod tui;
 mod workdir;
+mod worker;
 
 use std::process::ExitCode;
 

@@ -49,7 +49,9 @@ pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
     }
     launch.args(["-s", sandbox]);
     if sandbox == "workspace-write" {
-        for cache in caches(spec) {
+        let own =
+            (call.job.sandbox.as_ref()).map(|it| vec![it.caches.clone(), it.homes.join("home")]);
+        for cache in own.unwrap_or_else(|| caches(spec)) {
             launch.option("--add-dir", Some(cache));
         }
     }

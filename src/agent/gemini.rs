@@ -19,7 +19,7 @@ const WRITE_TOOLS: [&str; 3] = ["write_file", "replace", "run_shell_command"];
 
 pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
     let home = launch.folder(call.scratch)?.join("home");
-    gemini_home::make(&home, call.spec, call.is_isolated())?;
+    gemini_home::make(&home, call)?;
     launch.env("GEMINI_CLI_HOME", home);
     // With a dead login it would take the prompt for its answer to "Sign in?".
     launch.env("NO_BROWSER", "true");
@@ -46,7 +46,7 @@ pub fn prepare(call: &Call, launch: &mut Launch) -> Result<Box<dyn Dialect>> {
 /// Over ACP, where it gets no flags of ours: it must ask even for what the user has allowed.
 pub fn restrict(call: &Call, launch: &mut Launch) -> Result<()> {
     let home = launch.folder(call.scratch)?.join("home");
-    gemini_home::make(&home, call.spec, true)?;
+    gemini_home::make(&home, call)?;
     let policies = home.join(".gemini/policies");
     std::fs::create_dir(&policies)?;
     std::fs::write(policies.join("loopdeck.toml"), policy(call, "ask_user"))?;

@@ -11,7 +11,9 @@ use std::path::{Path, PathBuf};
 use color_eyre::eyre::{Result, WrapErr};
 use serde_json::{Value, json};
 
+use super::Call;
 use super::launch::{folder_from, set_key, settings_object};
+use super::login::{GEMINI_READS, GEMINI_WRITES};
 use crate::task::AgentSpec;
 
 /// The custom command that carries the prompt.
@@ -42,7 +44,8 @@ pub fn users_settings(spec: &AgentSpec) -> Result<Value> {
     read().wrap_err_with(|| format!("cannot read {}", path.display()))
 }
 
-pub fn make(home: &Path, spec: &AgentSpec, is_isolated: bool) -> Result<()> {
+pub fn make(home: &Path, call: &Call) -> Result<()> {
+    let (spec, is_isolated) = (call.spec, call.is_isolated());
     let folder = home.join(".gemini");
     fs::create_dir_all(folder.join("commands"))?;
     let command = folder.join(format!("commands/{COMMAND}.toml"));
@@ -64,7 +67,10 @@ pub fn make(home: &Path, spec: &AgentSpec, is_isolated: bool) -> Result<()> {
     for entry in fs::read_dir(&users).into_iter().flatten().flatten() {
         let name = entry.file_name();
         let is_in = |names: [&str; 5]| names.iter().any(|listed| name == *listed);
-        if !(is_in(NEVER_LINKED) || is_isolated && is_in(CUSTOMISATIONS)) {
+        let let_in = [GEMINI_READS, GEMINI_WRITES].map(str::split_whitespace);
+        let is_hidden =
+            call.job.sandbox.is_some() && let_in.into_iter().flatten().all(|it| name != it);
+        if !(is_hidden || is_in(NEVER_LINKED) || is_isolated && is_in(CUSTOMISATIONS)) {
             symlink(entry.path(), folder.join(&name))?;
         }
     }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use color_eyre::eyre::{Result, bail};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::failure::how_to_log_in;
@@ -17,13 +18,13 @@ use crate::task::{AgentKind, AgentSpec};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Health {
     pub version: Option<Version>,
     pub login: Login,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Login {
     /// It has credentials. Only a paid call could show that they are valid.
     Yes,

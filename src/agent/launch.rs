@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use color_eyre::eyre::{Result, WrapErr};
 use tempfile::TempDir;
 
-use super::Call;
+use super::{Call, login};
 use crate::process::Job;
 use crate::task::AgentSpec;
 
@@ -48,11 +48,17 @@ impl Launch {
             .retain(|(name, _)| is_ours(name) || own.env.iter().all(|it| it.0 != *name));
         job.env.splice(0..0, own.env);
         job.env_remove = own.env_remove;
-        // A sandbox in front of the agent has to let it into this folder.
         job.env
             .push(("LOOPDECK_SCRATCH".into(), call.scratch.into()));
         job.stdin = call.prompt.into();
+        login::let_in(call, &mut job);
         Self { job, files: None }
+    }
+
+    pub fn let_in_files(&mut self) {
+        if let Some((sandbox, files)) = self.job.sandbox.as_mut().zip(self.files.as_ref()) {
+            sandbox.write.push(files.path().into());
+        }
     }
 
     pub fn args(&mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) {

@@ -13,6 +13,7 @@ mod gemini_home;
 mod health;
 mod interactive;
 mod launch;
+mod login;
 mod opencode;
 mod stream;
 #[cfg(test)]
@@ -24,12 +25,13 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 
 use color_eyre::eyre::{Result, WrapErr};
+use serde::{Deserialize, Serialize};
 
 use crate::process::{self, Access, Cancel, Job, Log};
 use crate::task::{AgentKind, AgentSpec, Role, Usage};
 
 pub use failure::Failure;
-pub use health::{Login, check};
+pub use health::{Health, Login, check};
 pub use interactive::interactive;
 use launch::Launch;
 use stream::{Dialect, Reader};
@@ -67,6 +69,9 @@ pub trait Inbox: Sync {
 
     /// Leaves what there is for the next agent.
     fn pass(&self);
+
+    /// The last words that were taken have reached no agent after all.
+    fn put_back(&self) {}
 }
 
 impl Call<'_> {
@@ -77,7 +82,7 @@ impl Call<'_> {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Reply {
     /// As far as it is known, also after a failure.
     pub usage: Usage,
@@ -111,6 +116,7 @@ pub fn call(call: Call, log: &mut Log, cancel: &Cancel) -> Result<Reply> {
     let dialect: Box<dyn Dialect> =
         prepared.wrap_err_with(|| format!("cannot prepare to start {}", call.spec.name))?;
     let mut reader = Reader::new(&call, dialect, log);
+    launch.let_in_files();
     let exit = process::run_with(launch.job, cancel, &mut reader)?;
     Ok(reader.finish(&exit))
 }

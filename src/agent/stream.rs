@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::transcript::Transcript;
 use super::{Call, Failure, Reply};
-use crate::process::{Exit, Log, Peer, Stream};
+use crate::process::{Exit, HINT, Log, Peer, Stream};
 use crate::task::Usage;
 use crate::text::printable;
 
@@ -306,7 +306,8 @@ impl Stderr {
             _ if lists_flags => Some("it printed its help, so check the flags in its `command`"),
             _ => lines.clone().next_back(),
         };
-        let best = (lines.clone().find(names_a_flag)).or(lines.rfind(is_error));
+        let hint = lines.clone().rfind(|line| line.starts_with(HINT));
+        let best = (hint.or(lines.clone().find(names_a_flag))).or(lines.rfind(is_error));
         Failure::Other(match best.or(last) {
             Some(line) => format!("it {exit}: {line}"),
             None => format!("it {exit}"),

@@ -6,6 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use color_eyre::eyre::Result;
+use serde::{Deserialize, Serialize};
 
 use super::launch::bare_job;
 use crate::process::{Cancel, Job, capture};
@@ -30,7 +31,7 @@ const TESTED: [(AgentKind, Version, Version); 5] = [
     (AgentKind::Opencode, Version([2, 2, 5]), Version([2, 2, 5])),
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Version([u32; 3]);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,7 +90,7 @@ pub fn of(spec: &AgentSpec, step: &Job, cancel: &Cancel) -> Result<Option<Versio
     }
     let mut job = bare_job(spec, &step.cwd, TIMEOUT.min(step.timeout));
     job.argv.push("--version".into());
-    job.owner = step.owner.clone();
+    (job.owner, job.access, job.sandbox) = (step.owner.clone(), step.access, step.sandbox.clone());
     let version = Version::find(&String::from_utf8_lossy(&capture(job, cancel)?.stdout));
     known().extend(version.map(|it| (spec.command.clone(), it)));
     Ok(version)

@@ -130,6 +130,7 @@ impl Seat<'_> {
             .map(|(name, value)| (name.into(), value.into()))
             .into();
         job.access = Access::ReadOnly;
+        (context.pool()).confine(&mut job, policy, None)?;
         let paid = policy
             .roles
             .reviewers()

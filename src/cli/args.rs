@@ -63,6 +63,15 @@ pub enum Command {
         /// Its folder, which need not exist any more
         path: PathBuf,
     },
+    /// Run one step for another machine's loopdeck, over stdin and stdout
+    #[command(
+        after_help = "Example, in that machine's loopdeck.toml:\n  [workers.box]\n  kind = \"command\"\n  command = [\"docker\", \"run\", \"-i\", \"--rm\", \"IMAGE\", \"loopdeck\", \"worker\"]"
+    )]
+    Worker {
+        /// Where repositories and warm workdirs are kept [default: ~/.local/share/loopdeck/worker]
+        #[arg(long, value_name = "FOLDER")]
+        cache: Option<PathBuf>,
+    },
     /// Print a shell's completion script, which also completes task ids
     #[command(after_help = "Example:\n  echo 'source <(loopdeck completions bash)' >> ~/.bashrc")]
     Completions {

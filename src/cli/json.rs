@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 
 use crate::deck::Deck;
 use crate::review::{self, FindingId};
-use crate::task::{AttemptSummary, Criterion, PlanState, Round, Row, Status, StepKind, Task};
+use crate::task::{
+    AttemptSummary, Criterion, Lesson, PlanState, Round, Row, Status, StepKind, StepRecord, Task,
+};
 
 /// `task` is absent when its journal is damaged, and `deck` when its repository is gone.
 pub fn task(deck: Option<&Deck>, row: &Row, task: Option<&Task>, with_findings: bool) -> Value {
@@ -22,7 +24,8 @@ pub fn task(deck: Option<&Deck>, row: &Row, task: Option<&Task>, with_findings: 
         "title": row.title,
         "state": if is_attempt { "not-chosen" } else { row.status.name() },
         "reason": row.status.reason().filter(|_| !is_attempt),
-        "step": step.map(|step| if step == StepKind::BaseGate { "gate" } else { step.name() }),
+        "step": step.map(name_of),
+        "steps": list(&|task| task.open_steps().filter(|_| row.runner.is_some()).map(running).collect()),
         "summary": row.summary,
         "base": task.map(|task| &task.spec.base),
         "branch": crate::task::branch_for(&row.id),
@@ -53,11 +56,33 @@ pub fn task(deck: Option<&Deck>, row: &Row, task: Option<&Task>, with_findings: 
         "best_round": task.and_then(Task::best_round).map(|round| round.number),
         "superseded": list(&|task| rounds(task, &task.superseded)),
         "plan": task.and_then(|task| task.plan.as_ref()).map(|plan| json!({"text": plan.text, "approved": plan.state == PlanState::Approved})),
-        "lessons": list(&|task| task.lessons.iter().map(|lesson| json!({"id": lesson.id, "text": lesson.text, "source": lesson.source, "admitted": lesson.admitted})).collect()),
+        "lessons": list(&|task| task.lessons.iter().map(lesson).collect()),
         "notices": list(&|task| task.notices.iter().map(|notice| json!(notice.text)).collect()),
         "merged_commit": task.and_then(|task| task.landing.as_ref()).filter(|_| row.status == Status::Merged).map(|landing| &landing.commit),
         "pull_request": task.and_then(|task| task.pull_request.as_ref()),
     })
+}
+
+fn name_of(step: StepKind) -> &'static str {
+    match step {
+        StepKind::BaseGate => "gate",
+        step => step.name(),
+    }
+}
+
+fn running(step: &StepRecord) -> Value {
+    let location = step.location.as_ref();
+    json!({
+        "kind": name_of(step.kind),
+        "agent": step.agent,
+        "worker": location.map(|it| &it.worker),
+        "host": location.and_then(|it| it.host.as_ref()),
+        "waiting": location.is_some_and(|it| it.is_waiting),
+    })
+}
+
+fn lesson(lesson: &Lesson) -> Value {
+    json!({"id": lesson.id, "text": lesson.text, "source": lesson.source, "admitted": lesson.admitted})
 }
 
 fn attempt(attempt: &AttemptSummary) -> Value {

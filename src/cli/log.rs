@@ -81,13 +81,15 @@ fn heading(step: &StepRecord) -> String {
         .by()
         .map(|agent| format!(" by {agent}"))
         .unwrap_or_default();
+    let ran = step.location.as_ref().filter(|it| !it.is_waiting);
+    let place = ran.map_or(String::new(), |it| format!(" {it}"));
     let cost = step
         .usage
         .and_then(|usage| usage.cost_usd)
         .map(|usd| format!(", {}", dollars(usd)))
         .unwrap_or_default();
     printable(&format!(
-        "== step {}, round {}: {}{agent}{cost}",
+        "== step {}, round {}: {}{agent}{place}{cost}",
         step.id,
         step.round.max(1),
         step.what()

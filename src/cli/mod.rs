@@ -79,6 +79,7 @@ fn run(cli: Cli, out: &mut impl Write) -> Result<Exit> {
             command => return run_in(&open_deck()?, command, out),
         },
         Some(Command::Forget { path }) => crate::deck::forget(&path)?,
+        Some(Command::Worker { cache }) => crate::worker::serve(cache)?,
         Some(Command::Demo { speed }) => crate::demo::run(speed)?,
         Some(Command::Completions { shell }) => install::completions(&shell, out)?,
         Some(Command::Trend { files, json }) => {

@@ -7,6 +7,7 @@ use color_eyre::eyre::Result;
 use super::Exit;
 use super::output::{self, BAD, BOLD, GOOD, WARNING, plain, say};
 use crate::deck::{Deck, Verdict};
+use crate::process::Sandbox;
 use crate::text::count;
 use crate::tui;
 
@@ -23,6 +24,10 @@ pub fn init(deck: &Deck) -> Result<()> {
             notes.iter().for_each(|note| output::warn(note))
         }
         (commands, _) => say(format!("  gate: {}", commands.join(", "))),
+    }
+    match Sandbox::try_out() {
+        Ok(program) => say(format!("  sandbox: {program}")),
+        Err(error) => say(format!("  sandbox: off, because {error:#}")),
     }
     say("  next: `loopdeck doctor` checks the setup, and `loopdeck` opens the dashboard");
     Ok(())

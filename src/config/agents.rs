@@ -52,10 +52,13 @@ impl Config {
         built_in.chain(own.cloned()).collect()
     }
 
-    /// The named agent in `role`, which must be installed.
+    /// The named agent in `role`, which must be installed if it runs on this machine.
     pub fn agent_for(&self, role: Role, name: &str) -> Result<AgentSpec> {
-        let spec = self.spec(&self.role(role), name)?;
-        self.require_installed(&spec)?;
+        let settings = self.role(role);
+        let spec = self.spec(&settings, name)?;
+        if self.worker(settings.worker.as_ref()).is_none() {
+            self.require_installed(&spec)?;
+        }
         Ok(spec)
     }
 

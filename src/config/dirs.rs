@@ -22,7 +22,7 @@ fn xdg() -> Result<Xdg> {
 }
 
 /// A path from a config file: `~` is the home folder, and a relative path starts at `from`.
-pub(super) fn resolve(written: &str, from: &Path) -> PathBuf {
+pub fn resolve(written: &str, from: &Path) -> PathBuf {
     let written = Path::new(written);
     let path = match (written.strip_prefix("~"), etcetera::home_dir()) {
         (Ok(rest), Ok(home)) => home.join(rest),

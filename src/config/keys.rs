@@ -3,7 +3,7 @@
 use super::parse_duration;
 use crate::intake::Schedule;
 use crate::intake::shape::Shape::{
-    Choice, Flag, List, Named, Number, Parsed, Skipped, Table, Text, Whole,
+    Choice, Flag, List, Named, Number, Parsed, Quantity, Skipped, Table, Text, Whole,
 };
 use crate::intake::shape::{Fields, OTHER_KEYS, Shape};
 use crate::task::MAX_ATTEMPTS;
@@ -51,6 +51,7 @@ const GATE: Fields = &[
     ("retries", FROM_ZERO),
     ("timeout", DURATION),
     ("max_parallel", FROM_ONE),
+    ("worker", ANY_TEXT),
 ];
 
 const LIMITS: Fields = &[
@@ -77,6 +78,7 @@ macro_rules! role_and {
             ("fallback", Text),
             ("allow", List(&Choice(&["mcp", "web", "subagents", "network"]))),
             ("permission_mode", Text),
+            ("worker", ANY_TEXT),
             $($more),*
         ])
     };
@@ -145,6 +147,33 @@ const MEMORY: Fields = &[
     ),
 ];
 
+const VARIABLES: Shape = List(&Parsed(variable));
+
+const SANDBOX: Fields = &[
+    ("enabled", Flag),
+    ("read", TEXTS),
+    ("write", TEXTS),
+    ("env", VARIABLES),
+    ("gate_network", Flag),
+];
+
+const WORKER: Shape = Table(&[
+    ("kind", Choice(&["ssh", "kubernetes", "command"])),
+    ("hosts", List(&Parsed(one_word))),
+    ("command", List(&ANY_TEXT)),
+    ("image", Parsed(one_word)),
+    ("context", Text),
+    ("namespace", Parsed(one_word)),
+    ("cpu", Quantity),
+    ("memory", Quantity),
+    ("secrets", List(&Parsed(one_word))),
+    ("volume", Parsed(one_word)),
+    ("send_env", VARIABLES),
+    ("send_files", GLOBS),
+    ("max_parallel", FROM_ONE),
+    ("sandbox", Flag),
+]);
+
 const TRIGGER: Shape = Table(&[
     ("name", Parsed(short_name)),
     (
@@ -180,6 +209,8 @@ macro_rules! settings_and {
             ("worktree", Table(WORKTREE)),
             ("merge", Table(MERGE)),
             ("memory", Table(MEMORY)),
+            ("sandbox", Table(SANDBOX)),
+            ("workers", Named(&WORKER)),
             $($more),*
         ]
     };
@@ -227,6 +258,18 @@ fn glob(text: &str) -> Result<(), String> {
 fn git_name(text: &str) -> Result<(), String> {
     if text.is_empty() || text.starts_with('-') || text.contains(char::is_whitespace) {
         return Err(format!("git takes no name like \"{text}\""));
+    }
+    Ok(())
+}
+
+fn one_word(text: &str) -> Result<(), String> {
+    git_name(text).map_err(|_| "it must be one word, with no - at its start".into())
+}
+
+fn variable(text: &str) -> Result<(), String> {
+    let name = text.strip_suffix('*').unwrap_or(text);
+    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        return Err("give a variable's name, or the start of some names and a *".into());
     }
     Ok(())
 }

@@ -7,6 +7,7 @@ mod duration;
 mod keys;
 mod layer;
 mod panel;
+mod places;
 mod policy;
 mod presets;
 mod project;
@@ -88,6 +89,7 @@ impl Config {
         };
         config.check_agents()?;
         config.check_panel()?;
+        config.check_workers()?;
         Ok(config)
     }
 

@@ -33,6 +33,7 @@ impl Config {
                 effort: seat.effort.clone().or(inherited(&role.effort)),
                 fallback: seat.fallback.clone().or(inherited(&role.fallback)),
                 allow: seat.allow.clone().or(role.allow.clone()),
+                worker: seat.worker.clone().or(role.worker.clone()),
                 prompt: seat.prompt.clone().or(role.prompt.clone()),
                 agent,
                 ..seat.clone()

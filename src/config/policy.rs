@@ -42,6 +42,8 @@ impl Config {
                 .notify
                 .clone()
                 .filter(|command| !command.trim().is_empty()),
+            sandbox: self.sandbox(),
+            workers: settings.workers.clone(),
         };
         notes.extend(self.agent_notes(&policy.roles));
         Ok((policy, notes.iter().map(|note| one_line(note)).collect()))
@@ -50,7 +52,12 @@ impl Config {
     /// `policy` with today's settings for landing, which needs no agent or prompt to be in order.
     pub fn for_landing(&self, policy: &Policy) -> Policy {
         let today = &self.settings.rules;
+        // Its roles may name one that is gone.
+        let mut workers = policy.workers.clone();
+        workers.extend(self.settings.workers.clone());
         Policy {
+            workers,
+            sandbox: self.sandbox(),
             gate: self.gate_policy(self.gate().0),
             merge: self.settings.merge.clone(),
             worktree: self.worktree_policy(policy.worktree.root.clone()),
@@ -70,7 +77,7 @@ impl Config {
         WorktreePolicy {
             root,
             copy: worktree.copy,
-            setup: worktree.setup,
+            setup: [worktree.setup, self.fetches()].concat(),
             cache: (worktree.cache).unwrap_or_else(|| project::caches(&self.checkout)),
             pool: worktree.pool,
         }
@@ -83,6 +90,7 @@ impl Config {
             retries: gate.retries,
             timeout: gate.timeout,
             max_parallel: gate.max_parallel,
+            worker: self.gate_worker(),
         }
     }
 
@@ -178,6 +186,7 @@ impl Config {
             allow: own.allow.clone().or(Some(usual.agent.allow.clone())),
             permission_mode: (own.permission_mode.clone())
                 .or(inherited(&usual.agent.permission_mode)),
+            worker: own.worker.clone().or(usual.worker.clone()),
             agent: Some(name),
             ..own
         };
@@ -203,9 +212,10 @@ impl Config {
                  program of your own under [agents.NAME] in loopdeck.toml and set agent = \"NAME\""
             )
         })?;
+        let worker = self.worker(settings.worker.as_ref());
         let spec = |name: &str| -> Result<AgentSpec> {
             let spec = self.spec(&settings, name)?;
-            if self.uses(role) {
+            if self.uses(role) && worker.is_none() {
                 self.require_installed(&spec)?;
             }
             Ok(spec)
@@ -217,6 +227,7 @@ impl Config {
             prompt: prompt.map(|path| self.prompt(key, path)).transpose()?,
             name: settings.name.clone(),
             focus: settings.focus.clone(),
+            worker,
         })
     }
 

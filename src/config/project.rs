@@ -122,7 +122,7 @@ pub fn caches(checkout: &Path) -> Vec<String> {
 }
 
 /// A short `loopdeck.toml` that holds only what was found, so that every default stays a default.
-pub fn starter(checkout: &Path, has_upstream: bool) -> String {
+pub fn starter(checkout: &Path, has_upstream: bool, has_sandbox: bool) -> String {
     let list = |command: &str| Value::from(vec![command]);
     // The user's own choice stays in force, and stays theirs to change.
     let chosen = Config::load(checkout, None)
@@ -147,6 +147,7 @@ pub fn starter(checkout: &Path, has_upstream: bool) -> String {
         none if none.is_empty() => format!("# setup = {}", list("make deps")),
         setup => format!("setup = {}", Value::from(setup)),
     };
+    let sandbox = if has_sandbox { "" } else { "# " };
     let fetch = if has_upstream { "" } else { "# " };
     format!(
         "# loopdeck's settings for this repository. `loopdeck doctor` checks them.
@@ -166,6 +167,10 @@ pub fn starter(checkout: &Path, has_upstream: bool) -> String {
 {setup}
 # Untracked files that each worktree needs. They are never committed.
 # copy = [\".env\"]
+
+[sandbox]
+# Agents and gates see none of your own files and keys, and gates have no network.
+{sandbox}enabled = true
 
 [merge]
 # Start from, and land on, what your teammates have pushed.

@@ -7,7 +7,9 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use super::parse_duration;
-use crate::task::{AgentKind, LoopRules, MemoryPolicy, MergePolicy, Role, Tool};
+use crate::task::{
+    AgentKind, LoopRules, MemoryPolicy, MergePolicy, Role, SandboxPolicy, Tool, Worker,
+};
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Settings {
@@ -26,6 +28,10 @@ pub struct Settings {
     pub worktree: Worktree,
     pub merge: MergePolicy,
     pub memory: MemoryPolicy,
+    #[serde(default)]
+    pub sandbox: SandboxPolicy,
+    #[serde(default)]
+    pub workers: BTreeMap<String, Worker>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -35,6 +41,7 @@ pub struct Gate {
     #[serde(deserialize_with = "duration")]
     pub timeout: Duration,
     pub max_parallel: usize,
+    pub worker: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -56,6 +63,7 @@ pub struct RoleSettings {
     pub fallback: Option<String>,
     pub allow: Option<Vec<Tool>>,
     pub permission_mode: Option<String>,
+    pub worker: Option<String>,
     /// The reviewer's alone.
     #[serde(default)]
     pub panel: Vec<RoleSettings>,

@@ -25,13 +25,19 @@ pub struct Cleaned {
 
 impl Deck {
     /// Removes the logs, prompts and leftover worktrees of ended tasks. Their journals, reviews and
-    /// commits stay, and open tasks are not touched. Idle workdirs go only `with_pool`.
+    /// commits stay, and open tasks are not touched. Idle workdirs, and the sandbox's caches, go
+    /// only `with_pool`.
     pub fn clean(&self, dry_run: bool, with_pool: bool) -> Result<Cleaned> {
         let pool = self.context.pool();
-        let idle = pool.idle()?;
+        let (idle, mut caches) = (pool.idle()?, pool.caches()?);
+        // A step may be using them.
+        if self.rows()?.iter().any(|row| row.runner.is_some()) {
+            caches.clear();
+        }
+        let spares = idle.iter().map(|it| pool.spare(it).files);
         let mut cleaned = Cleaned {
             idle: idle.len(),
-            pool: idle.iter().map(|it| disk_used(&pool.spare(it).files)).sum(),
+            pool: spares.chain(caches.clone()).map(|it| disk_used(&it)).sum(),
             store: disk_used(self.context.store.root()),
             ..Cleaned::default()
         };
@@ -61,6 +67,7 @@ impl Deck {
         }
         if with_pool && !dry_run {
             pool.shrink(0)?;
+            caches.iter().try_for_each(|it| crate::git::remove(it))?;
         }
         Ok(cleaned)
     }

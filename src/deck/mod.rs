@@ -6,6 +6,7 @@ mod all;
 mod approve;
 mod backlog;
 mod calibrate;
+mod checkup;
 mod clean;
 mod damaged;
 mod forecast;

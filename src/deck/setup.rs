@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use color_eyre::eyre::{Result, WrapErr, bail};
 use jiff::Timestamp;
@@ -10,11 +10,12 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use super::Deck;
+use super::checkup::{machine_checks, sandbox_check};
 use super::triggers::{Next, next_run};
-use crate::agent::{self, Fitness, Login};
 use crate::config::{self, Config, Trigger};
+use crate::process::Sandbox;
 use crate::runner::check_prompts;
-use crate::task::{AgentKind, AgentSpec, Policy, Strategy};
+use crate::task::Strategy;
 use crate::{forge, git};
 
 /// Words that a shell runs itself, so they need not be on the PATH.
@@ -37,7 +38,7 @@ pub struct Check {
 }
 
 impl Check {
-    fn new(name: &'static str, status: Verdict, detail: impl Into<String>) -> Self {
+    pub(super) fn new(name: &'static str, status: Verdict, detail: impl Into<String>) -> Self {
         Self {
             name,
             status,
@@ -45,7 +46,7 @@ impl Check {
         }
     }
 
-    fn of(name: &'static str, found: Result<String>) -> Self {
+    pub(super) fn of(name: &'static str, found: Result<String>) -> Self {
         match found {
             Ok(detail) => Self::new(name, Verdict::Ok, detail),
             Err(error) => Self::new(name, Verdict::Problem, format!("{error:#}")),
@@ -60,7 +61,8 @@ impl Deck {
         let upstream = self
             .default_base()
             .and_then(|base| self.context.repo.upstream(&base, None));
-        let text = config::starter(self.checkout(), upstream.is_ok_and(|it| it.is_some()));
+        let has_upstream = upstream.is_ok_and(|it| it.is_some());
+        let text = config::starter(self.checkout(), has_upstream, Sandbox::try_out().is_ok());
         match File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 bail!(
@@ -73,7 +75,7 @@ impl Deck {
         Ok(path)
     }
 
-    /// Asks git, gh and the four known agents about themselves. It calls no model, and runs no
+    /// Asks git, gh, workers and the four known agents about themselves. It calls no model, and runs no
     /// gate, setup, trigger or command agent. Only the dashboard can judge its own settings, so
     /// their problems are handed in.
     pub fn doctor(&self, ui_problems: Vec<String>) -> Vec<Check> {
@@ -127,7 +129,8 @@ impl Deck {
                         .err()
                         .map(|error| Check::of("prompt", Err(error))),
                 );
-                checks.extend(agent_checks(&policy, self.checkout()));
+                checks.extend(machine_checks(&policy, self.checkout()));
+                checks.extend(sandbox_check(&policy));
                 let others = notes.into_iter().filter(|note| !gate_notes.contains(note));
                 checks.extend(others.map(|note| Check::new("agent", Verdict::Warning, note)));
                 if policy.merge.pushes()
@@ -148,7 +151,10 @@ impl Deck {
             }
             Err(error) => checks.push(Check::of("agent", Err(error))),
         }
-        checks.extend(commands.iter().map(|command| self.gate_check(command)));
+        checks.extend(commands.iter().map(|command| match config.gate_worker() {
+            Some(worker) => Check::new("gate", Verdict::Ok, format!("`{command}` on {worker}")),
+            None => self.gate_check(command),
+        }));
         checks.extend(
             gate_notes
                 .into_iter()
@@ -227,90 +233,4 @@ impl Deck {
             }
         })
     }
-}
-
-/// One check for each agent that will be used. Some take seconds to answer, so all are asked at once.
-fn agent_checks(policy: &Policy, checkout: &Path) -> Vec<Check> {
-    let mut agents: Vec<(&AgentSpec, Vec<String>)> = Vec::new();
-    for (role, of_role) in policy
-        .roles
-        .all()
-        .filter(|(role, _)| policy.rules.uses(*role))
-    {
-        let fallback = of_role
-            .fallback
-            .iter()
-            .map(|spec| (spec, format!("{} as fallback", role.name())));
-        for (spec, duty) in [(&of_role.agent, role.name().to_owned())]
-            .into_iter()
-            .chain(fallback)
-        {
-            match agents
-                .iter_mut()
-                .find(|(known, _)| has_same_login(known, spec))
-            {
-                Some((_, duties)) if duties.contains(&duty) => {}
-                Some((_, duties)) => duties.push(duty),
-                None => agents.push((spec, vec![duty])),
-            }
-        }
-    }
-    std::thread::scope(|scope| {
-        let asked: Vec<_> = agents
-            .iter()
-            .map(|(spec, duties)| scope.spawn(|| agent_check(spec, duties, checkout)))
-            .collect();
-        let answers = asked.into_iter().map(|thread| thread.join());
-        answers
-            .map(|answer| answer.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    })
-}
-
-/// opencode has a login for each provider, which is the start of a model's name.
-fn has_same_login(a: &AgentSpec, b: &AgentSpec) -> bool {
-    let provider = |it: &AgentSpec| Some(it.model.as_ref()?.split_once('/')?.0.to_owned());
-    a.name == b.name && (a.kind != AgentKind::Opencode || provider(a) == provider(b))
-}
-
-fn agent_check(spec: &AgentSpec, duties: &[String], checkout: &Path) -> Check {
-    let health = match agent::check(spec, checkout) {
-        Ok(health) => health,
-        Err(error) => return Check::of("agent", Err(error)),
-    };
-    let (status, login) = match health.login {
-        Login::Yes => (Verdict::Ok, "is logged in".to_owned()),
-        Login::No(advice) => (Verdict::Problem, format!("is not logged in: {advice}")),
-        Login::Unknown if matches!(spec.kind, AgentKind::Acp | AgentKind::Command) => {
-            (Verdict::Ok, "is installed".to_owned())
-        }
-        Login::Unknown => (
-            Verdict::Warning,
-            "is installed, but does not say whether it is logged in".to_owned(),
-        ),
-    };
-    let (fit, age) = match health.version.map(|it| it.fitness(spec.kind)) {
-        Some(Fitness::Older(oldest)) => (
-            Verdict::Problem,
-            format!("; it is older than {oldest}, the oldest that is known to work, so update it"),
-        ),
-        Some(Fitness::Newer(newest)) => (
-            Verdict::Warning,
-            format!("; it is newer than {newest}, the newest that was tested"),
-        ),
-        Some(Fitness::Tested) | None => (Verdict::Ok, String::new()),
-    };
-    let version = health
-        .version
-        .map(|version| format!(" {version}"))
-        .unwrap_or_default();
-    Check::new(
-        "agent",
-        status.max(fit),
-        format!(
-            "{}{version} ({}) {login}{age}",
-            spec.name,
-            duties.join(", ")
-        ),
-    )
 }

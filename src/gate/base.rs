@@ -5,10 +5,10 @@ use std::fs;
 use color_eyre::eyre::Result;
 use jiff::Timestamp;
 
-use super::{Gate, slots};
+use super::Gate;
 use crate::ids::CommitId;
 use crate::process::Log;
-use crate::store::write_atomically;
+use crate::store::{wait_for, write_atomically};
 use crate::task::short;
 use crate::workdir::FailedCommand;
 
@@ -30,7 +30,7 @@ pub fn check_base(
     let context = gate.context;
     let settings = context.policy.gate_settings(gate.commands);
     let file = context.store.base_gate_file(commit, &settings);
-    let Some(_alone) = slots::wait_for(&file.with_extension("lock"), &context.cancel)? else {
+    let Some(_alone) = wait_for(&file.with_extension("lock"), &context.cancel)? else {
         return Ok(BaseVerdict::Cancelled);
     };
     let known = fs::read_to_string(&file).unwrap_or_default();

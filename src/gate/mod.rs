@@ -2,19 +2,22 @@
 
 mod base;
 mod edited;
-mod slots;
+mod proofs;
 
 use std::path::PathBuf;
 
 use color_eyre::eyre::Result;
+use serde::{Deserialize, Serialize};
 
 pub use base::{BaseVerdict, check_base};
 pub use edited::{EditedChecks, revert_checks};
+pub use proofs::{ProofRun, run_proofs};
 
 use crate::git::Worktree;
 use crate::ids::CommitId;
 use crate::process::Log;
-use crate::store::Lock;
+use crate::remote::{self, Work};
+use crate::store::{Line, Lock};
 use crate::task::GateResult;
 use crate::text::listed;
 use crate::workdir::{FailedCommand, Kind, TaskContext};
@@ -27,6 +30,7 @@ pub struct Gate<'a> {
     pub is_landing: bool,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Verdict {
     pub result: GateResult,
     /// What made it red before a command of the gate ran.
@@ -55,6 +59,10 @@ impl<'a> Gate<'a> {
 
     /// `None` when cancelled.
     pub fn in_clean_checkout(&self, commit: &CommitId, log: &mut Log) -> Result<Option<Verdict>> {
+        if let Some(worker) = &self.context.policy.gate.worker {
+            let work = Work::Gate(self.commands.to_vec());
+            return remote::check(self.context, worker, commit, work, self.is_landing, log);
+        }
         let Some(_slot) = self.slot(log)? else {
             return Ok(None);
         };
@@ -87,20 +95,19 @@ impl<'a> Gate<'a> {
     }
 
     /// One of `gate.max_parallel`. `None` when cancelled.
-    pub fn slot(&self, log: &mut Log) -> Result<Option<Lock>> {
-        let TaskContext {
-            store,
-            policy,
-            cancel,
-            ..
-        } = self.context;
-        slots::gate_slot(
-            store,
-            policy.gate.max_parallel,
-            self.is_landing,
-            cancel,
-            log,
-        )
+    fn slot(&self, log: &mut Log) -> Result<Option<Lock>> {
+        let (store, count) = (&self.context.store, self.context.policy.gate.max_parallel);
+        let line = Line {
+            lock: store.lock_path("gate-line"),
+            is_landing: self.is_landing,
+            cancel: &self.context.cancel,
+        };
+        let slot = |number| ((), store.lock_path(&format!("gate-{number}")));
+        let taken = line.take(
+            || (0..count.max(1)).map(slot).collect(),
+            || log.line("(waited for other gates to finish)"),
+        );
+        Ok(taken?.map(|(_, lock)| lock))
     }
 
     fn run(

@@ -1,14 +1,16 @@
 //! Moving the base branch without harming the checkout that is on it.
 
 use std::fs::File;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use color_eyre::eyre::{Result, WrapErr, ensure};
+use tempfile::TempDir;
 
 use super::Repo;
 use super::checkouts::{OPERATIONS, git_dir_of};
-use super::command::{Git, Output};
+use super::command::{Git, Output, path_line};
 use super::half_written::{files_in_the_way, is_half_written, put_back};
 use super::repo::lasting_lock;
 use crate::ids::CommitId;
@@ -29,6 +31,8 @@ struct Move<'a> {
     from: &'a CommitId,
     to: &'a CommitId,
     forward: bool,
+    /// No hook may run the code that lands, as `post-merge` could.
+    is_confined: bool,
     hold: &'a File,
 }
 
@@ -40,6 +44,7 @@ impl Repo {
         from: &CommitId,
         to: &CommitId,
         hold: &File,
+        is_confined: bool,
     ) -> Result<Advance> {
         ensure!(
             self.is_ancestor(from, to)?,
@@ -51,6 +56,7 @@ impl Repo {
             from,
             to,
             forward: true,
+            is_confined,
             hold,
         };
         step.run()
@@ -70,10 +76,20 @@ impl Repo {
             from,
             to,
             forward: false,
+            is_confined: false,
             hold,
         };
         step.run()
     }
+}
+
+/// A folder with only that hook of the checkout which may refuse to let a branch move.
+fn guarding_hook(checkout: &Path) -> Result<TempDir> {
+    let (name, folder) = ("reference-transaction", tempfile::tempdir()?);
+    let git = Git::at(checkout).with_hooks();
+    let hooks = path_line(&git.args(["rev-parse", "--git-path", "hooks"]).run()?);
+    symlink(checkout.join(hooks).join(name), folder.path().join(name))?;
+    Ok(folder)
 }
 
 impl Move<'_> {
@@ -173,8 +189,12 @@ impl Move<'_> {
 
     /// Both commands keep unrelated edits, staged or not, and refuse to overwrite anything else.
     fn with_checkout(&self, root: &Path) -> Result<Output> {
+        let hooks = self.is_confined.then(|| guarding_hook(root)).transpose()?;
         let attempt = || {
-            let git = Git::at(root).with_hooks().config("submodule.recurse=false");
+            let mut git = Git::at(root).with_hooks().config("submodule.recurse=false");
+            if let Some(folder) = &hooks {
+                git = git.config(format!("core.hooksPath={}", folder.path().display()));
+            }
             let git = git.env("GIT_REFLOG_ACTION", self.action());
             let git = if self.forward {
                 git.config(format!("branch.{}.mergeOptions=", self.base))

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use color_eyre::eyre::{Report, Result, WrapErr, eyre};
 
-use crate::process::{self, Cancel, Exit, Job, Owner};
+use crate::process::{self, Cancel, Exit, Job};
 
 /// Variables that would change the meaning of git's arguments.
 const INHERITED: [&str; 8] = [
@@ -105,6 +105,11 @@ impl Git {
         self
     }
 
+    pub fn reading(mut self, file: File) -> Self {
+        self.command.stdin(file);
+        self
+    }
+
     /// Runs the user's hooks, which are otherwise off.
     pub fn with_hooks(mut self) -> Self {
         self.hooks = true;
@@ -178,20 +183,21 @@ impl Git {
     }
 
     /// Runs as a step's job does: nothing that it starts outlives it, or us.
-    pub fn guarded(mut self, owner: Option<&Owner>) -> Result<()> {
+    pub fn guarded(mut self, frame: impl FnOnce(&mut Job) -> Result<()>) -> Result<()> {
         let verb = self.finish();
         let argv = [self.command.get_program()]
             .into_iter()
             .chain(self.command.get_args());
         let folder = self.command.get_current_dir().unwrap_or(Path::new("."));
         let mut job = Job::new(argv, folder, Duration::MAX);
-        (job.merge_stderr, job.owner) = (true, owner.cloned());
+        job.merge_stderr = true;
         for (name, value) in self.command.get_envs() {
             match value {
                 Some(value) => job.env.push((name.into(), value.into())),
                 None => job.env_remove.push(name.into()),
             }
         }
+        frame(&mut job)?;
         let ran = process::capture(job, &Cancel::never())?;
         let Exit::Code(code) = ran.exit else {
             return Err(eyre!("git {verb} {}", ran.exit));

@@ -15,6 +15,7 @@ mod replay;
 mod repo;
 #[cfg(test)]
 mod tests;
+mod transfer;
 mod trees;
 mod version;
 mod worktree;
@@ -25,6 +26,9 @@ pub use hooks::Hooks;
 pub use objects::{Author, Merged};
 pub use remotes::{Lag, Upstream};
 pub use repo::{NoRepository, Repo};
+pub use transfer::Refs;
 pub use trees::{Entry, TreeChange};
 pub use version::check_version;
-pub use worktree::{Caches, Scan, Spare, Worktree, files_to_copy, remove};
+pub use worktree::{
+    Caches, PrivateGit, Scan, Spare, Worktree, files_matching, files_to_copy, remove,
+};

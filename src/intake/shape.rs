@@ -18,6 +18,8 @@ pub enum Shape {
     Flag,
     /// Text that is not blank.
     Text,
+    /// A number or text that starts with one, such as "500m". It is kept as text.
+    Quantity,
     /// Text that the function accepts. Its error says what is wrong.
     Parsed(fn(&str) -> Result<(), String>),
     /// One of these words, in any letter case.
@@ -193,6 +195,9 @@ fn scalar(value: &DeValue, shape: Shape) -> Result<Value, String> {
         (Shape::Flag, _) => value.as_bool().map(Value::from),
         (Shape::Text, Some(text)) if text.trim().is_empty() => return Err("is empty".into()),
         (Shape::Text, Some(text)) => Some(text.into()),
+        (Shape::Quantity, text) => (text.map(str::to_owned).or(number.map(|it| it.to_string())))
+            .filter(|it| it.starts_with(|c: char| c.is_ascii_digit()) && !it.contains(' '))
+            .map(Value::from),
         (Shape::Parsed(parse), Some(text)) => {
             parse(text).map_err(|why| format!("is wrong: {why}"))?;
             Some(text.into())
@@ -227,6 +232,7 @@ fn wanted(shape: Shape) -> String {
     match shape {
         Shape::Flag => "true or false".into(),
         Shape::Text | Shape::Parsed(_) => "text in quotes".into(),
+        Shape::Quantity => "a quantity such as 2, \"500m\" or \"4Gi\"".into(),
         Shape::Choice(words) => format!("one of \"{}\"", words.join("\", \"")),
         Shape::Whole { min, max } => format!("a whole number from {min} to {max}"),
         Shape::Number { min, max } => format!("a number from {min} to {max}"),

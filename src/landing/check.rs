@@ -129,7 +129,8 @@ impl GateRun<'_> {
             // An earlier release gated only in the task's worktree, and the project may depend on that.
             let was_there =
                 (approval.round.gate.as_ref()).is_some_and(|it| it.kind == GateKind::Worktree);
-            if is_bare && !was_there && verdict.failed_setup.is_none() {
+            let is_elsewhere = context.policy.gate.worker.is_some();
+            if is_elsewhere || is_bare && !was_there && verdict.failed_setup.is_none() {
                 return Err(LandError::Stopped(Reason::BaseGate, why));
             }
             log.line("trying the task's worktree");

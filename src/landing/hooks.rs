@@ -13,7 +13,7 @@ use crate::ids::{CommitId, TreeId};
 use crate::process::{Access, Exit, Log};
 use crate::task::Reason;
 use crate::text::{listed, one_line, truncate, without_controls};
-use crate::workdir::{Kind, TaskContext};
+use crate::workdir::{Kind, TaskContext, with_hooks};
 
 const QUOTED_LINES: usize = 8;
 
@@ -120,7 +120,8 @@ pub fn commit(
         let text = format!("a commit hook made {files} and did not stage it, so it did not land");
         candidate.notices.push(text);
     }
-    if edits.is_empty() && mended.is_empty() {
+    // In a sandbox git has no key to sign with.
+    if edits.is_empty() && mended.is_empty() && !context.policy.sandbox.enabled {
         return Ok(Some(commit));
     }
     let whole = repo.tree_with(hooked.committed, &side(1))?;
@@ -144,17 +145,17 @@ struct Run<'a> {
 impl Run<'_> {
     /// A hook that mends files often fails for having done so, and gets one more try with them.
     fn commit(&self, tree: &TreeId, log: &mut Log) -> Result<CommitId, LandError> {
-        let mut refusal = self.try_commit(tree, log)?;
-        if refusal.is_some() {
+        let mut tried = self.try_commit(tree, log)?;
+        if tried.is_err() {
             let mended = self.worktree.scan(self.never_commit)?.tree;
             if mended != *tree {
                 log.line("the hook changed files; committing again with them");
-                refusal = self.try_commit(&mended, log)?;
+                tried = self.try_commit(&mended, log)?;
             }
         }
-        match refusal {
-            None => Ok(self.worktree.head()?),
-            Some(words) => Err(LandError::Stopped(
+        match tried {
+            Ok(commit) => Ok(commit),
+            Err(words) => Err(LandError::Stopped(
                 Reason::MergeGate,
                 format!(
                     "a commit hook refused it: {words} (if it objects to the message, approve with --subject)"
@@ -163,8 +164,12 @@ impl Run<'_> {
         }
     }
 
-    /// What a hook said, if it refused.
-    fn try_commit(&self, tree: &TreeId, log: &mut Log) -> Result<Option<String>, LandError> {
+    /// The commit, or what a hook said if it refused.
+    fn try_commit(
+        &self,
+        tree: &TreeId,
+        log: &mut Log,
+    ) -> Result<Result<CommitId, String>, LandError> {
         let (worktree, approval) = (self.worktree, self.approval);
         let (onto, second) = (self.parents[0], self.parents.get(1).copied());
         worktree.stage_landing(&approval.branch, onto, tree, second, self.never_commit)?;
@@ -174,20 +179,23 @@ impl Run<'_> {
             .task_dir(&self.context.task)
             .join("message");
         std::fs::write(&message, &approval.message).wrap_err("cannot write the commit message")?;
-        let argv = worktree.commit_argv(&self.hooks.folder_in(worktree.path()), &message);
+        let folder = self.hooks.folder_in(worktree.path());
         let limit = self.context.policy.gate.timeout;
-        let job = self
-            .context
-            .job("gate", worktree.path(), Access::Write, limit)?;
+        let job = (self.context).job("gate", worktree.path(), Access::Write, limit)?;
+        let mut job = job.running(worktree.commit_argv(&folder, &message));
+        let private = with_hooks(&mut job, &folder);
         self.context.settle_hooks()?;
         log.line("$ git commit");
         let mark = log.mark();
-        match self.context.run(job.running(argv), log)? {
-            exit if exit.success() => Ok(None),
-            Exit::Cancelled => Err(LandError::Cancelled),
-            Exit::Code(_) => Ok(Some(last_words(&log.since(mark)))),
-            exit => Ok(Some(format!("it {exit}"))),
-        }
+        Ok(match (self.context.run(job, log)?, private) {
+            (Exit::Code(0), Some(git)) => {
+                Ok(worktree.take_commit(&git, &approval.branch, self.parents)?)
+            }
+            (Exit::Code(0), None) => Ok(worktree.head()?),
+            (Exit::Cancelled, _) => return Err(LandError::Cancelled),
+            (Exit::Code(_), _) => Err(last_words(&log.since(mark))),
+            (exit, _) => Err(format!("it {exit}")),
+        })
     }
 }
 

@@ -194,7 +194,8 @@ pub fn publish(
     to: &CommitId,
 ) -> Result<(), LandError> {
     let moving = Lock::wait(&context.store.base_lock())?;
-    match (context.repo).advance(base, from, to, moving.file())? {
+    let is_confined = context.policy.sandbox.enabled;
+    match (context.repo).advance(base, from, to, moving.file(), is_confined)? {
         Advance::Done => Ok(()),
         Advance::Moved => Err(LandError::BaseMoved),
         Advance::Refused(why) => Err(LandError::Refused(why)),

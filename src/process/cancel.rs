@@ -71,6 +71,10 @@ impl Cancel {
     }
 }
 
+pub fn is_readable(fd: BorrowedFd<'_>) -> bool {
+    readable([Some(fd)], Duration::ZERO) == [true]
+}
+
 /// Which of `fds` can be read or have hung up. It may return early with none, as on a signal.
 pub(super) fn readable<const N: usize>(
     fds: [Option<BorrowedFd<'_>>; N],

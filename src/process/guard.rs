@@ -38,6 +38,9 @@ pub(super) struct Launch {
     /// More of its stdin follows, in messages, until an empty one.
     #[serde(default)]
     pub keeps_stdin: bool,
+    /// Its first process is a sandbox, which would end the job at once if it were interrupted.
+    #[serde(default)]
+    pub is_confined: bool,
 }
 
 impl Launch {
@@ -217,7 +220,10 @@ fn supervise(
         report(control, exit)?;
     } else {
         // The leader has not been reaped, so its id is still this group's.
-        let _ = kill_process_group(leader, Signal::INT);
+        match launch.is_confined {
+            true => drop(signal_tree(Some(leader.as_raw_pid()), None, Signal::INT)),
+            false => drop(kill_process_group(leader, Signal::INT)),
+        }
         tree.wait_until([None; 3], INTERRUPT_GRACE, |tree| tree.exit.is_some());
         report(control, &Exit::Unguarded)?;
     }

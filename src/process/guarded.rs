@@ -50,7 +50,7 @@ pub struct Guarded {
 }
 
 impl Guarded {
-    pub fn start(job: Job) -> io::Result<Self> {
+    pub fn start(job: Job, is_confined: bool) -> io::Result<Self> {
         let owner = job.owner.as_ref();
         let mut guarded = owner
             .and_then(Self::spare)
@@ -70,6 +70,7 @@ impl Guarded {
                 .collect(),
             merge_stderr: job.merge_stderr,
             keeps_stdin: job.keeps_stdin,
+            is_confined,
         };
         if job.merge_stderr {
             guarded.pipes[1].stream = Stream::Stdout;

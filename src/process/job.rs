@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Owner;
+use super::{Owner, Sandbox};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Access {
     ReadOnly,
     Write,
@@ -31,6 +31,7 @@ pub struct Job {
     pub owner: Option<Owner>,
     /// Both streams share one pipe, so their order is kept. All of it arrives as `Stream::Stdout`.
     pub merge_stderr: bool,
+    pub sandbox: Option<Sandbox>,
 }
 
 impl Job {
@@ -50,6 +51,7 @@ impl Job {
             timeout,
             owner: None,
             merge_stderr: false,
+            sandbox: None,
         }
     }
 

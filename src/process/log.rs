@@ -13,9 +13,8 @@ const TAIL_BYTES: usize = 64 * 1024;
 
 /// Unbuffered, so that readers see output at once. A failed write, as on a full disk, loses that
 /// output and does not fail the step.
-#[derive(Debug)]
 pub struct Log {
-    file: File,
+    file: Box<dyn Write + Send>,
     /// How much more the file may take.
     room: u64,
     /// How much came after the file was full.
@@ -32,13 +31,20 @@ impl Log {
         let file = (options.append(true).create(true).mode(0o600).open(path))
             .wrap_err_with(|| format!("cannot write the log {}", path.display()))?;
         let used = file.metadata().map_or(0, |file| file.len());
-        Ok(Self {
-            file,
-            room: (FILE_MIB << 20).saturating_sub(used),
+        let mut log = Self::to(file);
+        log.room = log.room.saturating_sub(used);
+        Ok(log)
+    }
+
+    /// One whose file is elsewhere.
+    pub fn to(file: impl Write + Send + 'static) -> Self {
+        Self {
+            file: Box::new(file),
+            room: FILE_MIB << 20,
             unwritten: 0,
             tail: VecDeque::new(),
             total: 0,
-        })
+        }
     }
 
     pub fn write(&mut self, bytes: &[u8]) {

@@ -11,6 +11,7 @@ use color_eyre::eyre::{Result, WrapErr, bail};
 use super::cancel::readable;
 use super::guard::ALL_ENDED;
 use super::guarded::Guarded;
+use super::sandbox::Confined;
 use super::{Cancel, Exit, Job, Stream};
 
 /// The most that `capture` keeps of both streams together.
@@ -77,7 +78,7 @@ pub fn run(
     run_with(job, cancel, &mut output)
 }
 
-pub fn run_with(job: Job, cancel: &Cancel, peer: &mut dyn Peer) -> Result<Exit> {
+pub fn run_with(mut job: Job, cancel: &Cancel, peer: &mut dyn Peer) -> Result<Exit> {
     if cancel.is_set() {
         return Ok(Exit::Cancelled);
     }
@@ -85,8 +86,38 @@ pub fn run_with(job: Job, cancel: &Cancel, peer: &mut dyn Peer) -> Result<Exit> 
         let why = format!("the folder {} is missing", job.cwd.display());
         return Ok(Exit::NotStarted(why));
     }
+    let Some(sandbox) = job.sandbox.take() else {
+        return run_guarded(job, cancel, peer, None);
+    };
+    let set = job.env.iter().rfind(|(name, _)| name == "PATH");
+    let path = set.map(|it| it.1.clone()).or(std::env::var_os("PATH"));
+    if which::which_in(job.program(), path, &job.cwd).is_err() {
+        return Ok(Exit::NotStarted(format!("{} was not found", job.program())));
+    }
+    let mut confined = sandbox.wrap(&mut job)?;
+    let exit = run_guarded(job, cancel, peer, Some(&mut confined))?;
+    if matches!(exit, Exit::Code(1..)) && !cancel.is_set() {
+        let hints = confined.explain()?;
+        if !hints.is_empty() {
+            let _ = peer.output(Stream::Stderr, format!("{hints}\n").as_bytes());
+        }
+    }
+    Ok(exit)
+}
+
+fn run_guarded(
+    job: Job,
+    cancel: &Cancel,
+    peer: &mut dyn Peer,
+    mut confined: Option<&mut Confined>,
+) -> Result<Exit> {
     let (program, timeout, owner) = (job.program(), job.timeout, job.owner.clone());
-    let mut guarded = Guarded::start(job).wrap_err_with(|| format!("cannot start {program}"))?;
+    let mut guarded = Guarded::start(job, confined.is_some())
+        .wrap_err_with(|| format!("cannot start {program}"))?;
+    let mut pass_on = |peer: &mut dyn Peer, stream, bytes: &[u8]| {
+        confined.iter_mut().for_each(|it| it.hear(bytes));
+        peer.output(stream, bytes).is_break()
+    };
     let mut buffer = vec![0; 64 * 1024];
     let mut report = Vec::new();
     let mut stop: Option<Exit> = None;
@@ -119,7 +150,7 @@ pub fn run_with(job: Job, cancel: &Cancel, peer: &mut dyn Peer) -> Result<Exit> 
         let mut enough = false;
         for (pipe, ready) in guarded.pipes.iter_mut().zip([stdout, stderr]) {
             if ready && let Some(bytes) = pipe.read(&mut buffer) {
-                enough |= peer.output(pipe.stream, bytes).is_break();
+                enough |= pass_on(peer, pipe.stream, bytes);
             }
         }
         if news && !enough && !control && !cancel.is_set() {
@@ -169,7 +200,7 @@ pub fn run_with(job: Job, cancel: &Cancel, peer: &mut dyn Peer) -> Result<Exit> 
         for _ in 0..64 {
             let [ready] = readable([pipe.fd()], Duration::ZERO);
             if ready && let Some(bytes) = pipe.read(&mut buffer) {
-                if peer.output(pipe.stream, bytes).is_break() {
+                if pass_on(peer, pipe.stream, bytes) {
                     stop.get_or_insert(Exit::Stopped);
                 }
             } else {

@@ -182,7 +182,7 @@ fn needs_setup_first(handle: &TaskHandle, plan: &StepPlan) -> Result<bool> {
     };
     match &plan.commit {
         Some(commit) if runs_there && handle.task.worktree == WorktreeState::Current => {
-            (handle.task_context()).is_setup_stale(&handle.worktree()?, commit)
+            (handle.setup_context()).is_setup_stale(&handle.worktree()?, commit)
         }
         _ => Ok(false),
     }

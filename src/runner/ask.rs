@@ -1,16 +1,19 @@
 //! Has an agent answer a person's question about a task's change. It runs in the process that asks,
 //! in a checkout of its own, and writes nothing to the task.
 
+use std::path::Path;
+
 use color_eyre::eyre::{Result, bail, eyre};
 
 use super::RepoContext;
 use super::handle::{Cache, TaskHandle};
 use super::prompt::{self, MAX_INLINE_DIFF};
 use super::steps::prompt_context::{basics_for, describe};
-use crate::agent::{self, Call};
+use crate::agent::{self, Call, Failure, Reply};
 use crate::git::FileStat;
 use crate::ids::TaskId;
 use crate::process::{self, Access, Cancel, Log};
+use crate::remote;
 use crate::store::Lock;
 use crate::task::{Budget, Commit, Role, RolePolicy, Task};
 use crate::text::dollars;
@@ -40,19 +43,27 @@ impl RepoContext {
             cancel,
             cache: &Cache::default(),
             task: task.clone(),
+            locate: None,
             record: &mut |_| Ok(()),
         };
-        let context = TaskContext {
+        let mut context = TaskContext {
             owner: self.owner_by_id(&owner),
             task: owner.clone(),
             ..handle.task_context()
         };
+        // The seat is today's, and so may its worker be.
+        let today = self
+            .config_of(task)?
+            .map(|it| it.for_landing(&task.policy).workers);
+        context.policy.workers.extend(today.unwrap_or_default());
         // What a killed question left.
         process::await_idle(&context.owner);
         for path in self.pool().borrowed_by(&owner)? {
             self.pool().release(&path, &task.policy)?;
         }
-        let checkout = context.borrow(Kind::Trial, &question.commit.id)?;
+        let worker = question.seat.worker.as_ref();
+        let checkout = (worker.is_none()).then(|| context.borrow(Kind::Trial, &question.commit.id));
+        let checkout = checkout.transpose()?;
         let scratch = tempfile::tempdir()?;
         let files = scratch.path().join("files");
         std::fs::create_dir(&files)?;
@@ -77,7 +88,7 @@ impl RepoContext {
             role: Role::Ask,
             job: context.job(
                 "ask",
-                checkout.path(),
+                checkout.as_ref().map_or(Path::new("."), |it| it.path()),
                 Access::ReadOnly,
                 task.policy.step_timeout,
             )?,
@@ -93,7 +104,20 @@ impl RepoContext {
             inbox: None,
             on_spending: &|_| {},
         };
-        let reply = agent::call(call, &mut Log::create("/dev/null")?, cancel);
+        let log = &mut Log::create("/dev/null")?;
+        let reply = match worker {
+            None => agent::call(call, log, cancel),
+            Some(name) => {
+                remote::call(&context, name, &question.commit.id, &call, &[], log).map(|it| {
+                    let failure = it.obstacle.map(|(_, why)| Err(Failure::Other(why)));
+                    let outcome = failure.unwrap_or(it.reply.outcome);
+                    Reply {
+                        outcome,
+                        ..it.reply
+                    }
+                })
+            }
+        };
         process::end_spare_guard();
         let reply = reply?;
         if let Some(usd) = reply.usage.cost_usd {

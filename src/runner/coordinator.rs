@@ -1,5 +1,6 @@
 //! The loop of one runner, and the only code of it that writes the journal.
 
+use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::thread;
 
@@ -14,8 +15,8 @@ use crate::ids::{StepId, TaskId};
 use crate::process::{self, Cancel, Log};
 use crate::store::{Journal, make_parent};
 use crate::task::{
-    Action, Admit, AgentKind, Commit, Event, GateKind, Outcome, Pause, Reason, RemedyKind, Status,
-    Step, StepPlan, Task,
+    Action, Admit, AgentKind, Commit, Event, GateKind, Location, Outcome, Pause, Reason,
+    RemedyKind, Status, Step, StepPlan, Task,
 };
 
 /// Works on the task until it stops. The result must be waited for before the process ends.
@@ -56,6 +57,7 @@ struct Coordinator<'a> {
 /// From a step's thread.
 enum Message {
     Record(Event, Sender<Result<()>>),
+    Located(StepId, Location),
     Ended(StepId, StepResult),
 }
 
@@ -214,6 +216,7 @@ impl Coordinator<'_> {
             cancel: self.cancel,
             cache: self.cache,
             task: self.view(attempt)?,
+            locate: None,
             record: &mut |event| self.journal.append([event]),
         })
     }
@@ -280,11 +283,14 @@ impl Coordinator<'_> {
             for (step, log, admitted) in started {
                 let (sender, task) = (sender.clone(), self.view(admitted.plan.attempt)?);
                 thread::Builder::new().spawn_scoped(scope, move || {
+                    let moves = sender.clone();
+                    let locate = move |location| drop(moves.send(Message::Located(step, location)));
                     let handle = TaskHandle {
                         context,
                         cancel,
                         cache,
                         task,
+                        locate: Some(Arc::new(locate)),
                         record: &mut |event| have_recorded(&sender, event),
                     };
                     let result = steps::run(handle, step, admitted, log);
@@ -298,6 +304,12 @@ impl Coordinator<'_> {
             for message in messages {
                 match message {
                     Message::Record(event, done) => drop(done.send(self.journal.append([event]))),
+                    // It is only shown, so it is worth neither a flush nor a failure.
+                    Message::Located(step, location) => {
+                        let _ =
+                            (self.journal).append_unflushed([Event::Located { step, location }]);
+                        self.journal.cache_row();
+                    }
                     Message::Ended(step, result) => {
                         let ended = self.record_end(step, result);
                         outcome = outcome.and_then(|stop| Ok(stop.or(ended?)));

@@ -11,7 +11,7 @@ use crate::git::{Diff, Repo};
 use crate::ids::{CommitId, TreeId};
 use crate::process::Cancel;
 use crate::task::{Commit, Event, Landing, Task, Workspace};
-use crate::workdir::TaskContext;
+use crate::workdir::{Locate, TaskContext};
 
 /// A longer patch is not worth its memory while agents run.
 const MAX_KEPT_PATCH: usize = 256 * 1024;
@@ -108,6 +108,7 @@ pub struct TaskHandle<'a> {
     pub cache: &'a Cache,
     /// As it was when the handle was made, with what has been reported through it.
     pub task: Task,
+    pub locate: Option<Locate>,
     /// Returns once the coordinator has recorded the event.
     pub record: &'a mut (dyn FnMut(Event) -> Result<()> + Send),
 }
@@ -154,8 +155,18 @@ impl<'a> TaskHandle<'a> {
         TaskContext {
             env: variables_of(&self.task),
             cancel: self.cancel.clone(),
+            locate: self.locate.clone(),
             ..self.context.task_context(&self.task)
         }
+    }
+
+    /// For setting up the task's worktree, which needs no commands if all its agents are elsewhere.
+    pub fn setup_context(&self) -> TaskContext {
+        let mut context = self.task_context();
+        if !context.policy.works_here() {
+            context.policy.worktree.setup.clear();
+        }
+        context
     }
 }
 

@@ -133,7 +133,9 @@ impl RepoContext {
             checkout: self.files_of(task),
             env: Vec::new(),
             owner: self.owner(task),
+            base: task.spec.base.clone(),
             cancel: Cancel::never(),
+            locate: None,
         }
     }
 

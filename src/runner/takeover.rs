@@ -36,6 +36,7 @@ impl RepoContext {
             cancel: &Cancel::never(),
             cache: &Cache::default(),
             task: task.clone(),
+            locate: None,
             record: &mut |event| journal.append([event]),
         };
         handle.note_shared_changes()?;
@@ -68,6 +69,8 @@ impl RepoContext {
             Access::Write,
             Duration::from_secs(30),
         )?;
+        // A person is there, and works with their own rights.
+        job.sandbox = None;
         job.env.push(("LOOPDECK_BRIEF".into(), file.clone().into()));
         let role = if task.rounds.is_empty() {
             Role::Implement

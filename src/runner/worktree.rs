@@ -226,7 +226,10 @@ impl TaskHandle<'_> {
         let turn = self.cache.notices_turn.lock();
         let unreported = self.context.store.unreported_dir(self.task.id());
         for file in names_in(&unreported)?.iter().map(|it| unreported.join(it)) {
-            self.notice(std::fs::read_to_string(&file)?)?;
+            let text = std::fs::read_to_string(&file)?;
+            if self.task.notices.iter().all(|it| !it.text.ends_with(&text)) {
+                self.notice(text)?;
+            }
             crate::git::remove(&file)?;
         }
         drop(turn);

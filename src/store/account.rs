@@ -94,6 +94,12 @@ impl Account {
         let _ = fs::remove_file(self.limit_path(agent));
     }
 
+    /// A file about a worker or one of its hosts: a lock, or the time of its last failure.
+    pub fn worker_file(&self, of: &str, ending: &str) -> PathBuf {
+        let name = format!("{}.{ending}", files::stable_hash(of.as_bytes()));
+        self.dir.join("workers").join(name)
+    }
+
     fn port_path(&self, port: u16) -> PathBuf {
         self.dir.join("ports").join(port.to_string())
     }

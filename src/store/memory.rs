@@ -55,6 +55,10 @@ impl Memory {
         }
     }
 
+    pub fn folder(&self) -> &std::path::Path {
+        &self.dir
+    }
+
     /// Adds a lesson, unless the index already says the same.
     pub fn admit(&self, lesson: &Lesson, task_id: &TaskId, by: &str) -> Result<()> {
         let _lock = Lock::wait(&self.lock)?;

@@ -9,6 +9,7 @@ mod ledger;
 mod lock;
 mod memory;
 mod rows;
+mod slots;
 mod triggers;
 
 use std::fs;
@@ -23,6 +24,7 @@ pub use files::{make_parent, names_in, stable_hash, tail, write_atomically, writ
 pub use journal::{Damaged, Journal};
 pub use lock::Lock;
 pub use memory::Memory;
+pub use slots::{Line, wait_for};
 pub use triggers::{Adding, TriggerState};
 
 use crate::ids::{CommitId, TaskId};

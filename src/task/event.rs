@@ -9,7 +9,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentSpec, Amendment, Checks, Policy, Reason, RemedyKind, SentBack, Status, StepKind, Usage,
+    AgentSpec, Amendment, Checks, Location, Policy, Reason, RemedyKind, SentBack, Status, StepKind,
+    Usage,
 };
 use crate::ids::{CommitId, StepId, TaskId, TreeId};
 use crate::review::{FindingId, FixNote, Review, Ruled};
@@ -36,6 +37,7 @@ impl Record {
                 kind: StepKind::Verify | StepKind::Prove | StepKind::Arbitrate,
                 ..
             }
+            | Event::Located { .. }
             | Event::ReviewsMerged(_)
             | Event::RemedyBegan { .. }
             | Event::Decided { .. }
@@ -113,6 +115,10 @@ pub enum Event {
         step: Option<StepId>,
         outcome: Outcome,
         usage: Option<Usage>,
+    },
+    Located {
+        step: StepId,
+        location: Location,
     },
     /// The maker that has just finished was given this many of the task's messages, from the first.
     Delivered {

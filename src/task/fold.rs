@@ -207,6 +207,7 @@ impl Task {
             Event::Cautioned { commit, text } => {
                 self.commit_cautions.insert((commit, text));
             }
+            Event::Located { step, location } => self.locate(step, location)?,
             Event::Restored => self.set_worktree_state(WorktreeState::Current),
             Event::WorktreeGone => (self.worktree, self.set_up) = (WorktreeState::Missing, false),
             Event::Rechecked => {

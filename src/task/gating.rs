@@ -118,7 +118,9 @@ impl Task {
     /// The round's verdict comes from the task's worktree, and so must its landing's.
     pub fn needs_worktree(&self, round: &Round) -> bool {
         let is_there = |gate: &Gate| gate.kind == GateKind::Worktree;
-        self.state.needs_worktree && round.gate.as_ref().is_some_and(is_there)
+        self.state.needs_worktree
+            && self.policy.gate.worker.is_none()
+            && round.gate.as_ref().is_some_and(is_there)
     }
 
     /// `None` once the round's gate is settled, red or green.
@@ -133,7 +135,10 @@ impl Task {
         let state = &self.state;
         let base_can_stop_it =
             round.reviewed.is_none() && !state.ignores_red_base && !state.needs_worktree;
-        let is_unexplained = gate.kind == GateKind::Clean && gate.passes_in_worktree.is_none();
+        // The task's worktree is on this machine, where a worker's gate never runs.
+        let is_unexplained = gate.kind == GateKind::Clean
+            && gate.passes_in_worktree.is_none()
+            && self.policy.gate.worker.is_none();
         let worktree_may_differ = !gate.left_out.is_empty() || state.needs_worktree;
         let try_worktree = is_unexplained && worktree_may_differ;
         match self.base_passes() {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::RemedyKind;
+use super::{RemedyKind, SandboxPolicy, Worker};
 use crate::review::Severity;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +29,10 @@ pub struct Policy {
     /// The files of the checkout that these settings come from or name as prompts and agents.
     #[serde(default)]
     pub config_files: Vec<String>,
+    #[serde(default)]
+    pub sandbox: SandboxPolicy,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub workers: BTreeMap<String, Worker>,
 }
 
 impl Policy {
@@ -45,12 +49,26 @@ impl Policy {
             || rules.attempts > 1
             || self.merge.fetches()
             || self.merge.follow
+            || self.sandbox.enabled
+            || !self.workers.is_empty()
     }
 
     /// All but the tree that decides the result of gating with `commands`.
     pub fn gate_settings(&self, commands: &[String]) -> String {
         let WorktreePolicy { setup, copy, .. } = &self.worktree;
-        format!("{commands:?} {setup:?} {copy:?}")
+        let mut settings = format!("{commands:?} {setup:?} {copy:?}");
+        if self.sandbox.enabled {
+            settings += &format!(" {:?}", self.sandbox);
+        }
+        if let Some(worker) = self
+            .gate
+            .worker
+            .as_ref()
+            .and_then(|it| self.workers.get(it))
+        {
+            settings += &format!(" {worker:?}");
+        }
+        settings
     }
 
     /// How many idle workdirs are kept.
@@ -137,6 +155,8 @@ pub struct GatePolicy {
     pub retries: u32,
     pub timeout: Duration,
     pub max_parallel: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -272,6 +292,8 @@ pub struct RolePolicy {
     /// What that seat looks at most closely.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub focus: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
 }
 
 impl RolePolicy {

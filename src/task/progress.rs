@@ -149,12 +149,19 @@ impl Task {
             seat_name,
             round,
             agent,
+            location: self.worker_for(kind, seat).map(Location::awaited),
             started_at: at,
             ended_at: None,
             usage: None,
             failure: None,
             report: None,
         });
+    }
+
+    pub(super) fn locate(&mut self, step: StepId, location: Location) -> Result<(), Inconsistent> {
+        let step = self.steps.iter_mut().rfind(|it| it.id == step);
+        step.ok_or("a step moves before it starts")?.location = Some(location);
+        Ok(())
     }
 
     pub(super) fn end_step(

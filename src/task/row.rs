@@ -14,6 +14,9 @@ pub struct Row {
     pub base: String,
     pub status: Status,
     pub step: Option<StepKind>,
+    /// See [`Task::whereabouts`].
+    #[serde(default)]
+    pub whereabouts: Option<String>,
     pub summary: String,
     pub round: u32,
     pub round_limit: u32,
@@ -77,6 +80,7 @@ impl Row {
             base: String::new(),
             status: Status::Attention(Reason::Damaged),
             step: None,
+            whereabouts: None,
             summary: problem,
             round: 0,
             round_limit: 0,
@@ -167,6 +171,7 @@ impl Task {
             base: self.spec.base.clone(),
             status: self.status,
             step: self.current_step(),
+            whereabouts: self.whereabouts(),
             summary: self.summary(),
             round: self.current_round(),
             round_limit: self.round_limit().max(self.current_round()),

@@ -255,6 +255,8 @@ pub struct StepRecord {
     pub seat_name: Option<String>,
     pub round: u32,
     pub agent: Option<String>,
+    /// Absent on this machine.
+    pub location: Option<Location>,
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
     pub usage: Option<Usage>,

@@ -40,6 +40,8 @@ pub enum Reason {
     Dependency,
     /// A maker needs an answer.
     Question,
+    /// Another machine did not run the step.
+    Worker,
     /// git or the disk failed under loopdeck itself.
     Error,
     /// The journal cannot be read.
@@ -151,6 +153,7 @@ impl Reason {
             Self::MergeGate => "merge-gate",
             Self::Dependency => "dependency",
             Self::Question => "question",
+            Self::Worker => "worker",
             Self::Missing => "missing",
             Self::Error => "error",
             Self::Damaged => "damaged",

@@ -47,6 +47,7 @@ impl Task {
 
     fn headline(&self) -> String {
         let base = &self.spec.base;
+        let place = (self.whereabouts()).map_or(String::new(), |it| format!(" {it}"));
         match self.status {
             _ if self.is_taken_over() => "Taken over by you".to_owned(),
             Status::Queued if self.head.is_none() && !self.spec.after.is_empty() => {
@@ -72,7 +73,7 @@ impl Task {
                 let progress = self.review_progress().filter(|_| step == StepKind::Review);
                 let progress = self.attempts_progress(step).or(progress);
                 let doing = progress.as_deref().unwrap_or(step.name());
-                format!("Round {}: {doing}", self.current_round().max(1))
+                format!("Round {}: {doing}{place}", self.current_round().max(1))
             }
             Status::Ready if self.has_hand_edits => self.trend().reason,
             Status::Ready => {
@@ -86,6 +87,7 @@ impl Task {
             Status::Killed => format!("Killed{}", self.during()),
             Status::Interrupted => format!("Interrupted{}", self.during()),
             Status::Merging if self.runner.is_none() => "Waits for its turn to land".to_owned(),
+            Status::Merging if !place.is_empty() => format!("Landing on {base}: gate{place}"),
             Status::Merging => format!("Landing on {base}"),
             Status::Merged => match &self.landing {
                 Some(landing) if let Some(remote) = self.pushed_to() => format!(
@@ -153,6 +155,7 @@ impl Task {
             Reason::MergeGate => format!("Fails when merged with {base}"),
             Reason::Dependency => "Cannot start".to_owned(),
             Reason::Question => "Asks".to_owned(),
+            Reason::Worker => "A worker failed".to_owned(),
             Reason::Error | Reason::Damaged | Reason::Missing => "Stopped by an error".to_owned(),
         }
     }
@@ -213,6 +216,9 @@ impl Task {
             Status::Attention(Reason::Conflict) => format!("{resume} has an agent resolve it"),
             Status::Attention(Reason::MergeGate) => {
                 format!("see `loopdeck log {id}`; {resume} hands the failure to the fixer")
+            }
+            Status::Attention(Reason::Worker) => {
+                format!("`loopdeck doctor` tries each host; mend the cause, then {resume}")
             }
             Status::Attention(Reason::Dependency) => format!("{resume} starts it regardless"),
             Status::Attention(_) => {

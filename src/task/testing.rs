@@ -24,6 +24,7 @@ pub fn policy() -> Policy {
         prompt: None,
         name: None,
         focus: None,
+        worker: None,
     };
     Policy {
         preset: "default".to_owned(),
@@ -49,6 +50,7 @@ pub fn policy() -> Policy {
             retries: 0,
             timeout: Duration::from_secs(60),
             max_parallel: 2,
+            worker: None,
         },
         max_parallel: 4,
         step_timeout: Duration::from_secs(60),
@@ -87,6 +89,8 @@ pub fn policy() -> Policy {
         conventions: Vec::new(),
         notify: None,
         config_files: Vec::new(),
+        sandbox: SandboxPolicy::default(),
+        workers: Default::default(),
     }
 }
 

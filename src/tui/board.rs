@@ -94,6 +94,12 @@ pub fn state_word(row: &Row) -> &'static str {
         _ if is_thrashing(row) => "thrashing",
         _ if row.has_hand_edits => "edited",
         Status::Merging if !is_moving(row) => "approved",
+        Status::Running
+            if (row.whereabouts.as_ref())
+                .is_some_and(|it| it.starts_with("waits") && !it.contains(',')) =>
+        {
+            "waiting"
+        }
         Status::Running => match row.step {
             None | Some(StepKind::Setup) => "setting up",
             Some(StepKind::Plan) => "planning",
@@ -115,6 +121,7 @@ pub fn state_word(row: &Row) -> &'static str {
         Status::Attention(Reason::Setup) => "setup error",
         Status::Attention(Reason::Agent) => "agent error",
         Status::Attention(Reason::UnreadableReview) => "unreadable",
+        Status::Attention(Reason::Worker) => "no worker",
         Status::Attention(Reason::Plan) => "plan ready",
         Status::Attention(Reason::SingleRound) => "not clean",
         Status::Attention(reason) => reason.name(),

@@ -5,13 +5,15 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use color_eyre::eyre::{Result, eyre};
+use serde::{Deserialize, Serialize};
 
 use super::TaskContext;
-use crate::process::{self, Access, Exit, Job, Log};
+use crate::process::{self, Access, Exit, HINT, Job, Log};
+use crate::store::{stable_hash, write_atomically};
 use crate::text::{one_line, truncate, without_controls};
 
 /// The command that stopped a list of them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FailedCommand {
     pub command: String,
     pub exit: Exit,
@@ -52,15 +54,11 @@ impl TaskContext {
     ) -> Result<Option<FailedCommand>> {
         let start = Instant::now();
         for command in commands {
-            log.line(&format!("$ {command}"));
             let left = limit.saturating_sub(start.elapsed());
-            let job = self.job(role, workdir, Access::Write, left)?;
-            let mark = log.mark();
-            let exit = self.run(job.running(["/bin/sh", "-c", command]), log)?;
+            let (exit, output) = self.run_command(role, command, workdir, left, log)?;
             if !exit.success() {
-                let output = without_controls(&log.since(mark));
+                let output = without_controls(&output);
                 let line = output.lines().rfind(|line| !line.trim().is_empty());
-                log.line(&ending(command, &exit));
                 return Ok(Some(FailedCommand {
                     command: command.clone(),
                     exit,
@@ -71,8 +69,39 @@ impl TaskContext {
         Ok(None)
     }
 
+    /// How one shell command ended, and the end of what it printed.
+    pub fn run_command(
+        &self,
+        role: &str,
+        command: &str,
+        workdir: &Path,
+        limit: Duration,
+        log: &mut Log,
+    ) -> Result<(Exit, String)> {
+        log.line(&format!("$ {command}"));
+        let (job, mark) = (self.job(role, workdir, Access::Write, limit)?, log.mark());
+        let exit = self.run(job.running(["/bin/sh", "-c", command]), log)?;
+        let output = log.since(mark);
+        if !exit.success() {
+            log.line(&ending(command, &exit));
+            self.report_hints(&output)?;
+        }
+        Ok((exit, output))
+    }
+
+    /// Has the task say, once, which setting would let a failed command through the sandbox.
+    pub fn report_hints(&self, output: &str) -> Result<()> {
+        let lines = output.lines().rev().take(4);
+        for hint in lines.filter(|it| self.policy.sandbox.enabled && it.starts_with(HINT)) {
+            let text = truncate(&one_line(&hint.replacen("The", "the", 1)), 300);
+            let file = (self.store.unreported_dir(&self.task)).join(stable_hash(text.as_bytes()));
+            write_atomically(&file, text.as_bytes())?;
+        }
+        Ok(())
+    }
+
     /// The frame of every process of a step, agent or command: its folder, its rights, its
-    /// environment and its owner. Whatever confines steps or moves them elsewhere belongs here.
+    /// environment, its owner and its sandbox.
     pub fn job(&self, role: &str, folder: &Path, access: Access, limit: Duration) -> Result<Job> {
         let mut job = Job::new([""; 0], folder, limit);
         // One that only reads runs nothing of the project's, and must not start from its files.
@@ -82,6 +111,10 @@ impl TaskContext {
         job.env.extend(self.env.iter().cloned());
         job.env.push(("LOOPDECK_ROLE".into(), role.into()));
         (job.access, job.owner) = (access, Some(self.owner.clone()));
+        (self.pool()).confine(&mut job, &self.policy, self.checkout.as_deref())?;
+        if let Some(sandbox) = &mut job.sandbox {
+            sandbox.has_network |= role == "setup";
+        }
         Ok(job)
     }
 

@@ -8,6 +8,7 @@ mod node;
 mod places;
 mod pool;
 mod python;
+mod sandbox;
 mod setup;
 mod shared;
 mod snapshot;
@@ -15,11 +16,13 @@ mod snapshot;
 use std::ffi::OsString;
 use std::ops::Deref;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use color_eyre::eyre::Result;
 
 pub use commands::FailedCommand;
 pub use pool::{Kind, Pool};
+pub use sandbox::with_hooks;
 pub use setup::copy_in;
 pub use shared::SharedState;
 
@@ -27,7 +30,10 @@ use crate::git::{Repo, Worktree};
 use crate::ids::{CommitId, TaskId};
 use crate::process::{Cancel, Owner};
 use crate::store::Store;
-use crate::task::Policy;
+use crate::task::{Location, Policy};
+
+/// Is told where a step is, each time that it moves on another machine.
+pub type Locate = Arc<dyn Fn(Location) + Send + Sync>;
 
 /// What the commands of one task's step need, in whichever workdir they run.
 pub struct TaskContext {
@@ -35,12 +41,15 @@ pub struct TaskContext {
     pub store: Store,
     pub task: TaskId,
     pub policy: Policy,
+    /// The branch that the task lands on.
+    pub base: String,
     /// The user's checkout. A bare repository has none.
     pub checkout: Option<PathBuf>,
     /// The task's own variables, but for its role.
     pub env: Vec<(OsString, OsString)>,
     pub owner: Owner,
     pub cancel: Cancel,
+    pub locate: Option<Locate>,
 }
 
 /// A detached checkout for one step. It goes back to the pool when dropped.

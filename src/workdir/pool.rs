@@ -12,9 +12,10 @@ use color_eyre::eyre::{Result, WrapErr};
 use serde::{Deserialize, Serialize};
 
 use super::cargo;
+use super::sandbox::{CACHES, HOMES, with_hooks};
 use crate::git::{Caches, Repo, Spare, Worktree, remove};
 use crate::ids::{CommitId, TaskId};
-use crate::process::Owner;
+use crate::process::{Job, Owner};
 use crate::store::{Lock, Store, names_in, write_durably};
 use crate::task::Policy;
 use crate::text::os_path;
@@ -29,16 +30,21 @@ pub enum Kind {
 }
 
 impl Kind {
-    fn prefix(self) -> &'static str {
+    pub(super) fn name(self) -> &'static str {
         match self {
-            Self::Work => "work-",
-            Self::Gate => "gate-",
-            Self::Trial => "trial-",
+            Self::Work => "work",
+            Self::Gate => "gate",
+            Self::Trial => "trial",
         }
     }
 
+    pub(super) fn of(workdir: &Path) -> Option<Self> {
+        let mut kinds = [Self::Work, Self::Gate, Self::Trial].into_iter();
+        kinds.find(|kind| kind.fits(workdir))
+    }
+
     fn fits(self, workdir: &Path) -> bool {
-        name_of(workdir).starts_with(self.prefix())
+        (name_of(workdir).split_once('-')).is_some_and(|it| it.0 == self.name())
     }
 }
 
@@ -52,8 +58,8 @@ struct Marker {
 
 #[derive(Clone)]
 pub struct Pool {
-    repo: Repo,
-    store: Store,
+    pub(super) repo: Repo,
+    pub(super) store: Store,
 }
 
 impl Pool {
@@ -75,7 +81,7 @@ impl Pool {
                     .iter()
                     .all(|it| !self.record(path, it).exists())
         };
-        let fresh = (1..).map(|number| root.join(format!("{}{number}", kind.prefix())));
+        let fresh = (1..).map(|number| root.join(format!("{}-{number}", kind.name())));
         let warm = self.idle()?.into_iter().find(fits);
         let path = warm.or_else(|| fresh.into_iter().find(is_free));
         let marker = Marker {
@@ -101,10 +107,22 @@ impl Pool {
     ) -> Result<Worktree> {
         let (spare, caches) = (self.spare(path), Caches::new(&policy.worktree.cache)?);
         self.forget_setup(path)?;
+        // The `post-checkout` hook may run the commit's code.
+        let hook = |worktree: &Worktree, job: &mut Job| {
+            job.owner = owner.cloned();
+            self.confine_in(Some(worktree), job, policy, None)?;
+            if job.sandbox.is_some() {
+                let folder = worktree.hooks_folder()?;
+                let setting = format!("core.hooksPath={}", folder.display());
+                job.argv.splice(1..1, ["-c".into(), setting.into()]);
+                with_hooks(job, &folder);
+            }
+            Ok(())
+        };
         if spare.files.is_dir() && spare.index.exists() {
             let warm = Some((&spare, &caches));
             // Whatever is wrong with the old files, new ones will do.
-            if let Ok(worktree) = self.repo.add_worktree(warm, path, branch, commit, owner) {
+            if let Ok(worktree) = self.repo.add_worktree(warm, path, branch, commit, &hook) {
                 if caches.holds(Path::new(cargo::TARGET)) && path.join("Cargo.toml").exists() {
                     cargo::remove_stale(&path.join(cargo::TARGET))?;
                 }
@@ -112,7 +130,7 @@ impl Pool {
             }
         }
         self.drop_spare(path)?;
-        let worktree = self.repo.add_worktree(None, path, branch, commit, owner)?;
+        let worktree = self.repo.add_worktree(None, path, branch, commit, &hook)?;
         self.share_cache(&worktree, &caches)?;
         Ok(worktree)
     }
@@ -219,7 +237,7 @@ impl Pool {
     pub fn held_by(&self, task: &TaskId, kind: Kind) -> Result<Vec<PathBuf>> {
         let folder = self.store.workdirs_dir();
         let names = names_in(&folder)?.into_iter();
-        let lent = names.filter(|name| name.starts_with(kind.prefix()) && !name.contains('.'));
+        let lent = names.filter(|name| kind.fits(name.as_ref()) && !name.contains('.'));
         let markers = lent.filter_map(|name| read(&folder.join(name)));
         Ok((markers.filter(|it| it.owner == *task).map(|it| it.path)).collect())
     }
@@ -241,6 +259,14 @@ impl Pool {
         Ok(idle.into_iter().map(|(_, path)| path).collect())
     }
 
+    /// The folders of the sandbox's caches, as far as an idle workdir says where they are.
+    pub fn caches(&self) -> Result<Vec<PathBuf>> {
+        let mut folders = Vec::from_iter(self.idle()?.iter().map(|it| it.with_file_name(CACHES)));
+        folders.sort();
+        folders.dedup();
+        Ok(folders)
+    }
+
     pub fn spare(&self, workdir: &Path) -> Spare {
         Spare {
             files: beside(workdir, ".idle"),
@@ -254,7 +280,8 @@ impl Pool {
     }
 
     fn forget_setup(&self, workdir: &Path) -> Result<()> {
-        remove(&self.record(workdir, "setup")).and_then(|()| remove(&self.record(workdir, "venvs")))
+        let records = ["setup", "venvs"].map(|ending| self.record(workdir, ending));
+        (records.iter().chain([&beside(workdir, HOMES)])).try_for_each(|path| remove(path))
     }
 
     /// A file about a workdir, where no agent is sent.
@@ -271,7 +298,7 @@ impl Pool {
     }
 }
 
-fn beside(workdir: &Path, folder: &str) -> PathBuf {
+pub(super) fn beside(workdir: &Path, folder: &str) -> PathBuf {
     workdir.with_file_name(folder).join(name_of(workdir))
 }
 

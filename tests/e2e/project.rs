@@ -6,21 +6,22 @@ use std::path::{Path, PathBuf};
 use crate::harness::*;
 
 /// A module may use those of the layers after its own, and of its own.
-const LAYERS: [&[&str]; 12] = [
+const LAYERS: [&[&str]; 13] = [
     &["cli"],
     &["demo"],
     &["tui"],
     &["deck"],
-    &["scheduler", "calibrate"],
+    &["scheduler", "calibrate", "worker"],
     &["runner"],
     &["landing"],
     &["gate"],
+    &["remote"],
     &["workdir"],
     &["agent", "forge", "git", "process", "store", "config"],
     &["intake", "task"],
     &["checks", "review", "seeds", "text"],
 ];
-const FIRST_PURE_LAYER: usize = 10;
+const FIRST_PURE_LAYER: usize = 11;
 const IMPURE: [&str; 9] = [
     "std::fs",
     "std::process",

@@ -97,9 +97,12 @@ fn notices_that_the_base_moved() {
     let to = p.work(WORK);
     let moved = p.user.commit("");
     let hold = tempfile::tempfile().unwrap();
-    let outcome = p.repo.advance("main", &p.first, &to, &hold).unwrap();
+    let outcome = p.repo.advance("main", &p.first, &to, &hold, false).unwrap();
     assert_eq!(outcome, Advance::Moved);
-    assert_fails(p.repo.advance("main", &moved, &to, &hold), "does not build");
+    assert_fails(
+        p.repo.advance("main", &moved, &to, &hold, false),
+        "does not build",
+    );
     assert_eq!(
         p.repo
             .retreat("main", &to, &p.first, &tempfile::tempfile().unwrap())

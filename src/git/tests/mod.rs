@@ -125,7 +125,7 @@ impl Project {
         let path = self.task_path();
         let worktree = self
             .repo
-            .add_worktree(None, &path, Some(BRANCH), &self.tip(), None);
+            .add_worktree(None, &path, Some(BRANCH), &self.tip(), &|_, _| Ok(()));
         (worktree.unwrap(), Place(path))
     }
 
@@ -150,7 +150,9 @@ impl Project {
 
     fn advance(&self, to: &CommitId) -> super::Advance {
         let hold = tempfile::tempfile().unwrap();
-        self.repo.advance("main", &self.tip(), to, &hold).unwrap()
+        self.repo
+            .advance("main", &self.tip(), to, &hold, false)
+            .unwrap()
     }
 }
 

@@ -168,7 +168,7 @@ fn a_failure_leaves_nothing() {
         .script(".git/hooks/post-checkout", "echo no $3 >&2; exit 1");
     let made = p
         .repo
-        .add_worktree(None, &p.task_path(), Some(BRANCH), &p.first, None);
+        .add_worktree(None, &p.task_path(), Some(BRANCH), &p.first, &|_, _| Ok(()));
     assert_fails(made, "no 1");
     assert!(!p.task_path().exists());
     assert_eq!(p.repo.branches().unwrap(), ["main"]);
@@ -199,7 +199,7 @@ fn a_copy_of_the_repository_leaves_the_originals_worktrees_alone() {
     let copy = Repo::discover(p.outside.0.join("copy")).unwrap();
     assert!(copy.worktree(&agent.0).is_none());
     assert_fails(
-        copy.add_worktree(None, &agent.0, None, &p.first, None),
+        copy.add_worktree(None, &agent.0, None, &p.first, &|_, _| Ok(())),
         "another repository",
     );
     copy.remove_worktree(&agent.0).unwrap();
@@ -214,7 +214,7 @@ fn many_come_and_go_at_once() {
             scope.spawn(move || {
                 let (path, branch) = (p.outside.0.join(format!("{n}/w")), format!("b/{n}"));
                 p.repo
-                    .add_worktree(None, &path, Some(&branch), &p.first, None)
+                    .add_worktree(None, &path, Some(&branch), &p.first, &|_, _| Ok(()))
                     .unwrap();
                 assert!(path.join("a.txt").exists());
                 p.repo.remove_worktree(&path).unwrap();

@@ -94,7 +94,15 @@ impl Worktree {
 /// The checkout's untracked and ignored files that match `patterns` or its `.worktreeinclude`, both
 /// written like `.gitignore`.
 pub fn files_to_copy(checkout: &Path, patterns: &[String]) -> Result<Vec<PathBuf>> {
-    let has_list = checkout.join(INCLUDE_FILE).is_file();
+    untracked(checkout, patterns, checkout.join(INCLUDE_FILE).is_file())
+}
+
+/// The same for `patterns` alone.
+pub fn files_matching(checkout: &Path, patterns: &[String]) -> Result<Vec<PathBuf>> {
+    untracked(checkout, patterns, false)
+}
+
+fn untracked(checkout: &Path, patterns: &[String], has_list: bool) -> Result<Vec<PathBuf>> {
     if patterns.is_empty() && !has_list {
         return Ok(Vec::new());
     }

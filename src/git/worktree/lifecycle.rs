@@ -12,8 +12,11 @@ use crate::git::checkouts::git_dir_of;
 use crate::git::command::{Git, path_line};
 use crate::git::repo::break_stale_lock;
 use crate::ids::CommitId;
-use crate::process::Owner;
+use crate::process::Job;
 use crate::threads::at_once;
+
+/// Gives the job of the `post-checkout` hook its owner and its sandbox.
+type Frame<'a> = &'a dyn Fn(&Worktree, &mut Job) -> Result<()>;
 
 impl Repo {
     /// The whole worktrees that loopdeck made in folders of this name.
@@ -25,19 +28,19 @@ impl Repo {
 
     /// Makes a fresh worktree at `commit`, on `branch` (made or reset) or detached. An earlier
     /// worktree at `path` is replaced; any other folder there is renamed to `<path>.kept-N`.
-    /// It is made of a spare's files if there is one. The `post-checkout` hook is a job of `owner`.
+    /// It is made of a spare's files if there is one.
     pub fn add_worktree(
         &self,
         spare: Option<(&Spare, &Caches)>,
         path: &Path,
         branch: Option<&str>,
         commit: &CommitId,
-        owner: Option<&Owner>,
+        frame: Frame,
     ) -> Result<Worktree> {
         let failed = || format!("could not make the worktree {}", path.display());
         self.make_room(path).wrap_err_with(failed)?;
         let earlier_tip = branch.map(|name| self.branch_tip(name)).transpose()?;
-        let made = self.make_worktree(spare, path, branch, commit, owner);
+        let made = self.make_worktree(spare, path, branch, commit, frame);
         if made.is_err() {
             // The first error is the one to report, and the next attempt clears what is left.
             let _ = self.remove_worktree(path);
@@ -116,7 +119,7 @@ impl Repo {
         path: &Path,
         branch: Option<&str>,
         commit: &CommitId,
-        owner: Option<&Owner>,
+        frame: Frame,
     ) -> Result<Worktree> {
         // Run from the user's checkout, git gives the worktree the same sparse patterns.
         let git = self.git();
@@ -156,7 +159,7 @@ impl Repo {
             .with_hooks()
             .args(["hook", "run", "--ignore-missing", "post-checkout", "--"])
             .args([nothing.as_str(), commit, "1"])
-            .guarded(owner)
+            .guarded(|job| frame(&worktree, job))
             .wrap_err("the repository's post-checkout hook failed")?;
         worktree.install(&worktree.git_dir.join("index"))?;
         Ok(worktree)

@@ -6,6 +6,7 @@
 
 mod copy;
 mod lifecycle;
+mod private;
 mod reuse;
 mod scan;
 mod submodules;
@@ -23,7 +24,8 @@ use tempfile::TempPath;
 use super::Repo;
 use super::command::Git;
 use crate::ids::CommitId;
-pub use copy::files_to_copy;
+pub use copy::{files_matching, files_to_copy};
+pub use private::PrivateGit;
 pub use reuse::{Caches, Spare};
 pub use scan::Scan;
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use color_eyre::eyre::{Result, WrapErr, bail};
 
 use super::{BASELINE, NeverCommit, Worktree, has_entries};
+use crate::git::checkouts::git_dir_of;
 use crate::git::command::{Git, path, records, text};
 use crate::git::repo::is_on_a_remote;
 
@@ -42,7 +43,9 @@ impl Worktree {
         for path in changed {
             let root = self.path.join(path);
             let (name, place) = (path.display(), root.display());
-            if !submodules.iter().any(|known| known.path == *path) {
+            // Git would run with the settings of a git folder that a confined agent wrote.
+            let is_ours = git_dir_of(&root).is_some_and(|it| it.starts_with(&self.git_dir));
+            if !is_ours || !submodules.iter().any(|known| known.path == *path) {
                 bail!(
                     "{name} is a git repository of its own, so its files cannot be committed; \
                      delete {place}/.git to make them part of the work, or ignore the folder"
@@ -95,6 +98,19 @@ pub(super) fn others(git: Git, root: &Path, options: &[&str]) -> Result<Vec<Path
 
 pub(super) fn without_slash(name: &[u8]) -> PathBuf {
     path(name.strip_suffix(b"/").unwrap_or(name))
+}
+
+pub(super) fn git_links(root: &Path) -> Result<Vec<PathBuf>> {
+    let mut links = vec![root.join(".git")];
+    for Submodule { path, .. } in declared(root)? {
+        let inner = root.join(&path);
+        match is_repository(&inner) {
+            _ if !is_gitlink(root, &path)? => {}
+            true => links.extend(git_links(&inner)?),
+            false => links.push(inner),
+        }
+    }
+    Ok(links)
 }
 
 fn checked_out(root: &Path) -> Result<Vec<PathBuf>> {

@@ -49,6 +49,15 @@ impl Worktree {
         self.switch(branch, commit, commit, never_commit)
     }
 
+    /// Changes the files that differ between two trees, as an agent here would have. `index` holds
+    /// `from`, as the baseline does without it. Fails with no change if one was edited meanwhile.
+    pub fn apply(&self, index: Option<&Scan>, from: &TreeId, to: &TreeId) -> Result<()> {
+        let baseline = self.private_index()?;
+        let git = self.git_on(index.map_or(&baseline, |scan| &scan.index));
+        let git = git.args(["read-tree", "-m", "-u"]).operands([from, to]);
+        git.run().map(drop)
+    }
+
     /// Leaves the branch, so that another worktree can use it. No file changes.
     pub fn detach(&self) -> Result<()> {
         self.point_head(None, &self.head()?)

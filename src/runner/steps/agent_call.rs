@@ -7,9 +7,11 @@ use color_eyre::eyre::{OptionExt, Result, WrapErr};
 use jiff::{SignedDuration, Timestamp};
 
 use super::inbox::Inbox;
-use super::{StepContext, failed};
+use super::{StepContext, elsewhere, failed};
 use crate::agent::{self, Call, Failure};
-use crate::process::{Access, Log};
+use crate::ids::{CommitId, TreeId};
+use crate::process::{Access, Job, Log};
+use crate::remote;
 use crate::runner::admission::{Availability, at_its_limit, available_agent, local};
 use crate::runner::prompt::{self, PromptContext};
 use crate::task::{AgentSpec, Outcome, Reason, Role};
@@ -25,6 +27,20 @@ const MAX_BACKOFFS: u32 = 10;
 /// The agent's final message, or the outcome of a call that gave none.
 pub type Answer = Result<Vec<u8>, Outcome>;
 
+#[derive(Clone, Copy)]
+pub enum Site<'a> {
+    Here(&'a Path),
+    /// In a checkout of this commit, on the worker of the step's role.
+    Worker(&'a CommitId),
+}
+
+/// What an agent on a worker changed.
+pub struct Edits {
+    pub tree: TreeId,
+    /// What it wrote that git ignores.
+    pub left_out: Vec<String>,
+}
+
 pub fn role_and_agent<'a>(step: &'a StepContext) -> Result<(Role, &'a AgentSpec)> {
     let both = step.plan.step.kind().role().zip(step.plan.agent.as_ref());
     both.ok_or_eyre("that step has no agent")
@@ -37,18 +53,29 @@ pub fn ask(
     schema: Option<&str>,
     log: &mut Log,
 ) -> Result<Answer> {
+    if step.worker().is_some() {
+        return elsewhere::ask(step, given, access, schema, log);
+    }
     let worktree = step.worktree()?;
-    ask_in(step, worktree.path(), given, access, schema, log)
+    Ok(ask_at(
+        step,
+        Site::Here(worktree.path()),
+        given,
+        access,
+        schema,
+        log,
+    )?
+    .0)
 }
 
-pub fn ask_in(
+pub fn ask_at(
     step: &mut StepContext,
-    folder: &Path,
+    site: Site,
     given: &PromptContext,
     access: Access,
     schema: Option<&str>,
     log: &mut Log,
-) -> Result<Answer> {
+) -> Result<(Answer, Option<Edits>)> {
     let ((role, agent), task, store) = (role_and_agent(step)?, &step.task, &step.context.store);
     let custom = task.seat(role, step.plan.seat).prompt.as_ref();
     let prompt = prompt::render(role, custom, given)?;
@@ -59,7 +86,14 @@ pub fn ask_in(
     );
     let scratch = step.scratch();
     let timeout = task.policy.step_timeout;
-    let mut job = (step.task_context()).job(role.name(), folder, access, timeout)?;
+    let context = step.task_context();
+    let mut job = match site {
+        Site::Here(folder) => context.job(role.name(), folder, access, timeout)?,
+        Site::Worker(_) => Job {
+            access,
+            ..Job::new([""; 0], step.worktree()?.path(), timeout)
+        },
+    };
     let seat = record.seat_name.iter();
     (job.env).extend(seat.map(|name| ("LOOPDECK_SEAT".into(), name.into())));
     let checkout = step.context.files_of(task);
@@ -80,10 +114,20 @@ pub fn ask_in(
         usd_left: step.allowance.usd,
         tokens_left: step.allowance.tokens,
     };
-    let (kept, reply) = at_once(
-        || fs::write(&prompt_file, &prompt),
-        || agent::call(call, log, step.cancel),
-    );
+    let (mut obstacle, mut edits) = (None, None);
+    let run = || match (site, step.worker()) {
+        (Site::Worker(commit), Some(worker)) => {
+            let called = remote::call(&context, worker, commit, &call, &task.never_commit, log)?;
+            let left_out = called.left_out;
+            (obstacle, edits) = (
+                called.obstacle,
+                called.tree.map(|tree| Edits { tree, left_out }),
+            );
+            Ok(called.reply)
+        }
+        _ => agent::call(call, log, step.cancel),
+    };
+    let (kept, reply) = at_once(|| fs::write(&prompt_file, &prompt), run);
     let reply = reply?;
     let closed = store.close_spending(task.id(), record, reply.usage);
     let refused = (!reply.refused.is_empty()).then(|| {
@@ -99,21 +143,23 @@ pub fn ask_in(
             role.name()
         )
     });
-    step.messages_given = inbox.map_or(0, Inbox::given);
+    step.messages_given = inbox.map_or(0, |inbox| inbox.given());
     (step.usage, step.words) = (Some(reply.usage), reply.words);
     closed?;
     if let Some(text) = refused.filter(|text| step.task.notices.iter().all(|it| it.text != *text)) {
         step.notice(text)?;
     }
     kept.wrap_err_with(|| format!("cannot write {}", prompt_file.display()))?;
-    match reply.outcome {
+    let answer = match reply.outcome {
+        _ if let Some((reason, message)) = obstacle => Err(failed(reason, message)),
         Ok(answer) => {
             fs::write(&answer_file, &answer)
                 .wrap_err_with(|| format!("cannot write {}", answer_file.display()))?;
-            Ok(Ok(answer))
+            Ok(answer)
         }
-        Err(failure) => outcome_of(step, failure).map(Err),
-    }
+        Err(failure) => Err(outcome_of(step, failure)?),
+    };
+    Ok((answer, edits))
 }
 
 fn outcome_of(step: &StepContext, failure: Failure) -> Result<Outcome> {

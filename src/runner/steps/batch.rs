@@ -98,6 +98,7 @@ impl<'a, 'b> Batch<'a, 'b> {
             cancel: self.step.cancel,
             cache: self.step.cache,
             task: journal.task().clone(),
+            locate: self.step.locate.clone(),
             record: &mut |event| journal.append([event]),
         };
         work(&mut handle, log)

@@ -8,6 +8,7 @@ use crate::gate::{self, BaseVerdict, EditedChecks, Gate, Verdict};
 use crate::ids::{CommitId, TreeId};
 use crate::landing::edited_hooks;
 use crate::process::Log;
+use crate::remote::WorkerFailed;
 use crate::runner::protected::planted_among;
 use crate::task::{GateKind, GateRun, LeftOut, Outcome, Reason, Round, Work};
 use crate::text::listed;
@@ -162,6 +163,7 @@ pub fn run_on_base(step: &StepContext, log: &mut Log) -> Result<Outcome> {
         Ok(BaseVerdict::Green) => Outcome::BaseGated { green: true },
         Ok(BaseVerdict::Red | BaseVerdict::SetupFailed(_)) => Outcome::BaseGated { green: false },
         Ok(BaseVerdict::Cancelled) => Outcome::Cancelled,
+        Err(error) if error.is::<WorkerFailed>() => return Err(error),
         Err(error) => failed(Reason::Setup, format!("{error:#}")),
     })
 }

@@ -1,7 +1,7 @@
 //! The messages that come while a maker is at work.
 
 use std::os::fd::BorrowedFd;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use color_eyre::eyre::Result;
 
@@ -17,8 +17,8 @@ pub struct Inbox<'a> {
     nudges: Nudges,
     store: &'a Store,
     task: &'a Task,
-    /// How many of the task's messages the maker has been given.
-    given: AtomicUsize,
+    /// How many messages the maker got each time that it was interrupted.
+    taken: Mutex<Vec<usize>>,
 }
 
 impl<'a> Inbox<'a> {
@@ -28,12 +28,17 @@ impl<'a> Inbox<'a> {
             nudges: Nudges::listen()?,
             store,
             task,
-            given: task.messages.len().into(),
+            taken: Mutex::default(),
         })
     }
 
-    pub fn given(self) -> usize {
-        self.given.into_inner()
+    /// How many of the task's messages the maker has been given.
+    pub fn given(&self) -> usize {
+        self.task.messages.len() + self.taken().iter().sum::<usize>()
+    }
+
+    fn taken(&self) -> MutexGuard<'_, Vec<usize>> {
+        self.taken.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -45,16 +50,20 @@ impl agent::Inbox for Inbox<'_> {
     fn take(&self) -> Option<(String, String)> {
         self.nudges.clear();
         let task = Journal::open(self.store, self.task.id()).ok()?.into_task();
-        let fresh = task.messages.get(self.given.load(Ordering::Relaxed)..)?;
+        let fresh = task.messages.get(self.given()..)?;
         // Those before it go with it, so that they keep their order.
         let fresh = &fresh[..=fresh.iter().rposition(|it| it.is_urgent)?];
         let words = prompt::interruption(fresh).ok()?;
-        self.given.fetch_add(fresh.len(), Ordering::Relaxed);
+        self.taken().push(fresh.len());
         let texts = Vec::from_iter(fresh.iter().map(|it| one_line(&it.text)));
         Some((words, truncate(&texts.join("; "), 160)))
     }
 
     fn pass(&self) {
         self.nudges.clear();
+    }
+
+    fn put_back(&self) {
+        self.taken().pop();
     }
 }

@@ -5,6 +5,7 @@
 mod agent_call;
 mod arbitrate;
 mod batch;
+mod elsewhere;
 mod gate;
 mod history;
 mod inbox;
@@ -29,6 +30,7 @@ use super::handle::TaskHandle;
 use super::repo_context::SCRATCH;
 use crate::ids::StepId;
 use crate::process::Log;
+use crate::remote::WorkerFailed;
 use crate::store::make_parent;
 use crate::task::{Allowance, Event, Outcome, Reason, Status, Step, StepPlan, Usage};
 
@@ -87,11 +89,23 @@ pub fn run(handle: TaskHandle, id: StepId, admitted: Admitted, mut log: Log) -> 
         Step::Arbitrate => arbitrate::run(step, log),
         Step::Land => land::run(step, log),
     };
+    let outcome = outcome.or_else(|error| {
+        let WorkerFailed(why) = error.downcast()?;
+        Ok(failed(Reason::Worker, why))
+    });
     if step.plan.agent.is_some() {
         // Removed, so that no role finds what was left for another.
         let _ = std::fs::remove_dir_all(step.scratch());
-        if let Ok(Outcome::Failed { message, .. } | Outcome::Limited { message, .. }) = &outcome {
-            log.line(message);
+        match &outcome {
+            // Each host's cause is there already.
+            Ok(Outcome::Failed {
+                reason: Reason::Worker,
+                ..
+            }) => {}
+            Ok(Outcome::Failed { message, .. } | Outcome::Limited { message, .. }) => {
+                log.line(message)
+            }
+            _ => {}
         }
     } else if let Err(error) = step.note_shared_changes() {
         log.line(&format!("{error:#}"));
@@ -112,6 +126,11 @@ impl StepContext<'_> {
                 .wrap_err_with(|| format!("cannot make {}", scratch.display()))?;
         }
         Ok(())
+    }
+
+    /// The worker that runs its agent.
+    fn worker(&self) -> Option<&str> {
+        self.task.worker_for(self.plan.step.kind(), self.plan.seat)
     }
 
     /// A folder outside the worktree for files that this step's agent may read.

@@ -75,7 +75,7 @@ fn make_ready(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
         )?;
     }
     let set_up = step
-        .task_context()
+        .setup_context()
         .set_up(&worktree, &step.head()?.id, log)?;
     let never_commit = set_up.never_commit;
     match set_up.failed {
@@ -110,7 +110,7 @@ fn run_again(step: &mut StepContext, commit: &CommitId, log: &mut Log) -> Result
     step.save_and_reset("edits made between steps were set aside")?;
     let worktree = step.worktree()?;
     worktree.restore(None, commit, &step.task.never_commit)?;
-    let set_up = step.task_context().set_up(&worktree, commit, log)?;
+    let set_up = step.setup_context().set_up(&worktree, commit, log)?;
     let never_commit = set_up.never_commit;
     worktree.restore(
         step.task.worktree_branch().as_deref(),

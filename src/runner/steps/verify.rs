@@ -2,7 +2,7 @@
 
 use color_eyre::eyre::{OptionExt, Result};
 
-use super::agent_call::{Answer, ask_in};
+use super::agent_call::{Answer, Site, ask_at};
 use super::prompt_context::{basics, findings_of, hand_over_diff};
 use super::{StepContext, failed};
 use crate::checks::is_test_file;
@@ -43,7 +43,12 @@ pub fn run(step: &mut StepContext, log: &mut Log) -> Result<Outcome> {
                 .map(|tree| keep(step, &tree, log));
             (rulings, files.transpose()?.flatten())
         }
-        (Err(Outcome::Failed { message, .. }), _) => {
+        (
+            Err(Outcome::Failed {
+                message, reason, ..
+            }),
+            _,
+        ) if reason != Reason::Worker => {
             log.line(&message);
             let round = step.round();
             step.notice(format!(
@@ -68,6 +73,12 @@ fn examine(
     log: &mut Log,
 ) -> Result<(Answer, Option<TreeId>)> {
     let (context, head) = (step.task_context(), step.head()?.id);
+    let schema = review::rulings_schema();
+    if step.worker().is_some() {
+        let site = Site::Worker(&head);
+        let (answer, edits) = ask_at(step, site, given, Access::Write, Some(&schema), log)?;
+        return Ok((answer, edits.map(|it| it.tree)));
+    }
     let workdir = context.borrow(Kind::Trial, &head)?;
     let set_up = context.set_up_exactly(&workdir, &head, log)?;
     match set_up.failed {
@@ -77,15 +88,8 @@ fn examine(
     }
     let base = step.repo().branch_tip(&step.task.spec.base)?;
     step.watch_shared()?;
-    let schema = review::rulings_schema();
-    let answer = ask_in(
-        step,
-        workdir.path(),
-        given,
-        Access::Write,
-        Some(&schema),
-        log,
-    )?;
+    let site = Site::Here(workdir.path());
+    let (answer, _) = ask_at(step, site, given, Access::Write, Some(&schema), log)?;
     step.note_shared_changes()?;
     step.check_base(base.as_ref())?;
     // Its rulings stand even if it has wrecked its workdir.

@@ -307,6 +307,8 @@ fn draw_log(detail: &mut Detail, area: Rect, buf: &mut Buffer, look: &Look) {
         .duration_since(step.started_at);
     let mut facts = vec![format!("round {}", step.round.max(1))];
     facts.extend(step.by());
+    let location = step.location.iter().filter(|it| live || !it.is_waiting);
+    facts.extend(location.map(ToString::to_string));
     facts.push(short_duration(took.unsigned_abs()));
     facts.extend(step.usage.and_then(|usage| usage.cost_usd).map(dollars));
     let mut parts = vec![Span::styled(name, theme.strong)];

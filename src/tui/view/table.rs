@@ -305,8 +305,12 @@ fn now(row: &Row, width: usize, board: &Board, look: &Look) -> Text {
                 silence = Span::styled(format!("{word}{}", short_duration(quiet)), style);
             }
             let line = activity.line.trim_start_matches("▸ ");
-            let line = if line.is_empty() { &row.summary } else { line };
-            notes.push(safe(line, Style::new()));
+            notes.extend(row.whereabouts.iter().map(|it| safe(it, theme.muted)));
+            match line {
+                "" if row.whereabouts.is_some() => {}
+                "" => notes.push(safe(&row.summary, Style::new())),
+                line => notes.push(safe(line, Style::new())),
+            }
         }
         (Status::Ready, ..) if row.refusal.is_some() => {
             let why = row.refusal.as_deref().unwrap_or_default();
