@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import dashboard, engine, landing, steering, viewers, workdirs
+from . import dashboard, engine, landing, steering, viewers, workdirs, workers
 from .figures import Figure
 from .lab import Lab
 
@@ -32,6 +32,8 @@ BENCHMARKS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "scheduling": engine.scheduling,
     "forecast": engine.forecast,
     "matching": engine.matching,
+    "ssh-step": workers.warm_step,
+    "ssh-hosts": workers.spread,
     "warm-gate": workdirs.warm_gate,
     "warm-workdir": workdirs.warm_workdir,
     # Last, because the disk stays busy for minutes afterwards.

@@ -52,6 +52,7 @@ impl Deck {
         decide: impl Fn(&Task) -> Result<Vec<Event>>,
     ) -> Result<()> {
         let mut journal = self.journal(id)?;
+        self.context.catch_up_with_push(&mut journal)?;
         // A refusal says more than a fault in the config.
         let configured = (self.reconfigured(journal.task()))
             .or_else(|fault| decide(journal.task()).and(Err(fault)))?;
@@ -68,7 +69,19 @@ impl Deck {
 
     /// `rounds` allows that many more.
     pub fn resume(&self, id: &TaskId, rounds: Option<u32>, note: Option<String>) -> Result<()> {
-        let task = self.task(id)?;
+        let mut journal = self.journal(id)?;
+        if self.context.catch_up_with_push(&mut journal)? {
+            return self.schedule();
+        }
+        let task = journal.task().clone();
+        // `takeover` was killed before it could say so.
+        if task.status == Status::Ready && self.context.is_left_as_it_was(&task)? {
+            let _alone = self.lock_against_takeover(id)?;
+            journal.append([Event::HandedBack])?;
+            if task.waiting_messages().is_empty() {
+                return Ok(());
+            }
+        }
         let edited = task.status == Status::Ready && self.context.is_edited(&task)?;
         if task.status == Status::Parked(Pause::RateLimit) {
             // The user may know better, having changed plan or account.
@@ -234,6 +247,7 @@ impl Deck {
         }
         self.kill(&[id.to_owned()])?;
         let mut journal = self.journal(id)?;
+        self.context.catch_up_with_push(&mut journal)?;
         journal.transact(|task| {
             allowed(task.check_steerable())?;
             self.lock_against_takeover(id)?;

@@ -3,8 +3,10 @@
 use color_eyre::eyre::Result;
 
 use super::RepoContext;
+use crate::landing;
+use crate::process::Cancel;
 use crate::store::{Journal, Lock};
-use crate::task::{Event, Status, Task};
+use crate::task::{Event, Landing, Status, Task};
 
 impl RepoContext {
     /// `merged` or `pr-open`, if the task has got that far, whatever its journal had time to say.
@@ -36,6 +38,44 @@ impl RepoContext {
         }
         let _at_rest = Lock::wait(&self.store.base_lock())?;
         holds()
+    }
+
+    /// A push that a kill cut off may have arrived since. Records that, and returns whether it has.
+    pub fn catch_up_with_push(&self, journal: &mut Journal) -> Result<bool> {
+        let task = journal.task();
+        let was_pushing = task
+            .landing
+            .as_ref()
+            .is_some_and(|it| it.pushed_to.is_some());
+        if !was_pushing || task.status.has_ended() || task.runner.is_some() {
+            return Ok(false);
+        }
+        // If the remote cannot say, the next landing looks again.
+        if let Some(upstream) = self.upstream_of(task)? {
+            let _ = self.fetch(task, &upstream, &Cancel::never());
+        }
+        if !self.base_holds(task)? {
+            return Ok(false);
+        }
+        let merged = Event::Stopped {
+            status: Status::Merged,
+            detail: None,
+        };
+        journal.transact(|task| Ok(Vec::from_iter(task.runner.is_none().then_some(merged))))?;
+        let (task, repo) = (journal.task(), &self.repo);
+        let (base, local) = (&task.spec.base, self.local_tip(task)?);
+        if let Some(Landing { commit, .. }) = &task.landing
+            && !repo.is_ancestor(commit, &local)?
+            && landing::publish(&self.task_context(task), base, &local, commit).is_err()
+        {
+            journal.append([Event::Noticed {
+                text: format!(
+                    "it is pushed, but your {base} was left as it was; `git pull` brings it in"
+                ),
+                caution: false,
+            }])?;
+        }
+        self.finish_landing(journal).map(|()| true)
     }
 
     pub fn finish_landing(&self, journal: &mut Journal) -> Result<()> {

@@ -13,7 +13,7 @@ const MOST_SEARCHED: usize = 100;
 
 /// By the words that `git revert` writes, in one of `later` that is not reverted in turn.
 fn is_reverted(commit: &CommitId, later: &[(CommitId, String)]) -> bool {
-    let words = format!("This reverts commit {commit}");
+    let words = format!("This reverts commit {}", &commit[..7]);
     (later.iter()).any(|(revert, text)| text.contains(&words) && !is_reverted(revert, later))
 }
 
@@ -46,8 +46,10 @@ impl RepoContext {
                 .map(|it| &it.0)
                 .chain(is_there.then_some(&landing.commit)),
         );
-        if found.iter().any(|commit| !is_reverted(commit, &since)) {
-            return Ok(true);
+        for commit in &found {
+            if !is_reverted(commit, &since) && !self.is_backed_out(commit, tip)? {
+                return Ok(true);
+            }
         }
         let searched = if found.is_empty() { MOST_SEARCHED } else { 0 };
         let (from, to) = match landing.onto == landing.commit {
@@ -64,6 +66,18 @@ impl RepoContext {
             }
         }
         Ok(false)
+    }
+
+    /// Whether a commit changed something, and reverting it on `tip` would not.
+    pub fn is_backed_out(&self, commit: &CommitId, tip: &CommitId) -> Result<bool> {
+        let repo = &self.repo;
+        let Some(before) = repo.read_commit(commit)?.0.into_iter().next() else {
+            return Ok(false);
+        };
+        let reverted = repo.merge(commit, tip, &before)?;
+        Ok(repo.tree_of(&before)? != repo.tree_of(commit)?
+            && reverted.conflicts.is_empty()
+            && reverted.tree == repo.tree_of(tip)?)
     }
 
     /// Why `tip` lacks one of `needed`, if it does.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::{Result, ensure};
 
-use super::cache::Session;
+use super::cache::{Session, shared_pin};
 use super::listener::Listener;
 use crate::agent::{self, Call, Inbox};
 use crate::git::{Author, Worktree};
@@ -112,12 +112,12 @@ fn send_changes(
     outgoing: &Outgoing,
 ) -> Result<bool> {
     let (repo, start) = (&session.context.repo, &request.commit);
-    let tree = workdir.scan(never_commit)?.tree;
-    if tree == repo.tree_of(start)? {
+    let scan = workdir.scan(never_commit)?;
+    if scan.tree == repo.tree_of(start)? {
         return Ok(false);
     }
     let message = format!("Save the worktree of {}", request.task);
-    let made = repo.commit_tree(&tree, &[start], &message, Author::Loopdeck)?;
+    let made = repo.commit_tree(&scan.tree, &[start], &message, Author::Loopdeck)?;
     let is_connected = || -> Result<()> {
         ensure!(!listener.has_hung_up(), "the connection was lost");
         Ok(())
@@ -130,5 +130,6 @@ fn send_changes(
     }
     sent?;
     outgoing.send(&Message::Made(made.clone()));
-    session.pin(&made).map(|()| true)
+    workdir.adopt(&scan, None, &made, &shared_pin(&made))?;
+    Ok(true)
 }

@@ -138,7 +138,7 @@ impl Session {
     fn keep_refs(&self, request: &Request, had: &Refs) -> Result<()> {
         let repo = &self.context.repo;
         if had.values().all(|id| *id != request.commit) {
-            self.pin(&request.commit)?;
+            repo.pin(&shared_pin(&request.commit), &request.commit)?;
         }
         let moved = request
             .refs
@@ -155,17 +155,16 @@ impl Session {
         }
         Ok(())
     }
-
-    pub fn pin(&self, commit: &CommitId) -> Result<()> {
-        let name = format!("{SHARED}{}-{commit}", Timestamp::now().as_millisecond());
-        self.context.repo.pin(&name, commit)
-    }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
         let _ = remove(&self.files);
     }
+}
+
+pub fn shared_pin(commit: &CommitId) -> String {
+    format!("{SHARED}{}-{commit}", Timestamp::now().as_millisecond())
 }
 
 /// Sessions own workdirs and processes under these names, in place of tasks.

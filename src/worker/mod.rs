@@ -5,7 +5,9 @@ mod agent;
 mod cache;
 mod listener;
 
+use std::fs::File;
 use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -35,7 +37,9 @@ pub fn serve(cache: Option<PathBuf>) -> Result<()> {
         !io::stdin().is_terminal(),
         "`loopdeck worker` is started by another loopdeck, over pipes; name this machine under [workers] there"
     );
-    let (mut incoming, outgoing) = link::open(io::stdin(), io::stdout(), HELLO_LIMIT)?;
+    // Not `io::stdout`, whose lock a write to a dead connection would hold past the end.
+    let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let (mut incoming, outgoing) = link::open(io::stdin(), stdout, HELLO_LIMIT)?;
     let Message::Hello(version) = receive(&incoming)? else {
         bail!("what came is no greeting of loopdeck's");
     };

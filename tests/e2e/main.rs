@@ -42,3 +42,4 @@ mod upgrade;
 mod verifying;
 mod weakening;
 mod words;
+mod workers;

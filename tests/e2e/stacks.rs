@@ -179,12 +179,15 @@ fn a_reverted_parent_holds_its_child_back_until_it_is_there_again() {
     let project = pair();
     project.ok(&["approve", "one"]);
     project.settles("two", "ready");
-    project.git(&["revert", "--no-edit", "HEAD"]);
-    project
-        .loopdeck(&["approve", "two"])
-        .exits(1)
-        .saying("reverted");
-    project.git(&["revert", "--no-edit", "HEAD"]);
+    let by_hand = "git revert -n HEAD; git commit -qm 'Back it out'";
+    for revert in ["git revert --no-edit HEAD", by_hand] {
+        project.sh(revert);
+        project
+            .loopdeck(&["approve", "two"])
+            .exits(1)
+            .saying("reverted");
+        project.sh(revert);
+    }
     project.ok(&["approve", "two"]);
 }
 

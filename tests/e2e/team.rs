@@ -353,3 +353,65 @@ fn a_merge_never_pushes_a_commit_that_was_taken_off_the_base() {
         "Mate writes one.txt"
     );
 }
+
+#[test]
+fn a_merge_never_pushes_what_only_its_parent_stood_on() {
+    let project = team("merge.push = true");
+    project.commit("secret", "");
+    project.run("parent", "ready");
+    project.ok(&["add", "child", "--id", "child", "--on", "parent"]);
+    project.settles("child", "ready");
+    project.git(&["reset", "-q", "--hard", "origin/main"]);
+    project.ok(&["approve", "parent"]);
+    project.settles("child", "ready");
+    project.config("merge = { push = true, strategy = 'merge' }");
+    (project.loopdeck(&["approve", "child"]).exits(1)).saying("a merge would push that");
+}
+
+/// Kills the task while its push waits, and returns the command that makes that push arrive.
+fn with_a_push_cut_off() -> (Project, &'static str) {
+    let project = team("merge.push = true");
+    project.run("one", "ready");
+    let waits = r#"touch "$T/pushing"; while [ -d "$T" ]; do sleep 0.02; done"#;
+    remote_hook(&project, "pre-receive", waits);
+    let mut approving = project.command(LOOPDECK);
+    let approving = approving
+        .args(["approve", "one"])
+        .stderr(std::process::Stdio::null());
+    let mut approving = approving.spawn().unwrap();
+    eventually("the push", || project.root.join("pushing").exists());
+    project.ok(&["kill", "one"]);
+    approving.wait().unwrap();
+    remote_hook(&project, "pre-receive", "true");
+    (
+        project,
+        r#"git push -q "$T/remote.git" refs/loopdeck/one/landed:main"#,
+    )
+}
+
+#[test]
+fn a_push_that_arrives_after_its_kill_is_found_before_the_task_is_changed() {
+    for more in [&["--discard"][..], &["--reason", "Drop it"]] {
+        let (project, arrive) = with_a_push_cut_off();
+        project.sh(arrive);
+        let rejected = project.loopdeck(&[&["reject", "one"], more].concat());
+        rejected.exits(1).saying("it is pushed");
+        assert_eq!(project.state("one"), "merged");
+    }
+}
+
+#[test]
+fn a_push_that_arrives_after_a_later_round_stops_that_round_from_landing() {
+    let (project, arrive) = with_a_push_cut_off();
+    let met = r#"{"verdict": "APPROVE", "findings": [], "criteria": [{"id": "AC1", "status": "met", "evidence": "good.txt"}]}"#;
+    project.script("review", &says(met));
+    project.script("implement", "mv one.txt good.txt");
+    project.ok(&["reject", "one", "--reason", "Rename it"]);
+    project.settles("one", "ready");
+    project.sh(arrive);
+    (project.loopdeck(&["approve", "one"]).exits(1)).saying("pushed after all");
+    project.sh("git pull -q; git revert --no-edit HEAD; git push -q");
+    project.ok(&["approve", "one"]);
+    let files = on_remote(&project, "git ls-tree --name-only main");
+    assert_eq!(files, "README.md\ngood.txt");
+}

@@ -20,7 +20,7 @@ fn review(verdict: &str, status: &str, findings: Value) -> Value {
 }
 
 /// Implement, review, fix, review and approve, with a reviewer that tries to write.
-fn two_rounds(mut rig: Rig, maker: &str, reviewer: &str) -> Value {
+pub fn two_rounds(mut rig: Rig, maker: &str, reviewer: &str) -> Value {
     let kind = reviewer;
     let finding = json!({
         "severity": "CRITICAL", "title": "The greeting is misspelt", "detail": "It lacks an l.",
@@ -223,51 +223,4 @@ fn the_oldest_versions_that_doctor_accepts_complete_a_loop() {
     ] {
         two_rounds(Rig::new(), kind, kind);
     }
-}
-
-/// Runs the very script that the manual gives.
-#[test]
-#[cfg(target_os = "linux")]
-#[ignore = "run by .ci/real-agents"]
-fn the_bubblewrap_recipe_runs_claude_and_confines_the_gate() {
-    use std::fs;
-    use std::os::unix::fs::PermissionsExt;
-    use std::path::Path;
-
-    use crate::agent::installation;
-
-    let manual = include_str!("../../docs/agents.md");
-    let recipe = &manual[manual.find("#!/bin/sh\n# sandbox").unwrap()..];
-    let mut rig = Rig::new();
-    let sandbox = rig.path("sandbox");
-    write(&sandbox, recipe.split_once("```").unwrap().0);
-    fs::set_permissions(&sandbox, fs::Permissions::from_mode(0o755)).unwrap();
-
-    let script = json!([write_greeting(), {"text": DONE}]);
-    let _maker = rig.agent("maker", "claude", script);
-    let _reviewer = rig.agent("reviewer", "claude", json!([approval()]));
-    let node = which::which("node").unwrap();
-    for name in ["maker", "reviewer"] {
-        let agent = &mut rig.config["agents"][name];
-        agent["command"] = json!([sandbox, agent["command"][0]]);
-        let readable = [&installation(), node.parent().unwrap()]
-            .map(Path::to_str)
-            .map(Option::unwrap)
-            .join(":");
-        agent["env"]["SANDBOX_READ"] = readable.into();
-    }
-    let (secret, checkout) = (rig.path("home/.ssh/key"), rig.path("repo"));
-    write(&secret, "The private key");
-    let (key, repo) = (secret.display(), checkout.display());
-    let reach = format!("cat {key}; touch {repo}/out {repo}/.git/out; git log --format=%ae");
-    rig.config["gate"]["commands"] = json!([format!("{} sh -c '{reach}'", sandbox.display())]);
-    rig.run(0, "Greet");
-
-    let log = rig.expect(0, &["log", TASK]);
-    assert!(
-        log.contains("test@example.invalid"),
-        "no history in:\n{log}"
-    );
-    assert!(!log.contains("The private key"));
-    assert!(!checkout.join("out").exists() && !checkout.join(".git/out").exists());
 }

@@ -8,6 +8,7 @@ mod failures;
 mod first_day;
 mod loops;
 mod panels;
+mod places;
 mod projects;
 mod registries;
 mod rig;

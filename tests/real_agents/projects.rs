@@ -78,6 +78,7 @@ fn python_with_a_setup_that_installs() {
     let config = &mut scenario.rig.config;
     config["worktree"]["setup"] = json!(["pip install -e .", "pre-commit install"]);
     config["gate"]["commands"] = json!(["sh scripts/test.sh"]);
+    config["sandbox"]["enabled"] = true.into();
     run_with_the_venv_active(scenario);
 }
 
@@ -106,7 +107,7 @@ const NPM: Project = Project {
         npx --no -- prettier --write packages
         mkdir -p .husky
         echo 'npx --no -- lint-staged' > .husky/pre-commit
-        printf '%s\n' 'npx --no -- commitlint --edit "$1"' 'head -n 1 "$1" >> "$HOME/linted"' \
+        printf '%s\n' 'npx --no -- commitlint --edit "$1"' 'echo Linted: yes >> "$1"' \
             > .husky/commit-msg"#,
     install: "npm ci",
     test: "npm test",
@@ -153,7 +154,7 @@ fn npm_workspace() {
         |_| {},
         |scenario| {
             let claim = "commitlint passed a landing's message";
-            scenario.check_passes(claim, r#"grep '^feat: ' "$HOME/linted""#);
+            scenario.check_passes(claim, "git log main | grep 'Linted: yes'");
         },
     );
 }

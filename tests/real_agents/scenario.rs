@@ -74,10 +74,11 @@ impl Scenario {
         }
     }
 
-    /// Takes up the gate and the setup that `loopdeck init` writes.
+    /// Takes up the gate, the setup and the sandbox that `loopdeck init` writes.
     pub fn init(&mut self) {
         let text = self.shell("../loopdeck init > /dev/null; cat loopdeck.toml");
         let written: Value = toml::from_str(&text).unwrap();
+        assert_eq!(written["sandbox"]["enabled"], true);
         for (key, value) in written.as_object().unwrap() {
             let config = self.rig.config.as_object_mut().unwrap();
             config.entry(key).or_insert(value.clone());

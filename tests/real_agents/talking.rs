@@ -6,8 +6,7 @@ use crate::agent::{holds, write};
 use crate::rig::{Rig, TASK, approval};
 
 /// Gives how often the implementer was started.
-fn is_told_at_work_and_asks(kind: &str) -> usize {
-    let mut rig = Rig::new();
+pub fn is_told_at_work_and_asks(mut rig: Rig, kind: &str) -> usize {
     let (held, go) = (rig.path("tmp/held"), rig.path("tmp/go"));
     let hold = format!(
         "echo helo > greeting.txt; touch {}; until [ -e {} ]; do sleep 0.1; done",
@@ -65,7 +64,7 @@ macro_rules! starts {
         #[test]
         #[ignore = "run by .ci/real-agents"]
         fn $kind() {
-            assert_eq!(is_told_at_work_and_asks(stringify!($kind)), $count);
+            assert_eq!(is_told_at_work_and_asks(Rig::new(), stringify!($kind)), $count);
         }
     )*};
 }

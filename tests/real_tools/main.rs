@@ -1,4 +1,4 @@
-//! loopdeck with the real `gh`, `webhook`, `ruff` and `strace`. `cargo test` ignores these tests,
+//! loopdeck with real tools, such as `gh`, bubblewrap and sshd. `cargo test` ignores these tests,
 //! because they need those programs; `.ci/real-tools` fetches them and runs the tests.
 
 mod flushes;
@@ -9,7 +9,13 @@ mod github;
 #[path = "../e2e/harness.rs"]
 mod harness;
 mod recipes;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod schemas;
+#[cfg(target_os = "linux")]
+mod ssh;
+#[cfg(target_os = "linux")]
+mod toolchains;
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};

@@ -110,7 +110,7 @@ fn values_that_are_not_marked_as_examples_are_the_defaults() {
 
 #[test]
 fn the_manual_lists_exactly_the_keys_with_their_defaults() {
-    let tables = ["Keys", "Roles"]
+    let tables = ["Keys", "Roles", "Workers"]
         .map(|heading| rows(section(MANUAL, heading)))
         .concat();
     let mut listed: BTreeSet<_> = tables.iter().map(|row| row[0].to_owned()).collect();

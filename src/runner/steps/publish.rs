@@ -10,6 +10,7 @@ use crate::ids::{CommitId, TaskId};
 use crate::landing::{self, Candidate, LandError};
 use crate::process::{Cancel, Log};
 use crate::runner::handle::{Progress, TaskHandle};
+use crate::runner::message::trailer;
 use crate::task::{Landing, Status, Strategy, Task, ref_for, short};
 use crate::text::count;
 
@@ -100,23 +101,32 @@ fn check_own_commits(
     }
 }
 
-/// A merge commit takes along every base that the task has ever stood on.
+/// Refuses a push that would leave the remote with more than the approved change.
 pub fn check_history(handle: &TaskHandle, onto: &CommitId) -> Result<()> {
     let (task, repo) = (&handle.task, handle.repo());
-    if !task.policy.merge.pushes() || task.policy.merge.strategy != Strategy::Merge {
+    if !task.policy.merge.pushes() {
         return Ok(());
     }
-    let parent = task
-        .spec
-        .on
-        .as_ref()
-        .map(|id| handle.context.task(id))
-        .transpose()?;
-    for base in BTreeSet::from_iter(task.rounds.iter().map(|it| &it.from.merge_base)) {
-        let is_parents = parent
-            .iter()
-            .flat_map(Task::commits)
-            .any(|it| it.id == *base);
+    // A push that a kill cut off may have arrived long after.
+    if let Some(earlier) = repo.resolve(&ref_for(task.id(), "landed"))?
+        && repo.is_ancestor(&earlier, onto)?
+        && (repo.read_commit(&earlier)?.1).contains(&format!("{}\n", trailer(task.id())))
+        && !handle.context.is_backed_out(&earlier, onto)?
+    {
+        bail!(
+            "an earlier round of it was pushed after all, as {0}; `git revert {0}`, push that, and approve again",
+            short(&earlier)
+        );
+    }
+    // A merge commit takes along every base that the task, or one under it, has ever stood on.
+    let mut stack =
+        Vec::from_iter((task.policy.merge.strategy == Strategy::Merge).then(|| task.clone()));
+    while let Some(parent) = stack.last().and_then(|it| it.spec.on.as_ref()) {
+        stack.push(handle.context.task(parent)?);
+    }
+    let rounds = stack.iter().flat_map(|it| &it.rounds);
+    for base in BTreeSet::from_iter(rounds.map(|it| &it.from.merge_base)) {
+        let is_parents = (stack.iter().skip(1).flat_map(Task::commits)).any(|it| it.id == *base);
         if !is_parents && !repo.is_ancestor(base, onto)? {
             bail!(
                 "the task began on {}, which {} no longer holds, and a merge would push that; land it with strategy = \"squash\"",
