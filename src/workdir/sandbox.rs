@@ -56,10 +56,9 @@ impl Pool {
             has_network: settings.gate_network,
             ..Sandbox::default()
         };
-        for checkout in checkouts {
-            sandbox
-                .read
-                .extend(DEPENDENCIES.map(|it| checkout.join(it)));
+        for folder in checkouts.flat_map(|checkout| DEPENDENCIES.map(|it| checkout.join(it))) {
+            sandbox.programs.push(folder.join("bin"));
+            sandbox.read.push(folder);
         }
         for (paths, access) in [
             (&settings.read, Access::ReadOnly),

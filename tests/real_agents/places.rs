@@ -65,10 +65,10 @@ fn a_confined_agent_gets_its_own_login_and_no_other() {
             .remove(name);
     }
     rig.set("ANTHROPIC_API_KEY", "dummy");
-    rig.set("OPENAI_API_KEY", "planted");
+    rig.set("OPENAI_API_KEY", "sk-of-the-user");
     rig.config["gate"]["commands"] = json!(["test -z \"$ANTHROPIC_API_KEY\" -a ! -e ~/.claude"]);
     for file in [".ssh/key", ".codex/auth.json"] {
-        write(&rig.path("home").join(file), "planted");
+        write(&rig.path("home").join(file), "sk-of-the-user");
     }
     let [settings, login] =
         ["settings", ".credentials"].map(|it| rig.path(&format!("home/.claude/{it}.json")));
@@ -76,7 +76,7 @@ fn a_confined_agent_gets_its_own_login_and_no_other() {
     write(&login, "{ }");
     rig.run(0, "Greet");
     assert!(
-        maker.was_told("Read-only file system") && !maker.was_told("planted"),
+        maker.was_told("Read-only file system") && !maker.was_told("sk-of-the-user"),
         "{}",
         rig.expect(0, &["log", TASK])
     );

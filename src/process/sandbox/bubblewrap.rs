@@ -47,7 +47,9 @@ pub fn wrap(program: &Path, sandbox: &Sandbox, view: &View, job: &mut Job) {
             add("--remount-ro", &[path]);
         }
     }
-    add("--setenv TMPDIR /tmp --chdir", &[&job.cwd]);
+    // Not /tmp itself, which may hold the job's home: Codex then cannot start its own sandbox.
+    add("--dir /tmp/step --setenv TMPDIR /tmp/step", &[]);
+    add("--chdir", &[&job.cwd]);
     add("--", &[]);
     job.argv.splice(..0, argv);
 }

@@ -19,7 +19,9 @@ const HIDDEN_BY_NAME: &str = "TMPDIR XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOM
 /// A folder that holds one of these beside its `bin` is a toolchain, and nothing else.
 const TOOLCHAIN_SIGNS: &str = "pyvenv.cfg conda-meta go.env release include/node lib/rustlib";
 /// Of any other folder, only these belong to its programs.
-const BESIDE_BIN: &str = "bin lib lib64 libexec";
+const BESIDE_BIN: &str = "bin include lib lib64 libexec";
+/// No link in these leads to a hidden folder, and there are too many to follow.
+const SYSTEM: &str = "/bin /sbin /usr/bin /usr/sbin";
 const MAX_LINKS: usize = 8;
 
 /// Of two for one path, the later holds.
@@ -123,11 +125,8 @@ impl View {
         let paths = Vec::from_iter(set.map(|it| it.1.clone()).chain(env::var_os("PATH")));
         let on_path = paths.iter().flat_map(env::split_paths);
         let folders = Vec::from_iter(on_path.chain(sandbox.programs.iter().cloned()));
-        let is_system = |folder: &PathBuf| self.sight(&real(folder)) == Sight::Read;
-        let with_links = folders.iter().filter(|folder| {
-            !self.may_be_planted(folder)
-                && (!is_system(folder) || sandbox.programs.contains(folder))
-        });
+        let is_system = |folder: &Path| SYSTEM.split(' ').any(|it| folder == Path::new(it));
+        let with_links = (folders.iter()).filter(|it| !self.may_be_planted(it) && !is_system(it));
         let entries = with_links.flat_map(|it| fs::read_dir(it).into_iter().flatten().flatten());
         let links = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_symlink()));
         let search = paths.first().cloned();
