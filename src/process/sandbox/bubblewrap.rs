@@ -21,6 +21,10 @@ pub fn wrap(program: &Path, sandbox: &Sandbox, view: &View, job: &mut Job) {
     };
     // The guard has a session of its own, with no terminal to type into.
     add("--unshare-all --die-with-parent --cap-drop ALL", &[]);
+    if rustix::process::getuid().is_root() {
+        // Root needs this to start a sandbox inside, as Codex and browsers do.
+        add("--cap-add CAP_SETFCAP", &[]);
+    }
     if sandbox.has_network {
         add("--share-net", &[]);
     }

@@ -189,7 +189,7 @@ impl View {
         let found = real(path);
         let is_hidden = |path: &Path| self.sight(path) < Sight::Read;
         if !self.may_be_planted(path)
-            && !self.rules.get(&found).is_some_and(|it| *it < Sight::Read)
+            && self.rules.get(&found).is_none_or(|it| *it >= Sight::Read)
             && (is_hidden(path) || is_hidden(&found))
         {
             self.add(path, self.sight(&found).max(Sight::Read));
