@@ -184,6 +184,21 @@ pub fn ignored_sources(ignored: &[String], changed: &[String]) -> Vec<String> {
     sources.cloned().collect()
 }
 
+/// Words that a shell runs itself, so they need not be on the PATH.
+const SHELL_WORDS: &str = ". : ! [ { case cd command echo eval exec exit export false for if printf set source test time true ulimit umask unset until while";
+
+/// The program that a shell command starts with, if that is plain to see.
+pub fn program_of(command: &str) -> Option<&str> {
+    let is_plain = |word: &str| {
+        word.chars()
+            .all(|c| c.is_alphanumeric() || "./-_+".contains(c))
+    };
+    let word = command
+        .split_whitespace()
+        .find(|word| !word.contains('='))?;
+    (is_plain(word) && !SHELL_WORDS.split(' ').any(|it| it == word)).then_some(word)
+}
+
 fn name_of(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }

@@ -216,8 +216,16 @@ impl Deck {
             self.gate_what_an_undo_exposes(journal.task(), &landing.onto)?;
         }
         journal.transact(|task| allowed(task.undoable()).map(|_| vec![Event::Undoing]))?;
-        let moved = Lock::wait(&store.base_lock())
-            .and_then(|moving| repo.retreat(&base, &landing.commit, &landing.onto, moving.file()));
+        let is_confined = journal.task().policy.sandbox.enabled;
+        let moved = Lock::wait(&store.base_lock()).and_then(|moving| {
+            repo.retreat(
+                &base,
+                &landing.commit,
+                &landing.onto,
+                moving.file(),
+                is_confined,
+            )
+        });
         let refusal = match moved {
             Ok(Advance::Done) => None,
             Ok(Advance::Moved) => Some(moved_on()),

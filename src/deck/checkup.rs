@@ -8,7 +8,7 @@ use super::setup::{Check, Verdict};
 use crate::agent::{self, Fitness, Health, Login};
 use crate::config::dirs;
 use crate::process::Sandbox;
-use crate::remote::{self, Checkup};
+use crate::remote::{self, Checkup, Questions};
 use crate::task::{AgentKind, AgentSpec, Location, Policy, Worker};
 
 /// An agent, and the roles that it has.
@@ -68,15 +68,29 @@ fn host_checks(
         !remote::own_files(it.0, checkout)
             .any(|file| checkout.join(file) == Path::new(&it.0.command[0]))
     });
-    let specs = Vec::from_iter(agents.iter().map(|it| it.0));
-    let sandbox = policy.for_worker(worker).sandbox.enabled;
-    let mut checks = match remote::check_up(worker, host, &specs, sandbox, checkout) {
+    let gates = policy.gate.worker.as_deref() == Some(name);
+    let gate = policy.gate.commands.iter().filter(|_| gates);
+    let asked = Questions {
+        agents: agents.iter().map(|it| it.0.clone()).collect(),
+        commands: policy.worktree.setup.iter().chain(gate).cloned().collect(),
+        sandbox: policy.for_worker(worker).sandbox.enabled,
+    };
+    let mut checks = match remote::check_up(worker, host, asked, checkout) {
         Err(error) => vec![Check::of("worker", Err(error))],
         Ok(Checkup {
             git,
             sandbox,
             agents: health,
+            missing,
         }) => {
+            // Setup may install it.
+            let warn = |it| {
+                Check::new(
+                    "worker",
+                    Verdict::Warning,
+                    format!("{it} is not on its PATH"),
+                )
+            };
             let git = git.map(|version| format!("answers, with git {version}"));
             let sandbox = sandbox.map(|it| {
                 it.map(|program| format!("{program} works")).map_err(|why| {
@@ -87,6 +101,7 @@ fn host_checks(
             let own = own.map(|found| Check::of("worker", found.map_err(|why| eyre!(why))));
             let pairs = agents.iter().zip(health);
             own.chain(pairs.map(|(agent, it)| agent_check(agent, it.map_err(|why| eyre!(why)))))
+                .chain(missing.into_iter().map(warn))
                 .collect()
         }
     };

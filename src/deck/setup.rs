@@ -12,14 +12,12 @@ use serde::Serialize;
 use super::Deck;
 use super::checkup::{machine_checks, sandbox_check};
 use super::triggers::{Next, next_run};
+use crate::checks::program_of;
 use crate::config::{self, Config, Trigger};
 use crate::process::Sandbox;
 use crate::runner::check_prompts;
 use crate::task::Strategy;
 use crate::{forge, git};
-
-/// Words that a shell runs itself, so they need not be on the PATH.
-const SHELL_WORDS: &str = ". : ! [ { case cd command echo eval exec exit export false for if printf set source test time true ulimit umask unset until while";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -184,15 +182,8 @@ impl Deck {
 
     /// Looks for the command's program. Setup may install it, so a missing one is only a warning.
     fn gate_check(&self, command: &str) -> Check {
-        let program = command
-            .split_whitespace()
-            .find(|word| !word.contains('='))
-            .unwrap_or_default();
-        let is_plain = program
-            .chars()
-            .all(|c| c.is_alphanumeric() || "./-_+".contains(c));
-        let is_missing = is_plain
-            && !SHELL_WORDS.split(' ').any(|word| word == program)
+        let program = program_of(command).unwrap_or_default();
+        let is_missing = !program.is_empty()
             && which::which_in(program, std::env::var_os("PATH"), self.checkout()).is_err();
         match is_missing {
             true => Check::new(

@@ -13,6 +13,8 @@ use crate::task::{Event, Pause, RerunFrom, Status, Task, ref_for};
 /// A runner ends its step's processes sooner than this. One that has not is stuck, and is killed.
 /// Its guard then needs up to 2 s more, and `kill` has 5 s in all.
 const RUNNER_GRACE: Duration = Duration::from_millis(2_800);
+/// For one that waits for a worker to send an agent's edits back.
+const WORKER_GRACE: Duration = Duration::from_secs(15);
 const KILL_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -219,11 +221,12 @@ impl Deck {
             std::thread::sleep(Duration::from_millis(10));
             runners
                 .retain(|(id, runner)| self.row(id).is_some_and(|row| row.runner == Some(*runner)));
-            if start.elapsed() > RUNNER_GRACE {
-                runners
-                    .iter()
-                    .for_each(|(_, runner)| process(runner).kill_group());
-            }
+            let is_late = |id: &TaskId| {
+                let is_remote = || self.row(id).is_some_and(|row| row.whereabouts.is_some());
+                start.elapsed() > RUNNER_GRACE && (start.elapsed() > WORKER_GRACE || !is_remote())
+            };
+            let late = runners.iter().filter(|(id, _)| is_late(id));
+            late.for_each(|(_, runner)| process(runner).kill_group());
             if let Some((id, runner)) = runners.first().filter(|_| start.elapsed() > KILL_LIMIT) {
                 bail!(
                     "the runner of {id}, process {}, does not end even after SIGKILL",

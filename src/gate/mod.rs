@@ -13,13 +13,14 @@ pub use base::{BaseVerdict, check_base};
 pub use edited::{EditedChecks, revert_checks};
 pub use proofs::{ProofRun, run_proofs};
 
-use crate::git::Worktree;
+use crate::git::{Repo, Worktree};
 use crate::ids::CommitId;
 use crate::process::Log;
 use crate::remote::{self, Work};
 use crate::store::{Line, Lock};
 use crate::task::GateResult;
 use crate::text::listed;
+use crate::threads::at_once;
 use crate::workdir::{FailedCommand, Kind, TaskContext};
 
 /// One list of commands, for one task.
@@ -39,6 +40,7 @@ pub struct Verdict {
     pub altered: Option<String>,
     /// Why else a green result may not hold for the commit.
     pub doubts: Vec<String>,
+    empty_submodules: Vec<String>,
 }
 
 impl Verdict {
@@ -60,8 +62,7 @@ impl<'a> Gate<'a> {
     /// `None` when cancelled.
     pub fn in_clean_checkout(&self, commit: &CommitId, log: &mut Log) -> Result<Option<Verdict>> {
         if let Some(worker) = &self.context.policy.gate.worker {
-            let work = Work::Gate(self.commands.to_vec());
-            return remote::check(self.context, worker, commit, work, self.is_landing, log);
+            return self.on_worker(worker, commit, log);
         }
         let Some(_slot) = self.slot(log)? else {
             return Ok(None);
@@ -75,9 +76,33 @@ impl<'a> Gate<'a> {
                 failed_setup: Some(failed),
                 altered: None,
                 doubts: Vec::new(),
+                empty_submodules: Vec::new(),
             })),
             None => self.run(&checkout, commit, &set_up.never_commit, log),
         }
+    }
+
+    fn on_worker(&self, worker: &str, commit: &CommitId, log: &mut Log) -> Result<Option<Verdict>> {
+        let (context, work) = (self.context, Work::Gate(self.commands.to_vec()));
+        let checkout = context.checkout.as_deref();
+        let (filtered, verdict) = at_once(
+            || checkout.map_or(Ok(Vec::new()), Repo::filtered_files),
+            || remote::check::<Verdict>(context, worker, commit, work, self.is_landing, log),
+        );
+        let Some(mut verdict) = verdict? else {
+            return Ok(None);
+        };
+        let is_here =
+            |path: &&String| checkout.is_some_and(|it| it.join(path).join(".git").exists());
+        let submodules = verdict.empty_submodules.iter().filter(is_here);
+        let lacking = Vec::from_iter(submodules.cloned().chain(filtered?));
+        if verdict.is_green() && !lacking.is_empty() {
+            let files = listed(&lacking);
+            (verdict.doubts).push(format!(
+                "the gate ran on {worker} without the content of {files}"
+            ));
+        }
+        Ok(Some(verdict))
     }
 
     /// In a worktree that holds `commit`, with whatever else is there. `None` when cancelled.
@@ -133,6 +158,7 @@ impl<'a> Gate<'a> {
                 format!("the gate passed after changing {files}, and those changes will not land")
             }),
             doubts,
+            empty_submodules: worktree.empty_submodules()?,
         }))
     }
 

@@ -69,6 +69,7 @@ impl Repo {
         from: &CommitId,
         to: &CommitId,
         hold: &File,
+        is_confined: bool,
     ) -> Result<Advance> {
         let step = Move {
             repo: self,
@@ -76,7 +77,7 @@ impl Repo {
             from,
             to,
             forward: false,
-            is_confined: false,
+            is_confined,
             hold,
         };
         step.run()

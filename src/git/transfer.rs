@@ -118,6 +118,12 @@ impl Repo {
         git.reading(pack).run().map(drop)
     }
 
+    /// Whether it has every object that its refs lead to.
+    pub fn is_whole(&self) -> bool {
+        let git = self.plumbing().args(["fsck", "--connectivity-only"]);
+        git.args(["--no-dangling", "--no-reflogs"]).run().is_ok()
+    }
+
     /// Packs loose objects, if there are as many as git itself would pack.
     pub fn tidy(&self) -> Result<()> {
         let git = self.plumbing().config("gc.auto=6700");

@@ -4,7 +4,8 @@
 //! stops by itself once its stdin closes.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -15,12 +16,13 @@ use super::{Exit, GIT_LOCATION, table};
 
 /// Long enough for a worker on this machine to end its step.
 const TERMINATE_GRACE: Duration = Duration::from_secs(4);
-const STDERR_BYTES: u64 = 2048;
+const STDERR_BYTES: usize = 2048;
 
 pub struct Launcher {
     child: Child,
     /// A file, since a connection that is kept would hold a pipe open.
     stderr: File,
+    heard: u64,
 }
 
 impl Launcher {
@@ -38,7 +40,15 @@ impl Launcher {
             .spawn()?;
         let pipes = child.stdin.take().zip(child.stdout.take());
         let (stdin, stdout) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-        Ok((Self { child, stderr }, stdin, stdout))
+        Ok((
+            Self {
+                child,
+                stderr,
+                heard: 0,
+            },
+            stdin,
+            stdout,
+        ))
     }
 
     /// How it ended, if it does within `limit`.
@@ -55,11 +65,24 @@ impl Launcher {
     }
 
     /// The end of its stderr.
-    pub fn last_words(&mut self) -> String {
-        let (length, mut bytes) = (self.stderr.metadata().map_or(0, |it| it.len()), Vec::new());
-        let start = io::SeekFrom::Start(length.saturating_sub(STDERR_BYTES));
-        let _ = (self.stderr.seek(start)).and_then(|_| self.stderr.read_to_end(&mut bytes));
-        String::from_utf8_lossy(&bytes).into_owned()
+    pub fn last_words(&self) -> String {
+        let length = self.stderr.metadata().map_or(0, |it| it.len());
+        let start = length.saturating_sub(STDERR_BYTES as u64);
+        String::from_utf8_lossy(&self.read_from(start)).into_owned()
+    }
+
+    /// What it has written to stderr since the last call.
+    pub fn news(&mut self) -> Vec<u8> {
+        let bytes = self.read_from(self.heard);
+        self.heard += bytes.len() as u64;
+        bytes
+    }
+
+    fn read_from(&self, start: u64) -> Vec<u8> {
+        let mut bytes = vec![0; STDERR_BYTES];
+        let length = self.stderr.read_at(&mut bytes, start).unwrap_or(0);
+        bytes.truncate(length);
+        bytes
     }
 }
 

@@ -3,6 +3,7 @@
 use std::env;
 use std::path::Path;
 use std::process::Command;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use color_eyre::eyre::{Report, Result, bail, eyre};
@@ -101,7 +102,7 @@ impl Route<'_> {
                     truncate(&one_line(&version), 40)
                 ),
                 Ok(Some(_)) => bail!("it did not say which loopdeck it is"),
-                Ok(None) => {}
+                Ok(None) => log.write(&connection.launcher.news()),
                 Err(Broken::Noise(line)) => log.line(&line),
                 Err(broken) => return Err(connection.explain(broken.into())),
             }
@@ -173,10 +174,15 @@ impl Connection {
         eyre!("{error}, and {} {exit}{colon}{said}", self.program)
     }
 
-    /// For a worker that has said its last, and exits by itself.
+    /// For a worker that has answered. It exits by itself, once its workdir is back in the pool.
     pub fn close(mut self) {
         self.outgoing.close();
-        self.launcher.exit_within(EXIT_GRACE);
+        let _ = self.outgoing.wait_for_room(0, || self.incoming.check());
+        if self.job.is_some() {
+            self.launcher.exit_within(EXIT_GRACE);
+        } else {
+            let _ = thread::Builder::new().spawn(move || self.launcher.exit_within(PATIENCE));
+        }
     }
 }
 

@@ -39,7 +39,7 @@ pub struct Exchange<'a> {
 /// What is known of a step, also after it has failed.
 #[derive(Default)]
 pub struct Seen {
-    has_begun: bool,
+    pub has_begun: bool,
     pub usage: Usage,
     /// How many messages were passed on.
     pub told: usize,
@@ -63,8 +63,7 @@ impl Exchange<'_> {
             if self.is_landing {
                 self.locate(Location::awaited(self.name));
             }
-            let Some((host, _slot)) = hosts.take(&tried, self.is_landing, &context.cancel, log)?
-            else {
+            let Some((host, _slot)) = hosts.take(&tried, self.is_landing, &context.cancel)? else {
                 return Ok(None);
             };
             match self.on(host, log) {
@@ -176,6 +175,7 @@ impl Exchange<'_> {
                 Some(Message::Made(commit)) => {
                     let tree = self.take_result(pack.take(), &commit);
                     self.seen.tree = Some(tree.wrap_err("its result was refused")?);
+                    connection.outgoing.send(&Message::Arrived(commit));
                 }
                 Some(Message::Answer(text)) if self.seen.has_begun => return Ok(text),
                 Some(Message::Failed(why)) => bail!(why),

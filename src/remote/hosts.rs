@@ -6,7 +6,7 @@ use std::time::Duration;
 use color_eyre::eyre::Result;
 
 use crate::config::dirs;
-use crate::process::{Cancel, Log};
+use crate::process::Cancel;
 use crate::store::{Account, Line, Lock, write_atomically};
 use crate::task::Worker;
 
@@ -39,17 +39,13 @@ impl<'a> Hosts<'a> {
         tried: &[Option<&str>],
         is_landing: bool,
         cancel: &Cancel,
-        log: &mut Log,
     ) -> Result<Option<(Option<&'a str>, Lock)>> {
         let line = Line {
             lock: self.account.worker_file(&self.key, "line"),
             is_landing,
             cancel,
         };
-        let taken = line.take(
-            || self.slots(tried),
-            || log.line("(waited for a free host)"),
-        )?;
+        let taken = line.take(|| self.slots(tried), || {})?;
         let age = taken.as_ref().and_then(|(host, _)| self.failed_ago(*host));
         Ok(taken.filter(|_| !cancel.sleep(PAUSE.saturating_sub(age.unwrap_or(PAUSE)))))
     }

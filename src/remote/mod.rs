@@ -15,13 +15,13 @@ use std::time::Duration;
 use color_eyre::eyre::{OptionExt, Result, WrapErr, bail, eyre};
 use serde::de::DeserializeOwned;
 
-pub use protocol::{Checkup, Work};
+pub use protocol::{Checkup, Questions, Work};
 pub use request::own_files;
 
 use crate::agent::{Call, Failure, Reply};
 use crate::ids::{CommitId, TreeId};
 use crate::process::{Cancel, Log};
-use crate::task::{AgentSpec, Reason, Usage, Worker};
+use crate::task::{Reason, Usage, Worker};
 use crate::workdir::TaskContext;
 use connection::Route;
 use exchange::{Exchange, Seen};
@@ -87,8 +87,10 @@ pub struct Called {
     pub obstacle: Option<(Reason, String)>,
     /// The files as it left them, if it changed any.
     pub tree: Option<TreeId>,
-    /// What it wrote that git ignores, and that stayed there.
-    pub left_out: Vec<String>,
+    /// Its new files, those that git ignores included.
+    pub untracked: Vec<String>,
+    /// It had begun, and whatever it changed has not come back.
+    pub is_cut_off: bool,
 }
 
 /// Runs an agent in a checkout of `commit`. Of the call's job, only the folder's name, the rights
@@ -114,8 +116,9 @@ pub fn call(
             outcome: Err(Failure::Cancelled),
         },
         obstacle: None,
+        is_cut_off: seen.has_begun && seen.tree.is_none() && !matches!(answer, Ok(Some(_))),
         tree: seen.tree,
-        left_out: Vec::new(),
+        untracked: Vec::new(),
     };
     match answer {
         Ok(None) => {}
@@ -125,13 +128,12 @@ pub fn call(
         Ok(Some(AgentAnswer::Ran {
             reply,
             told,
-            left_out,
+            untracked,
+            stuck,
         })) => {
             (told..seen.told).for_each(|_| call.inbox.iter().for_each(|it| it.put_back()));
-            (called.reply, called.left_out) = (reply, left_out);
-            if let Err(Failure::Login(why) | Failure::Missing(why)) = &mut called.reply.outcome {
-                why.insert_str(0, &format!("on the worker {name}, "));
-            }
+            (called.reply, called.untracked) = (reply, untracked);
+            called.obstacle = stuck.map(|why| (Reason::Error, format!("on {name}: {why}")));
         }
         Err(error) => called.obstacle = Some((Reason::Worker, error.downcast::<WorkerFailed>()?.0)),
     }
@@ -140,12 +142,11 @@ pub fn call(
     Ok(called)
 }
 
-/// Asks one host about itself and about `agents`. It runs no step.
+/// Asks one host about itself. It runs no step.
 pub fn check_up(
     worker: &Worker,
     host: Option<&str>,
-    agents: &[&AgentSpec],
-    sandbox: bool,
+    mut asked: Questions,
     checkout: &Path,
 ) -> Result<Checkup> {
     let route = Route {
@@ -157,11 +158,8 @@ pub fn check_up(
         queue_limit: CHECK_LIMIT,
         cancel: &Cancel::never(),
     };
-    let agents = agents
-        .iter()
-        .map(|it| request::as_sent(it, worker))
-        .collect();
-    let question = Message::Check { agents, sandbox };
+    asked.agents = Vec::from_iter(asked.agents.iter().map(|it| request::as_sent(it, worker)));
+    let question = Message::Check(asked);
     let connection = route.connect(&question, &mut Log::to(std::io::sink()))?;
     let mut connection = connection.ok_or_eyre("it was stopped")?;
     loop {

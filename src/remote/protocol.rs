@@ -3,7 +3,8 @@
 //! 1. Both say `Hello`. This machine sends a `Request`, and the worker says what it `Has`.
 //! 2. This machine sends a pack of what is missing, then each file. Each is `Bytes` until `End`.
 //! 3. The worker streams `Log` and `Spent`, and may be sent `Tell` and `Stop`.
-//! 4. If an agent changed files, a pack follows and then `Made`. Last comes `Answer` or `Failed`.
+//! 4. If an agent changed files, a pack follows and then `Made`, which gets `Arrived`.
+//! 5. Last comes `Answer` or `Failed`, and this machine hangs up.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -34,10 +35,7 @@ pub enum Message {
     Failed(String),
     Request(Box<Request>),
     /// In place of a request: `doctor` asks for a [`Checkup`].
-    Check {
-        agents: Vec<AgentSpec>,
-        sandbox: bool,
-    },
+    Check(Questions),
     Has(Refs),
     Bytes(Bytes),
     End,
@@ -48,6 +46,7 @@ pub enum Message {
     Stop,
     /// A commit on the request's, with the files as the agent left them.
     Made(CommitId),
+    Arrived(CommitId),
     /// JSON, of a type that depends on the work.
     Answer(String),
 }
@@ -112,13 +111,25 @@ pub enum AgentAnswer {
         reply: Reply,
         /// How many of the `Tell`s the agent got.
         told: usize,
-        /// What it wrote that git ignores.
-        left_out: Vec<String>,
+        /// Its new files, those that git ignores included.
+        untracked: Vec<String>,
+        /// Why its files cannot be committed.
+        stuck: Option<String>,
     },
 }
 
 #[derive(Serialize, Deserialize)]
+pub struct Questions {
+    pub agents: Vec<AgentSpec>,
+    /// Of setup and of the gate.
+    pub commands: Vec<String>,
+    pub sandbox: bool,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Checkup {
+    /// The programs of those commands that are not installed.
+    pub missing: Vec<String>,
     pub git: Result<String, String>,
     pub sandbox: Option<Result<String, String>>,
     pub agents: Vec<Result<Health, String>>,

@@ -113,7 +113,7 @@ impl Parcel {
             parcel.add(Place::Scratch, call.scratch, entry?.file_name().into())?;
         }
         for name in own_files(call.spec, checkout) {
-            let is_tracked = context.repo.text_at(commit, &text(name)).is_some();
+            let is_tracked = !context.repo.paths_at("HEAD", &[text(name)])?.is_empty();
             if !is_tracked
                 && !files_matching(checkout, &worker.send_files)?
                     .iter()

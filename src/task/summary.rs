@@ -207,6 +207,9 @@ impl Task {
                 "see `loopdeck log {id}`; once {} is mended, `loopdeck approve {id}` lands it",
                 self.spec.base
             ),
+            Status::Attention(Reason::BaseGate) if self.policy.sandbox.enabled => format!(
+                "see `loopdeck log {id}`; if the gate passes in your checkout, have worktree.setup install what it lacks, or let that in under [sandbox], then {resume}"
+            ),
             _ if self.may_lack_setup() => format!(
                 "see `loopdeck log {id}`; if the gate passes in your checkout, have worktree.setup install what a clean one lacks, then {resume}"
             ),

@@ -1,5 +1,6 @@
 //! What a confined job in a workdir may read and write.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use color_eyre::eyre::Result;
@@ -56,6 +57,15 @@ impl Pool {
             has_network: settings.gate_network,
             ..Sandbox::default()
         };
+        // A clone made with `--shared` keeps its history elsewhere.
+        let objects = common.join("objects");
+        let borrowed = fs::read_to_string(objects.join("info/alternates"));
+        (sandbox.read).extend(
+            borrowed
+                .unwrap_or_default()
+                .lines()
+                .map(|it| objects.join(it)),
+        );
         for folder in checkouts.flat_map(|checkout| DEPENDENCIES.map(|it| checkout.join(it))) {
             sandbox.programs.push(folder.join("bin"));
             sandbox.read.push(folder);

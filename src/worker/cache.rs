@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use color_eyre::eyre::{Result, WrapErr, bail, ensure};
+use color_eyre::eyre::{OptionExt, Result, WrapErr, bail, ensure};
 use jiff::Timestamp;
 
 use super::receive;
@@ -16,9 +16,13 @@ use crate::ids::{CommitId, TaskId};
 use crate::process::{self, Cancel, Owner};
 use crate::remote::link::{Incoming, Outgoing};
 use crate::remote::protocol::{Message, Place, Request};
-use crate::store::{Lock, Store, make_parent, stable_hash};
+use crate::store::{Lock, Store, make_parent, stable_hash, write_atomically};
+use crate::task::{ref_for, short};
 use crate::workdir::{Kind, TaskContext};
 
+const REPOSITORY: &str = "repository.git";
+/// A file in that, made last and removed when damage is found.
+const WHOLE: &str = "whole";
 /// Pins the commits that both machines have, so that a pack can leave their objects out.
 const SHARED: &str = "refs/shared/";
 /// At twice this many pins, the older half go.
@@ -29,34 +33,28 @@ pub struct Session {
     pub context: TaskContext,
     /// For the files that were sent, which may be keys.
     files: PathBuf,
-    _own: Lock,
+    _locks: [Lock; 2],
 }
 
 impl Session {
     pub fn open(cache: Option<PathBuf>, request: &Request) -> Result<Self> {
         let cache = cache.map_or_else(|| dirs::data().map(|it| it.join("worker")), Ok)?;
         let root = inside(&std::path::absolute(cache)?, request.repository.as_ref())?;
-        let common = root.join("repository.git");
-        make_parent(&common).wrap_err_with(|| format!("cannot make {}", root.display()))?;
+        let common = root.join(REPOSITORY);
+        let in_use = use_or_make(&root, request)
+            .wrap_err_with(|| format!("cannot make its cache in {}", root.display()))?;
         let (store, is_sha256) = (Store::new(&common), request.commit.len() == 64);
-        let (alone, is_made) = (Lock::wait(&root.join("lock"))?, root.join("made"));
-        if !is_made.exists() {
-            Repo::init(&common, true, is_sha256)?;
-            if !request.shallow.is_empty() {
-                fs::write(common.join("shallow"), &request.shallow)?;
-            }
-            fs::write(is_made, "")?;
-        }
-        drop(alone);
         let (task, own) = first_free(&store)?;
         let mut policy = request.policy.clone();
         policy.worktree.root = root.join("workdirs");
         policy.worktree.copy.clear();
+        // Room for each kind, and for those that are still on their way back.
+        policy.worktree.pool.get_or_insert(policy.max_parallel + 4);
         // The other machine counts the steps.
         policy.gate.max_parallel = 1000;
         let session = Self {
             files: root.join("files").join(task.as_str()),
-            _own: own,
+            _locks: [own, in_use],
             context: TaskContext {
                 repo: Repo::known(common, None, is_sha256),
                 owner: Owner {
@@ -92,6 +90,41 @@ impl Session {
         (lent.iter().flatten()).try_for_each(|path| pool.release(path, &context.policy))?;
         remove(&context.store.unreported_dir(&context.task))?;
         remove(&self.files)
+    }
+
+    /// Those that were sent.
+    pub fn remove_files(&self) {
+        let _ = remove(&self.files);
+    }
+
+    /// The next session that is alone makes the cache anew.
+    pub fn condemn(&self) -> Result<()> {
+        remove(&self.folder().join(WHOLE))
+    }
+
+    pub fn forget_unsent(&self, task: &TaskId, made: &CommitId) -> Result<()> {
+        (self.context.repo).set_refs([(&*unsent_pin(task, made), None)])
+    }
+
+    /// Takes a workdir's files out of the pool, less `never_commit`, and returns where they are.
+    pub fn keep_files(
+        &self,
+        workdir: &Path,
+        task: &TaskId,
+        never_commit: &[PathBuf],
+    ) -> Result<PathBuf> {
+        let name = format!("{task}-{}", Timestamp::now().as_millisecond());
+        let kept = inside(&self.folder().with_file_name("kept"), name.as_ref())?;
+        make_parent(&kept)?;
+        fs::rename(workdir, &kept)?;
+        let is_link = |it: &Path| it.starts_with(&kept) && it.is_symlink();
+        let others = never_commit
+            .iter()
+            .map(|it| kept.join(it))
+            .chain([kept.join(".git")]);
+        (others.filter(|path| !path.ancestors().skip(1).any(is_link)))
+            .try_for_each(|path| remove(&path))?;
+        Ok(kept)
     }
 
     pub fn folder(&self) -> &Path {
@@ -157,10 +190,32 @@ impl Session {
     }
 }
 
-impl Drop for Session {
-    fn drop(&mut self) {
-        let _ = remove(&self.files);
+/// Makes the cache if it is not whole, and returns a share in its use.
+fn use_or_make(root: &Path, request: &Request) -> Result<Lock> {
+    let beside = |ending| root.with_added_extension(ending);
+    let (_alone, common) = (Lock::wait(&beside("lock"))?, root.join(REPOSITORY));
+    if !common.join(WHOLE).exists() {
+        let unused = Lock::try_take(&beside("in-use"))?;
+        let _unused = unused.ok_or_eyre("it is damaged, and steps still use it")?;
+        if root.exists() {
+            // It may hold edits that were never sent.
+            remove(&beside("damaged"))?;
+            fs::rename(root, beside("damaged"))?;
+        }
+        make_parent(&common)?;
+        Repo::init(&common, true, request.commit.len() == 64)?;
+        if !request.shallow.is_empty() {
+            fs::write(common.join("shallow"), &request.shallow)?;
+        }
+        // Filters are the other machine's business, whatever this one has installed.
+        write_atomically(&common.join("info/attributes"), b"* -filter\n")?;
+        fs::write(common.join(WHOLE), "")?;
     }
+    Lock::share(&beside("in-use"))
+}
+
+pub fn unsent_pin(task: &TaskId, made: &CommitId) -> String {
+    ref_for(task, &format!("unsent-{}", short(made)))
 }
 
 pub fn shared_pin(commit: &CommitId) -> String {

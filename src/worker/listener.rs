@@ -10,6 +10,7 @@ use color_eyre::eyre::Result;
 use rustix::process::{Signal, getpid, kill_process};
 
 use crate::agent::Inbox;
+use crate::ids::CommitId;
 use crate::remote::link::Incoming;
 use crate::remote::protocol::Message;
 
@@ -19,6 +20,7 @@ struct Heard {
     told: usize,
     was_told_to_stop: bool,
     has_hung_up: bool,
+    arrived: Option<CommitId>,
 }
 
 pub struct Listener {
@@ -54,6 +56,7 @@ impl Listener {
                         lock(&shared.0).unread.push_back((words, brief));
                         let _ = waker.write_all(b"x");
                     }
+                    Some(Message::Arrived(made)) => lock(&shared.0).arrived = Some(made),
                     Some(Message::Stop) => {
                         lock(&shared.0).was_told_to_stop = true;
                         let _ = kill_process(getpid(), Signal::TERM);
@@ -78,6 +81,11 @@ impl Listener {
 
     pub fn await_hang_up(&self) {
         drop((self.heard.1).wait_while(lock(&self.heard.0), |it| !it.has_hung_up));
+    }
+
+    /// The commit of edits that the other machine has stored.
+    pub fn arrived(&self) -> Option<CommitId> {
+        lock(&self.heard.0).arrived.clone()
     }
 
     /// How many messages the agent has taken.

@@ -3,23 +3,23 @@
 
 mod agent;
 mod cache;
+mod faults;
 mod listener;
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use color_eyre::eyre::{Result, bail, ensure};
 use serde::Serialize;
 
 use crate::gate::{Gate, run_proofs};
-use crate::git;
-use crate::process::{self, Cancel, Log, Sandbox};
-use crate::remote::link::{self, Incoming, Outgoing};
-use crate::remote::protocol::{Checkup, Message, Request, VERSION, Work};
-use crate::task::AgentSpec;
+use crate::process::{self, Cancel, Log};
+use crate::remote::link::{self, Broken, Incoming, Outgoing};
+use crate::remote::protocol::{Message, Request, VERSION, Work};
+use crate::workdir::Kind;
 use cache::Session;
 use listener::Listener;
 
@@ -27,10 +27,6 @@ use listener::Listener;
 const PATIENCE: Duration = Duration::from_secs(20);
 /// A pod starts before anyone is attached to it.
 const HELLO_LIMIT: Duration = Duration::from_secs(90);
-
-/// With less free than this the disk counts as full, and with less than the second if a command
-/// has said so: it may have removed what it could not finish.
-const LITTLE_ROOM: [u64; 2] = [4 << 20, 1 << 30];
 
 pub fn serve(cache: Option<PathBuf>) -> Result<()> {
     ensure!(
@@ -45,23 +41,40 @@ pub fn serve(cache: Option<PathBuf>) -> Result<()> {
     };
     outgoing.send(&Message::Hello(VERSION.into()));
     incoming.patience = PATIENCE;
-    let listener = Listener::new()?;
-    let mut incoming = Some(incoming);
-    let answer = match version == VERSION {
-        true => answer(&mut incoming, &outgoing, &listener, cache),
-        false => Err(color_eyre::eyre::eyre!("this is loopdeck {VERSION}")),
+    if version != VERSION {
+        // The other machine says so, and hangs up.
+        while !matches!(incoming.next(), Err(Broken::Closed | Broken::Silent(_))) {}
+        bail!("the other machine has loopdeck {version}");
+    }
+    let (listener, mut session) = (Listener::new()?, None);
+    let request = match receive(&incoming)? {
+        Message::Request(request) => request,
+        Message::Check(asked) => {
+            answer(&outgoing, &faults::check_up(&asked))?;
+            return listener.listen(incoming).map(|()| listener.await_hang_up());
+        }
+        _ => bail!("no request came"),
     };
+    let received = Session::open(cache, &request).and_then(|opened| {
+        let session = session.insert(opened);
+        session.receive(&request, &incoming, &outgoing)?;
+        session.context.cancel = Cancel::on_signals()?;
+        Ok(&*session)
+    });
+    listener.listen(incoming)?;
+    let done = received.and_then(|session| work(session, &request, &listener, &outgoing));
     process::end_spare_guard();
-    outgoing.send(&answer.map_or_else(
-        |error| Message::Failed(format!("{error:#}")),
-        Message::Answer,
-    ));
+    if let Err(error) = done {
+        let cause = session.as_ref().and_then(|it| faults::of_cache(it, &error));
+        outgoing.send(&Message::Failed(cause.unwrap_or(format!("{error:#}"))));
+    }
+    session.iter().for_each(Session::remove_files);
     // A launcher may lose what a worker wrote just before it exited.
-    incoming
-        .into_iter()
-        .try_for_each(|it| listener.listen(it))?;
     listener.await_hang_up();
-    Ok(())
+    match session.zip(listener.arrived()) {
+        Some((session, made)) => session.forget_unsent(&request.task, &made),
+        None => Ok(()),
+    }
 }
 
 fn receive(incoming: &Incoming) -> Result<Message> {
@@ -72,54 +85,27 @@ fn receive(incoming: &Incoming) -> Result<Message> {
     }
 }
 
-/// The listener takes `incoming` over once the step begins.
-fn answer(
-    incoming: &mut Option<Incoming>,
-    outgoing: &Outgoing,
-    listener: &Listener,
-    cache: Option<PathBuf>,
-) -> Result<String> {
-    let from = incoming.as_ref().expect("nothing has taken it yet");
-    let request = match receive(from)? {
-        Message::Request(request) => request,
-        Message::Check { agents, sandbox } => return json(&check_up(&agents, sandbox)),
-        _ => bail!("no request came"),
-    };
-    let mut session = Session::open(cache, &request)?;
-    let received = session.receive(&request, from, outgoing);
-    received.or_else(|error| {
-        refuse_a_full_disk(session.folder(), &format!("{error:#}")).and(Err(error))
-    })?;
-    session.context.cancel = Cancel::on_signals()?;
-    incoming
-        .take()
-        .into_iter()
-        .try_for_each(|it| listener.listen(it))?;
-    let mut log = Log::to(outgoing.clone());
-    let answer = work(&session, &request, listener, outgoing, &mut log);
-    let is_stopped = session.context.cancel.is_set() && !listener.was_told_to_stop();
-    ensure!(
-        !is_stopped,
-        "it was stopped there by a signal, as when a machine shuts down"
-    );
-    if !answer
-        .as_ref()
-        .is_ok_and(|(_, has_succeeded)| *has_succeeded)
-    {
-        refuse_a_full_disk(session.folder(), &log.since(0))?;
-    }
-    Ok(answer?.0)
-}
-
-/// The answer, and whether all went well.
+/// Runs the step and answers, unless this machine is at fault.
 fn work(
     session: &Session,
     request: &Request,
     listener: &Listener,
     outgoing: &Outgoing,
-    log: &mut Log,
-) -> Result<(String, bool)> {
+) -> Result<()> {
     let (context, commit) = (&session.context, &request.commit);
+    let log = &mut Log::to(outgoing.clone());
+    let check = |has_failed: bool, commands: &[String], log: &Log| {
+        let is_stopped = context.cancel.is_set() && !listener.was_told_to_stop();
+        ensure!(
+            !is_stopped,
+            "it was stopped there by a signal, as when a machine shuts down"
+        );
+        let commands = [&context.policy.worktree.setup, commands].concat();
+        match has_failed {
+            true => faults::refuse_own(session.folder(), &commands, &log.since(0)),
+            false => Ok(()),
+        }
+    };
     match &request.work {
         Work::Gate(commands) => {
             let gate = Gate {
@@ -128,41 +114,45 @@ fn work(
                 is_landing: false,
             };
             let verdict = gate.in_clean_checkout(commit, log)?;
-            Ok((json(&verdict)?, verdict.is_none_or(|it| it.is_green())))
+            check(
+                verdict.as_ref().is_some_and(|it| !it.is_green()),
+                commands,
+                log,
+            )?;
+            answer(outgoing, &verdict)
         }
-        Work::Proofs(commands) => Ok((json(&run_proofs(context, commit, commands, log)?)?, false)),
+        Work::Proofs(commands) => {
+            let runs = run_proofs(context, commit, commands, log)?;
+            check(true, &[], log).and_then(|()| answer(outgoing, &runs))
+        }
         Work::Agent(work) => {
-            let answer = agent::run(session, request, work, listener, outgoing, log)?;
-            Ok((json(&answer)?, agent::has_succeeded(answer.as_ref())))
+            let kind = if work.role.is_maker() {
+                Kind::Work
+            } else {
+                Kind::Trial
+            };
+            let workdir = context.borrow(kind, commit)?;
+            let step = agent::Step {
+                session,
+                request,
+                work,
+                workdir: &workdir,
+                listener,
+                outgoing,
+            };
+            let (said, made) = step.run(log)?;
+            check(!agent::has_succeeded(said.as_ref()), &[], log)?;
+            answer(outgoing, &said)?;
+            // Nobody waits for this, or for the workdir's return to the pool.
+            if let Some((scan, made)) = made {
+                let _ = workdir.adopt(&scan, None, &made, &cache::shared_pin(&made));
+            }
+            Ok(())
         }
     }
 }
 
-fn json(answer: &impl Serialize) -> Result<String> {
-    Ok(serde_json::to_string(answer)?)
-}
-
-/// A step that failed on a full disk says nothing about the code.
-fn refuse_a_full_disk(cache: &Path, said: &str) -> Result<()> {
-    let least = LITTLE_ROOM[usize::from(said.contains("No space left on device"))];
-    for folder in [cache, &std::env::temp_dir()] {
-        let disk = rustix::fs::statvfs(folder)
-            .ok()
-            .filter(|it| it.f_blocks > 0);
-        let is_full = disk.is_some_and(|it| it.f_bavail.saturating_mul(it.f_frsize) < least);
-        ensure!(!is_full, "the disk that holds {} is full", folder.display());
-    }
+fn answer(outgoing: &Outgoing, answer: &impl Serialize) -> Result<()> {
+    outgoing.send(&Message::Answer(serde_json::to_string(answer)?));
     Ok(())
-}
-
-fn check_up(agents: &[AgentSpec], sandbox: bool) -> Checkup {
-    fn in_words<T>(found: Result<T>) -> Result<T, String> {
-        found.map_err(|error| format!("{error:#}"))
-    }
-    let check = |spec| in_words(crate::agent::check(spec, Path::new("/")));
-    Checkup {
-        git: in_words(git::check_version().map(|it| it.to_string())),
-        sandbox: sandbox.then(|| in_words(Sandbox::try_out().map(str::to_owned))),
-        agents: agents.iter().map(check).collect(),
-    }
 }

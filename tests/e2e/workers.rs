@@ -114,7 +114,11 @@ fn only_what_the_config_names_leaves_this_machine() {
     assert!(
         sent.contains("SENT_KEY") && !sent.contains("planted") && !sent.contains("cGxhbnRlZC00")
     );
-    assert_eq!(project.sh("ls -AR $T/far | grep -x .env || true"), "");
+    eventually("no sent file there", || {
+        project
+            .sh("ls -AR $T/far | grep -x .env || true")
+            .is_empty()
+    });
     assert_says(&project.ok(&["log", "one"]), "OWN_KEY stays here");
 }
 
@@ -232,7 +236,9 @@ fn a_kill_ends_the_agent_there_and_brings_its_edits_back() {
     let agent = project.held("first");
     project.ok(&["kill", "one"]);
     assert_eq!(project.state("one"), "killed");
-    assert!(!is_alive(agent) && !is_alive(launcher(&project)));
+    assert!(!is_alive(agent));
+    eventually("the worker's end", || !is_alive(launcher(&project)));
+    assert_eq!(cache(&project, "for-each-ref refs/loopdeck"), "");
     project.ok(&["resume", "one"]);
     project.settles("one", "ready");
     assert_says(&project.ok(&["diff", "one"]), "+try 1\n+try 2");
@@ -491,4 +497,90 @@ fn a_sandbox_that_cannot_start_runs_no_step() {
         "the sandbox cannot start",
     );
     assert_eq!(project.calls("one"), "");
+}
+
+#[test]
+fn a_filtered_file_is_stored_through_its_filter_or_not_at_all() {
+    let project = with_worker(EVERYTHING, "");
+    project.sh("for way in clean smudge; do git config filter.crypt.$way 'tr a-z n-za-m'; done");
+    project.commit(".gitattributes", "*.secret filter=crypt\n");
+    project.commit("old.secret", "old\n");
+    project.script(
+        "implement",
+        "echo new > new.secret; mv old.secret moved.secret",
+    );
+    let cautions = lines(&project.run("one", "ready"), "cautions");
+    assert_says(&cautions, "ran on far without the content of old.secret");
+    let stored = project.git(&[
+        "show",
+        "loopdeck/one:new.secret",
+        "loopdeck/one:moved.secret",
+    ]);
+    assert_eq!(stored, "arj\nbyq");
+    project.script("implement", "echo more >> old.secret");
+    let task = project.run("two", "attention worker");
+    assert_says(task["summary"].as_str().unwrap(), "changed old.secret");
+    assert_eq!(project.calls("two"), "implement");
+}
+
+#[test]
+fn a_gate_that_lacks_a_submodule_is_a_caution() {
+    let project = with_worker("gate.worker = 'far'", "");
+    project.sh("git init -q $T/lib; git -C $T/lib commit -qm Start --allow-empty; git -c protocol.file.allow=always submodule add -q $T/lib lib; git commit -qm Vendor");
+    let cautions = lines(&project.run("one", "ready"), "cautions");
+    assert_says(&cautions, "without the content of lib");
+}
+
+#[test]
+fn files_that_cannot_be_committed_are_kept_there_and_the_agent_runs_once() {
+    let project = with_worker("roles.implement.worker = 'far'", "");
+    project.script("implement", "echo precious > work.txt; git init -q nested");
+    let task = project.run("one", "attention error");
+    assert_says(
+        task["summary"].as_str().unwrap(),
+        "a git repository of its own",
+    );
+    assert_eq!(project.calls("one"), "implement");
+    let kept = "cat $T/far/.local/share/loopdeck/worker/*/kept/one-*/work.txt";
+    assert_eq!(project.sh(kept), "precious");
+}
+
+#[test]
+fn a_missing_program_is_the_host_s_fault() {
+    let keys = "gate = { worker = 'far', commands = ['shop-tests --all'] }\nloop.max_failures = 1";
+    let project = with_worker(keys, "");
+    assert_says(
+        &project.ok(&["doctor"]),
+        "far: shop-tests is not on its PATH",
+    );
+    let task = project.run("one", "attention worker");
+    assert_says(task["summary"].as_str().unwrap(), "shop-tests is not on");
+}
+
+#[test]
+fn a_damaged_cache_is_made_anew() {
+    let project = with_worker("gate.worker = 'far'", "");
+    project.run("one", "ready");
+    for (id, damage) in [("two", "rm -rf objects/??"), ("three", "rm -rf $PWD")] {
+        eventually("the worker's end", || !is_alive(launcher(&project)));
+        project.sh(&format!(
+            "cd $T/far/.local/share/loopdeck/worker/*-????/repository.git; {damage}"
+        ));
+        project.run(id, "ready");
+    }
+}
+
+#[test]
+fn a_launcher_that_queues_is_heard_meanwhile() {
+    let project = with_worker("gate.worker = 'far'", "");
+    launch_with(
+        &project,
+        "echo queued >&2; until [ -e $T/go ] || [ ! -d $T ]; do sleep 0.02; done; serve",
+    );
+    project.ok(&["add", "one"]);
+    eventually("its words", || {
+        project.ok(&["log", "one"]).contains("queued")
+    });
+    project.put("go", "");
+    project.settles("one", "ready");
 }

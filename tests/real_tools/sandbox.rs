@@ -361,3 +361,69 @@ fn a_worker_confines_its_steps_too() {
         "key planted"
     );
 }
+
+#[test]
+#[ignore = "run by .ci/real-tools"]
+fn lfs_files_can_be_checked_out_inside_and_a_shared_clone_has_its_history() {
+    let project = confined("bwrap", "gate.commands = ['git log']");
+    install(&project, tool("git-lfs"));
+    project.sh("git clone -q --bare . $T/home/whole; rm -rf .git/objects/??; echo $T/home/whole/objects > .git/objects/info/alternates
+        git lfs install; git lfs track '*.bin'; echo old > a.bin; git add .; git commit -qm Data");
+    project.put(
+        "shared/implement.sh",
+        "set -e; echo new > a.bin; git stash -q; cat a.bin > work.txt",
+    );
+    project.run("one", "ready");
+    project.ok(&["approve", "one"]);
+    assert_eq!(
+        [project.read("a.bin"), project.read("work.txt")],
+        ["old\n"; 2]
+    );
+}
+
+#[test]
+#[ignore = "run by .ci/real-tools"]
+fn a_hook_for_all_repositories_still_reaches_the_repository_s_own() {
+    let project = confined("bwrap", "");
+    project.hook("pre-commit", "echo Not today; exit 1");
+    let chain = "exec \"$(git rev-parse --git-common-dir)/hooks/pre-commit\"";
+    crate::put_script(&project, "home/hooks/pre-commit", chain);
+    project.sh("git config --global core.hooksPath ~/hooks");
+    project.run("one", "ready");
+    (project.loopdeck(&["approve", "one"]).exits(3)).saying("Not today");
+}
+
+#[test]
+#[ignore = "run by .ci/real-tools"]
+fn a_proof_that_the_sandbox_stops_proves_nothing() {
+    let project = confined("bwrap", "loop.verify = true");
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    let ruling = json!({"findings": [{"id": "F1", "verdict": "confirmed", "reason": "It fails.", "proof": "bash proof.sh"}]});
+    let proof = format!("echo 'echo > /dev/tcp/127.0.0.1/{port}' > proof.sh");
+    project.put("shared/verify.sh", &format!("{proof}\n{}", says(ruling)));
+    let (first, second) = (says(review(&[0])), says(review(&[])));
+    project.put(
+        "shared/review.sh",
+        &format!("if [ $LOOPDECK_ROUND = 1 ]; then\n{first}else\n{second}fi"),
+    );
+    project.put("shared/fix.sh", "echo mended >> work.txt");
+    let notices = lines(&project.run("one", "ready"), "notices");
+    assert_says(&notices, "was stopped by the sandbox, so it proves nothing");
+}
+
+#[test]
+#[ignore = "run by .ci/real-tools"]
+fn no_hint_offers_the_whole_home_or_follows_a_chance_word() {
+    let mut project = confined("bwrap", "");
+    project.env.push(("DEBUG", "1".into()));
+    let gate = format!(
+        "echo DEBUG test_offline; touch {}/home/out.log",
+        project.root.display()
+    );
+    project.config(&format!("gate.commands = [{gate:?}]"));
+    assert_eq!(
+        project.run("one", "attention base-gate")["notices"],
+        json!([])
+    );
+}

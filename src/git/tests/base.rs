@@ -27,7 +27,7 @@ fn lands_and_retreats_round_unrelated_edits() {
     assert_eq!(p.user.sh("cat new.txt"), "new");
     let undone = p
         .repo
-        .retreat("main", &to, &p.first, &tempfile::tempfile().unwrap())
+        .retreat("main", &to, &p.first, &tempfile::tempfile().unwrap(), false)
         .unwrap();
     assert_eq!(undone, Advance::Done);
     assert_eq!(p.user.sh(STATE), before);
@@ -84,7 +84,7 @@ fn moves_a_base_that_is_elsewhere() {
     p.user.sh("git worktree add -q ../other main");
     let undone = p
         .repo
-        .retreat("main", &to, &p.first, &tempfile::tempfile().unwrap())
+        .retreat("main", &to, &p.first, &tempfile::tempfile().unwrap(), false)
         .unwrap();
     assert_eq!(undone, Advance::Done);
     assert_eq!(p.user.sh("cd ../other; git status -s; ls"), "a.txt\ndir");
@@ -105,7 +105,7 @@ fn notices_that_the_base_moved() {
     );
     assert_eq!(
         p.repo
-            .retreat("main", &to, &p.first, &tempfile::tempfile().unwrap())
+            .retreat("main", &to, &p.first, &tempfile::tempfile().unwrap(), false)
             .unwrap(),
         Advance::Moved
     );
@@ -119,7 +119,7 @@ fn a_retreat_overwrites_nothing() {
     assert_eq!(p.advance(&to), Advance::Done);
     let retreat = || {
         p.repo
-            .retreat("main", &to, &p.first, &tempfile::tempfile().unwrap())
+            .retreat("main", &to, &p.first, &tempfile::tempfile().unwrap(), false)
             .unwrap()
     };
     p.user.sh("echo mine >> a.txt");

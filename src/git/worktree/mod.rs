@@ -5,6 +5,7 @@
 //! baseline, work on a private copy of that, and replace the worktree's index with the result.
 
 mod copy;
+mod filters;
 mod lifecycle;
 mod private;
 mod reuse;

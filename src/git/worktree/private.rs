@@ -15,7 +15,7 @@ use crate::ids::CommitId;
 use crate::threads::at_once;
 
 /// The settings that a job needs of those that it cannot read, as the user's own are.
-const SETTINGS: &str = r"^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|sparsecheckout.*)|filter\..*|hook\..*)$";
+const SETTINGS: &str = r"^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|sparsecheckout.*)|filter\..*|hooks?\..*)$";
 const LAST_WORD: &str = "[core]\nbare = false\nfsmonitor = false\n[gc]\nauto = 0\n\
     [maintenance]\nauto = false\n[commit]\ngpgSign = false\n[tag]\ngpgSign = false\n";
 
@@ -73,10 +73,19 @@ impl Worktree {
             "[core]\nrepositoryFormatVersion = {format}\n[include]\npath = shared/config\n{LAST_WORD}"
         );
         fs::write(folder.join("config"), config)?;
-        fs::write(
-            folder.join("objects/info/alternates"),
-            "../shared/objects\n",
-        )?;
+        // LFS finds its objects beside these, if the path is a whole one.
+        let objects = [common.join("objects").as_os_str().as_bytes(), b"\n"].concat();
+        fs::write(folder.join("objects/info/alternates"), objects)?;
+        // A hook that is set for all repositories may go on to these.
+        for hook in fs::read_dir(common.join("hooks"))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            if hook.path().is_file() && hook.path().extension().is_none_or(|it| it != "sample") {
+                fs::copy(hook.path(), folder.join("hooks").join(hook.file_name()))?;
+            }
+        }
         fs::write(folder.join("packed-refs"), refs?)?;
         fs::write(folder.join("HEAD"), head)?;
         let own = ["index", "MERGE_HEAD", "MERGE_MODE", "info/sparse-checkout"];

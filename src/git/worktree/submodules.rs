@@ -22,6 +22,13 @@ impl Worktree {
         update(&self.path, self.repo.checkout())
     }
 
+    /// Those that are not checked out.
+    pub fn empty_submodules(&self) -> Result<Vec<String>> {
+        let paths = declared(&self.path)?.into_iter().map(|it| it.path);
+        let empty = paths.filter(|path| !has_entries(&self.path.join(path)));
+        Ok(empty.map(|path| path.display().to_string()).collect())
+    }
+
     /// A commit holds only the id of a nested repository's HEAD. Fails if that would lose work.
     pub(super) fn check_nested(
         &self,

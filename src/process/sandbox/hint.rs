@@ -25,7 +25,7 @@ const CANNOT_READ: [&str; 8] = [
     "not exist",
     "nonexistent",
 ];
-const CANNOT_CONNECT: [&str; 12] = [
+const CANNOT_CONNECT: [&str; 13] = [
     "network is unreachable",
     "could not resolve",
     "name resolution",
@@ -34,10 +34,21 @@ const CANNOT_CONNECT: [&str; 12] = [
     "connection refused",
     "econnrefused",
     "failed to connect",
-    "offline",
+    "--offline",
+    "offline mode",
     "goproxy=off",
     "enotcached",
     "network connectivity is disabled",
+];
+const NOT_SET: [&str; 8] = [
+    "not set",
+    "unset",
+    "missing",
+    "defined",
+    "required",
+    "keyerror",
+    "environment",
+    "must be",
 ];
 
 pub fn lines(confined: &Confined, output: &str) -> String {
@@ -47,12 +58,15 @@ pub fn lines(confined: &Confined, output: &str) -> String {
         "gives gates no network: fetch in `worktree.setup`, or set `sandbox.gate_network = true`"
             .to_owned()
     });
-    let words = [output, &confined.command]
-        .map(|text| text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
+    let is_unset = |line: &&str| NOT_SET.iter().any(|it| line.to_lowercase().contains(it));
+    let words = |text| str::split(text, |c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let complaints = output.lines().filter(is_unset).flat_map(words);
+    let used = confined.command.split('$').skip(1);
+    let used = used.filter_map(|rest| words(rest.trim_start_matches('{')).next());
     let is_withheld = |word: &&str| {
         word.contains(char::is_uppercase) && confined.withheld.iter().any(|name| name == word)
     };
-    let variable = (words.into_iter().flatten().find(is_withheld))
+    let variable = (complaints.chain(used).find(is_withheld))
         .map(|name| format!("keeps {name} back: `sandbox.env = [\"{name}\"]` lets it in"));
     let path = output.lines().rev().find_map(|it| of_path(confined, it));
     let hints = [variable, network, path].into_iter().flatten();
@@ -66,25 +80,31 @@ fn of_path(confined: &Confined, line: &str) -> Option<String> {
         return None;
     }
     let users = env::home_dir().unwrap_or_default();
+    // Either may have a space in it.
+    let homes = [&confined.home, &users].map(|home| format!("{}/", home.display()));
+    let line = homes
+        .iter()
+        .fold(line.to_owned(), |line, home| line.replace(home, "~/"));
     let words = line.split(|c: char| c.is_whitespace() || "'\"`‘’:,;()[]".contains(c));
-    words.filter(|word| word.starts_with('/')).find_map(|word| {
-        let path = Path::new(word.trim_end_matches('.'));
-        let in_home = path.strip_prefix(&confined.home).ok();
-        let path = in_home.map_or(path.to_owned(), |inside| users.join(inside));
-        // What could not be made is let in by its folder.
-        let found: PathBuf = (path.ancestors().take(if is_write { 8 } else { 1 }))
-            .find(|it| it.exists())?
-            .into();
-        let (key, what) = match (confined.view.sight(&real(&found)), is_write) {
-            (Sight::Hidden | Sight::Temporary, false) => ("read", "hides"),
-            (Sight::Hidden | Sight::Read, true) => ("write", "lets no step write"),
-            _ => return None,
-        };
-        let shown =
-            (found.strip_prefix(&users)).map_or(found.clone(), |it| Path::new("~").join(it));
-        let shown = shown.to_string_lossy();
-        Some(format!(
-            "{what} {shown}: `sandbox.{key} = [{shown:?}]` lets it in"
-        ))
-    })
+    words
+        .filter(|word| word.starts_with(['/', '~']))
+        .find_map(|word| {
+            let path = users.join(word.trim_start_matches("~/").trim_end_matches('.'));
+            // What could not be made is let in by its folder, but never with the whole home.
+            let found: PathBuf = (path.ancestors().take(if is_write { 8 } else { 1 }))
+                .find(|it| it.exists())
+                .filter(|it| !users.starts_with(it))?
+                .into();
+            let (key, what) = match (confined.view.sight(&real(&found)), is_write) {
+                (Sight::Hidden | Sight::Temporary, false) => ("read", "hides"),
+                (Sight::Hidden | Sight::Read, true) => ("write", "lets no step write"),
+                _ => return None,
+            };
+            let shown =
+                (found.strip_prefix(&users)).map_or(found.clone(), |it| Path::new("~").join(it));
+            let shown = shown.to_string_lossy();
+            Some(format!(
+                "{what} {shown}: `sandbox.{key} = [{shown:?}]` lets it in"
+            ))
+        })
 }

@@ -9,23 +9,19 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::{STARTED, Sandbox};
+use super::{STARTED, Sandbox, settings};
 use crate::process::Access;
 
 /// Tools look for these in the home. Others are found through `PATH`.
 const TOOLCHAINS: &str = ".rustup .cargo/bin .nvm .volta .fnm .bun/bin .pyenv .rbenv .asdf \
     .tool-versions .sdkman/candidates .ghcup .opam go/bin .local/bin .local/lib .config/mise \
-    .local/share/mise .local/share/fnm .local/share/uv/python .local/share/uv/tools";
+    .local/share/mise .local/share/fnm .local/share/uv/python .local/share/uv/tools \
+    .config/git/ignore";
 
 /// Folders whose tools lock them, so that jobs which run at once can share them.
 const CACHES: &str = ".cache Library/Caches .npm .cargo/registry .cargo/git go/pkg/mod \
-    .local/share/pnpm/store .yarn/berry/cache .bun/install/cache .m2/repository";
+    .local/share/pnpm/store .yarn/berry/cache .bun/install/cache";
 const CACHE_LOCKS: &str = ".cargo/.package-cache .cargo/.package-cache-mutate";
-
-/// These name registries. They are copied without the lines that log in.
-const SETTINGS: &str = ".cargo/config.toml .npmrc .config/pip/pip.conf .pip/pip.conf \
-    .config/uv/uv.toml .config/go/env .config/git/ignore";
-const SECRET_WORDS: [&str; 6] = ["token", "password", "secret", "_auth", "_key", "credential"];
 
 /// No job finds what an earlier one left in these, such as instructions for a reviewer.
 const AGENTS_FOLDERS: &str = ".claude .claude.json .codex .gemini .agents .opencode .env .tmp \
@@ -49,11 +45,16 @@ pub fn make(sandbox: &mut Sandbox, access: Access) -> io::Result<(PathBuf, Optio
         for name in TOOLCHAINS.split_whitespace() {
             sandbox.let_in(users.join(name), Access::ReadOnly);
         }
-        for name in SETTINGS.split_whitespace() {
+        for name in settings::FILES.split_whitespace() {
             let moved = env::var_os("CARGO_HOME").zip(name.strip_prefix(".cargo/"));
             let file = moved.map_or(users.join(name), |it| Path::new(&it.0).join(it.1));
             let text = fs::read_to_string(file).ok();
-            copies.extend(text.map(|it| (name.into(), without_secrets(&it).into_bytes())));
+            copies.extend(text.map(|it| {
+                (
+                    name.into(),
+                    settings::without_logins(name, &it).into_bytes(),
+                )
+            }));
         }
     }
     // pnpm would keep a store in the workdir, to be on the same mount.
@@ -86,18 +87,6 @@ pub fn make(sandbox: &mut Sandbox, access: Access) -> io::Result<(PathBuf, Optio
         }
     }
     Ok((home, own))
-}
-
-fn without_secrets(settings: &str) -> String {
-    let is_secret = |line: &str| {
-        let line = line.to_lowercase();
-        let mut hosts = line
-            .split("://")
-            .skip(1)
-            .filter_map(|it| it.split('/').next());
-        SECRET_WORDS.iter().any(|word| line.contains(word)) || hosts.any(|it| it.contains('@'))
-    };
-    (settings.split_inclusive('\n').filter(|it| !is_secret(it))).collect()
 }
 
 /// The path of `name` in `root`, with real folders above it: a job may have put links there.
@@ -135,14 +124,6 @@ fn link(root: &Path, name: &Path, target: &Path) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn settings_keep_their_registries_and_lose_their_logins() {
-        let kept =
-            "registry=https://mirror.example/npm\n@shop:registry=https://own.example/@shop\n";
-        let logins = "//own.example/:_authToken=k1\nindex-url = https://me:k2@own.example/simple\n";
-        assert_eq!(without_secrets(&[logins, kept].concat()), kept);
-    }
 
     #[test]
     fn a_planted_link_leads_nothing_out_of_the_home() {

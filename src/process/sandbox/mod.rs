@@ -4,6 +4,7 @@ mod bubblewrap;
 mod hint;
 mod home;
 mod runtime;
+mod settings;
 mod variables;
 mod view;
 

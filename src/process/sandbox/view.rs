@@ -17,7 +17,7 @@ const TEMPORARY: &str = "/tmp /var/tmp";
 const HIDDEN_BY_NAME: &str = "TMPDIR XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME XDG_CACHE_HOME \
     XDG_RUNTIME_DIR CLAUDE_CONFIG_DIR CODEX_HOME GEMINI_CLI_HOME GH_CONFIG_DIR GNUPGHOME DOCKER_CONFIG";
 /// A folder that holds one of these beside its `bin` is a toolchain, and nothing else.
-const TOOLCHAIN_SIGNS: &str = "pyvenv.cfg conda-meta go.env release include/node lib/rustlib";
+const TOOLCHAIN_SIGNS: &str = "pyvenv.cfg conda-meta go.env lib/jrt-fs.jar";
 /// Of any other folder, only these belong to its programs.
 const BESIDE_BIN: &str = "bin include lib lib64 libexec";
 /// No link in these leads to a hidden folder, and there are too many to follow.

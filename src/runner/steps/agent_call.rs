@@ -14,7 +14,7 @@ use crate::process::{Access, Job, Log};
 use crate::remote;
 use crate::runner::admission::{Availability, at_its_limit, available_agent, local};
 use crate::runner::prompt::{self, PromptContext};
-use crate::task::{AgentSpec, Outcome, Reason, Role};
+use crate::task::{AgentSpec, Outcome, Reason, Role, ref_for};
 use crate::text::listed;
 use crate::threads::at_once;
 
@@ -37,8 +37,8 @@ pub enum Site<'a> {
 /// What an agent on a worker changed.
 pub struct Edits {
     pub tree: TreeId,
-    /// What it wrote that git ignores.
-    pub left_out: Vec<String>,
+    /// Its new files, those that git ignores included.
+    pub untracked: Vec<String>,
 }
 
 pub fn role_and_agent<'a>(step: &'a StepContext) -> Result<(Role, &'a AgentSpec)> {
@@ -114,14 +114,15 @@ pub fn ask_at(
         usd_left: step.allowance.usd,
         tokens_left: step.allowance.tokens,
     };
-    let (mut obstacle, mut edits) = (None, None);
+    let (mut obstacle, mut edits, mut is_cut_off) = (None, None, false);
     let run = || match (site, step.worker()) {
         (Site::Worker(commit), Some(worker)) => {
             let called = remote::call(&context, worker, commit, &call, &task.never_commit, log)?;
-            let left_out = called.left_out;
+            let untracked = called.untracked;
+            is_cut_off = called.is_cut_off && role.is_maker();
             (obstacle, edits) = (
                 called.obstacle,
-                called.tree.map(|tree| Edits { tree, left_out }),
+                called.tree.map(|tree| Edits { tree, untracked }),
             );
             Ok(called.reply)
         }
@@ -146,12 +147,22 @@ pub fn ask_at(
     step.messages_given = inbox.map_or(0, |inbox| inbox.given());
     (step.usage, step.words) = (Some(reply.usage), reply.words);
     closed?;
-    if let Some(text) = refused.filter(|text| step.task.notices.iter().all(|it| it.text != *text)) {
-        step.notice(text)?;
+    let unsent = is_cut_off.then(|| {
+        let refs = ref_for(step.task.id(), "");
+        format!("a maker on a worker was cut off; any edits of that try are in that host's cache, under {refs}")
+    });
+    for text in refused.into_iter().chain(unsent) {
+        if step.task.notices.iter().all(|it| it.text != text) {
+            step.notice(text)?;
+        }
     }
     kept.wrap_err_with(|| format!("cannot write {}", prompt_file.display()))?;
     let answer = match reply.outcome {
-        _ if let Some((reason, message)) = obstacle => Err(failed(reason, message)),
+        _ if let Some((reason, message)) = obstacle => Err(Outcome::Failed {
+            reason,
+            message,
+            fatal: reason == Reason::Error,
+        }),
         Ok(answer) => {
             fs::write(&answer_file, &answer)
                 .wrap_err_with(|| format!("cannot write {}", answer_file.display()))?;

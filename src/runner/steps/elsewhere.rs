@@ -9,6 +9,7 @@ use crate::checks::ignored_sources;
 use crate::git::{Author, TreeChange};
 use crate::process::{Access, Log};
 use crate::runner::prompt::PromptContext;
+use crate::task::{Outcome, Reason};
 use crate::text::listed;
 
 pub fn ask(
@@ -36,10 +37,22 @@ pub fn ask(
     };
     let (from, cache) = (repo.tree_of(&start)?, step.cache);
     let _turn = cache.worktree_turn.lock();
-    if worktree
-        .apply(unfinished.as_ref(), &from, &edits.tree)
-        .is_err()
-    {
+    let (tree, garbled) = worktree.through_filters(&from, &edits.tree)?;
+    if !garbled.is_empty() {
+        let commit = repo.commit_tree(&tree, &[&start], "A worker's edits", Author::Loopdeck)?;
+        let (files, kept) = (
+            listed(&garbled),
+            step.context.keep(step.task.id(), &commit)?,
+        );
+        return Ok(Err(Outcome::Failed {
+            reason: Reason::Worker,
+            message: format!(
+                "the agent changed {files}, which a worker has only as git stores it, before its filter. Run this role on this machine; those edits are kept as {kept}"
+            ),
+            fatal: true,
+        }));
+    }
+    if worktree.apply(unfinished.as_ref(), &from, &tree).is_err() {
         let here = step.scan()?;
         if here.tree != from {
             step.save(
@@ -47,11 +60,12 @@ pub fn ask(
                 "edits made here while a worker had the task were set aside",
             )?;
         }
-        worktree.apply(Some(&here), &here.tree, &edits.tree)?;
+        worktree.apply(Some(&here), &here.tree, &tree)?;
     }
-    let changes = repo.tree_changes(&step.head()?.merge_base, &edits.tree);
-    let changed = Vec::from_iter(changes?.iter().map(TreeChange::name));
-    let lost = ignored_sources(&edits.left_out, &changed);
+    let changes = repo.tree_changes(&step.head()?.merge_base, &tree)?;
+    let changed = Vec::from_iter(changes.iter().map(TreeChange::name));
+    let mut lost = ignored_sources(&edits.untracked, &changed);
+    lost.retain(|file| !changed.contains(file));
     if !lost.is_empty() {
         let files = listed(&lost);
         step.warn(format!(

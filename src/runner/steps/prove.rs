@@ -9,7 +9,7 @@ use crate::checks::{has_failed, has_passed};
 use crate::gate::{ProofRun, run_proofs};
 use crate::git::Author;
 use crate::ids::CommitId;
-use crate::process::{Exit, Log};
+use crate::process::{Exit, HINT, Log};
 use crate::review::FindingId;
 use crate::task::{Outcome, Proof, ProofState};
 
@@ -79,6 +79,9 @@ fn judge(proof: &Proof, ProofRun { exit, output }: &ProofRun) -> (ProofState, &'
     match *exit {
         Exit::Code(0) if has_passed(output) => (ProofState::Passing, "passes"),
         Exit::Code(0) => (ProofState::Stale, "skipped a test, or ran none"),
+        _ if output.lines().any(|it| it.starts_with(HINT)) => {
+            (ProofState::Stale, "was stopped by the sandbox")
+        }
         Exit::Code(code) if has_failed(&proof.command, code, output.trim_end(), files) => {
             (ProofState::Failing, "fails")
         }
