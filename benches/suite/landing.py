@@ -12,7 +12,7 @@ TASKS, BATCH = 48, 16
 def approve_all(lab: Lab, name: str, batch: int, check: str = "true") -> tuple[float, int, int]:
     """The seconds that it took, the gates that ran and the tasks that landed."""
     gates, ids = lab.root / f"{name}-gates", numbered(TASKS)
-    gate = f"test ! -e {gates} || {{ echo >> {gates}; sleep 1; {check}; }}"
+    gate = f"test ! -e {gates} || {{ echo >> {gates} && /bin/sleep 1 && {check}; }}"
     project = Project(lab, name, maker='echo new > "$LOOPDECK_TASK"', gate=[gate], parallel=4)
     config = project.path / "loopdeck.toml"
     config.write_text(f"merge.batch = {batch}\n{config.read_text()}")

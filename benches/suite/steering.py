@@ -18,7 +18,7 @@ REPOSITORIES, TASKS = 20, 100
 def live_diff(lab: Lab) -> Iterator[Figure]:
     waiting, go = lab.root / "waiting", lab.root / "go"
     os.mkfifo(go)
-    edits = 'while read -r -u 3 n; do echo "// edit $n." > "src/$n/part_${n}00.rs"; done'
+    edits = 'while read -r -u 3 n; do echo "// edit $n." >> "src/$n/part_${n}00.rs"; done'
     project = Project(lab, "shop", files=large_tree(), maker=f'exec 3<> "{go}"; : > "{waiting}"; {edits}')
     project.add(["task"])
     wait_for("the maker", waiting.exists)

@@ -36,7 +36,7 @@ def sshd(lab: Lab) -> Iterator[None]:
         f"HostKey {root}/key\nAuthorizedKeysFile {root}/key.pub\nStrictModes no\nPidFile none\n"
         + "".join(f"ListenAddress 127.0.0.1:{port}\n" for port in ports.values())
         + "".join(
-            f"Match LocalPort {port}\nSetEnv HOME={root}/{host} PATH={root}/bin SILENCE={root}/silence\n"
+            f"Match LocalPort {port}\nSetEnv HOME={root}/{host} PATH={root}/bin\n"
             for host, port in ports.items()
         )
     )
@@ -118,7 +118,7 @@ def warm_step(lab: Lab) -> Iterator[Figure]:
 
 def spread(lab: Lab) -> Iterator[Figure]:
     def seconds(hosts: list[str]) -> float:
-        project = Project(lab, f"on-{len(hosts)}", gate=["bash -c 'read -r -t 2 <> \"$SILENCE\"'; true"])
+        project = Project(lab, f"on-{len(hosts)}", gate=["/bin/sleep 2"])
         with_worker(project, hosts, 'gate.worker = "farm"')
         config = project.path / "loopdeck.toml"
         config.write_text(f'preset = "remote"\n{config.read_text()}')

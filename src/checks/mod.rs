@@ -185,7 +185,7 @@ pub fn ignored_sources(ignored: &[String], changed: &[String]) -> Vec<String> {
 }
 
 /// Words that a shell runs itself, so they need not be on the PATH.
-const SHELL_WORDS: &str = ". : ! [ { case cd command echo eval exec exit export false for if printf set source test time true ulimit umask unset until while";
+const SHELL_WORDS: &str = ". : ! [ { case cd command do done echo elif else esac eval exec exit export false fi for if printf set source test then time true ulimit umask unset until while";
 
 /// The program that a shell command starts with, if that is plain to see.
 pub fn program_of(command: &str) -> Option<&str> {

@@ -40,6 +40,8 @@ pub struct Exchange<'a> {
 #[derive(Default)]
 pub struct Seen {
     pub has_begun: bool,
+    /// The worker lived to report its failure, and so to send what it had.
+    pub has_said_why: bool,
     pub usage: Usage,
     /// How many messages were passed on.
     pub told: usize,
@@ -178,7 +180,10 @@ impl Exchange<'_> {
                     connection.outgoing.send(&Message::Arrived(commit));
                 }
                 Some(Message::Answer(text)) if self.seen.has_begun => return Ok(text),
-                Some(Message::Failed(why)) => bail!(why),
+                Some(Message::Failed(why)) => {
+                    self.seen.has_said_why = true;
+                    bail!(why)
+                }
                 Some(_) => bail!("it spoke out of turn"),
             }
         }

@@ -116,7 +116,10 @@ pub fn call(
             outcome: Err(Failure::Cancelled),
         },
         obstacle: None,
-        is_cut_off: seen.has_begun && seen.tree.is_none() && !matches!(answer, Ok(Some(_))),
+        is_cut_off: !seen.has_said_why
+            && seen.has_begun
+            && seen.tree.is_none()
+            && !matches!(answer, Ok(Some(_))),
         tree: seen.tree,
         untracked: Vec::new(),
     };

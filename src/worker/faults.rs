@@ -50,7 +50,10 @@ pub fn of_cache(session: &Session, error: &Report) -> Option<String> {
 
 /// The programs that `commands` start by name, and that are not installed.
 fn missing(commands: &[String]) -> impl Iterator<Item = &str> {
-    let programs = commands.iter().filter_map(|command| program_of(command));
+    let parts = commands
+        .iter()
+        .flat_map(|it| it.split("&&").flat_map(|it| it.split([';', '\n'])));
+    let programs = parts.filter_map(program_of);
     programs.filter(|it| !it.contains('/') && which::which(it).is_err())
 }
 

@@ -517,10 +517,15 @@ fn a_filtered_file_is_stored_through_its_filter_or_not_at_all() {
         "loopdeck/one:moved.secret",
     ]);
     assert_eq!(stored, "arj\nbyq");
-    project.script("implement", "echo more >> old.secret");
-    let task = project.run("two", "attention worker");
-    assert_says(task["summary"].as_str().unwrap(), "changed old.secret");
-    assert_eq!(project.calls("two"), "implement");
+    for (id, edit) in [
+        ("two", "echo more >> old.secret"),
+        ("three", "mv old.secret plain.txt"),
+    ] {
+        project.script("implement", edit);
+        let task = project.run(id, "attention worker");
+        assert_says(task["summary"].as_str().unwrap(), "changed old.secret");
+        assert_eq!(project.calls(id), "implement");
+    }
 }
 
 #[test]
@@ -547,7 +552,8 @@ fn files_that_cannot_be_committed_are_kept_there_and_the_agent_runs_once() {
 
 #[test]
 fn a_missing_program_is_the_host_s_fault() {
-    let keys = "gate = { worker = 'far', commands = ['shop-tests --all'] }\nloop.max_failures = 1";
+    let keys =
+        "gate = { worker = 'far', commands = ['cd . && shop-tests --all'] }\nloop.max_failures = 1";
     let project = with_worker(keys, "");
     assert_says(
         &project.ok(&["doctor"]),

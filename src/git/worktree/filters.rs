@@ -36,7 +36,7 @@ impl Repo {
 
 impl Worktree {
     /// `to`, a tree that a worker made of `from`, with its new files put through their filters. Also
-    /// the filtered files that it changes, whose content can only be garbled.
+    /// the filtered files that it changes or removes, whose content can only be garbled.
     pub fn through_filters(&self, from: &TreeId, to: &TreeId) -> Result<(TreeId, Vec<String>)> {
         let drivers = drivers(self.git())?;
         if drivers.is_empty() {
@@ -71,6 +71,10 @@ impl Worktree {
                     let mut entry = new.clone();
                     entry.id = git.arg(&change.path).input(content).line()?;
                     edits.push((change.path.clone(), Some(entry)));
+                }
+                // It may live on, as it was stored, under another name.
+                None if changes.iter().all(|it| it.new != change.old) => {
+                    garbled.push(change.name())
                 }
                 None => {}
             }

@@ -8,7 +8,7 @@ pub const FILES: &str = ".cargo/config.toml .npmrc .config/pip/pip.conf .pip/pip
 
 /// Of a file of `key = value` lines, these keys are kept, and those set to a flag or a number.
 const KEYS: &str = "registry cafile proxy https-proxy noproxy nodedir index-url extra-index-url \
-    trusted-host cert goproxy gosumdb gonosumdb goprivate goflags gotoolchain";
+    find-links trusted-host cert goproxy gosumdb gonosumdb goprivate goflags gotoolchain";
 /// Of a TOML file, all is kept but the keys that start with these.
 const SECRET_KEYS: [&str; 6] = [
     "env",
@@ -26,17 +26,22 @@ pub fn without_logins(name: &str, text: &str) -> String {
         drop_logins(&mut settings);
         return toml::to_string(&settings).unwrap_or_default();
     }
-    let kept = text.lines().filter_map(|line| match line.split_once('=') {
-        None => line.starts_with('[').then(|| format!("{line}\n")),
-        Some((key, value)) => {
-            let name = key.rsplit(':').next().unwrap_or(key).trim().to_lowercase();
-            let is_plain =
-                ["true", "false"].contains(&value.trim()) || value.trim().parse::<u8>().is_ok();
-            let is_kept = is_plain || KEYS.split_whitespace().any(|it| it == name);
-            is_kept.then(|| format!("{key}={}\n", without_users(value)))
-        }
+    let mut is_kept = false;
+    let kept = text.lines().filter(|line| {
+        is_kept = match line.split_once('=') {
+            // pip's values go on over indented lines.
+            _ if line.starts_with([' ', '\t']) && name.ends_with(".conf") => is_kept,
+            None => line.starts_with('['),
+            Some((key, value)) => {
+                let key = key.rsplit(':').next().unwrap_or(key).trim().to_lowercase();
+                let is_plain =
+                    value.trim().parse::<bool>().is_ok() || value.trim().parse::<u8>().is_ok();
+                is_plain || KEYS.split_whitespace().any(|it| it == key)
+            }
+        };
+        is_kept
     });
-    kept.collect()
+    kept.map(|line| without_users(line) + "\n").collect()
 }
 
 fn drop_logins(value: &mut Value) {
@@ -71,7 +76,7 @@ mod tests {
         let kept = "@shop:registry=https://own.example/@shop\nfund=false\n";
         let npm = format!("//own.example/:_authToken=k1\nkey=\"-----BEGIN k2\"\n{kept}");
         assert_eq!(without_logins(".npmrc", &npm), kept);
-        let pip = "[global]\nindex-url = https://me:k3@own.example/simple\n";
+        let pip = "[global]\nextra-index-url =\n  https://me:k3@own.example/simple\n";
         assert_eq!(without_logins("pip.conf", pip), pip.replace("me:k3@", ""));
         let uv = "[[index]]\nurl = \"https://me:k4@own.example\"\n";
         assert_eq!(without_logins("uv.toml", uv), uv.replace("me:k4@", ""));
