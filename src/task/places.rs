@@ -151,6 +151,11 @@ impl Task {
         }
     }
 
+    pub fn waits_for_worker(&self) -> bool {
+        let mut locations = self.open_steps().map(|step| step.location.as_ref());
+        self.open_step().is_some() && locations.all(|it| it.is_some_and(|it| it.is_waiting))
+    }
+
     /// Where its steps are now, if any is on another machine: "on farm (big-1), waits for farm".
     pub fn whereabouts(&self) -> Option<String> {
         let mut places = Vec::new();

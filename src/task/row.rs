@@ -17,6 +17,9 @@ pub struct Row {
     /// See [`Task::whereabouts`].
     #[serde(default)]
     pub whereabouts: Option<String>,
+    /// None of its steps has a host yet.
+    #[serde(default)]
+    pub waits_for_worker: bool,
     pub summary: String,
     pub round: u32,
     pub round_limit: u32,
@@ -81,6 +84,7 @@ impl Row {
             status: Status::Attention(Reason::Damaged),
             step: None,
             whereabouts: None,
+            waits_for_worker: false,
             summary: problem,
             round: 0,
             round_limit: 0,
@@ -172,6 +176,7 @@ impl Task {
             status: self.status,
             step: self.current_step(),
             whereabouts: self.whereabouts(),
+            waits_for_worker: self.waits_for_worker(),
             summary: self.summary(),
             round: self.current_round(),
             round_limit: self.round_limit().max(self.current_round()),

@@ -94,12 +94,7 @@ pub fn state_word(row: &Row) -> &'static str {
         _ if is_thrashing(row) => "thrashing",
         _ if row.has_hand_edits => "edited",
         Status::Merging if !is_moving(row) => "approved",
-        Status::Running
-            if (row.whereabouts.as_ref())
-                .is_some_and(|it| it.starts_with("waits") && !it.contains(',')) =>
-        {
-            "waiting"
-        }
+        Status::Running if row.waits_for_worker => "waiting",
         Status::Running => match row.step {
             None | Some(StepKind::Setup) => "setting up",
             Some(StepKind::Plan) => "planning",

@@ -154,7 +154,7 @@ fn init_writes_what_it_finds_and_never_overwrites() {
     let written: toml::Table = project.read("loopdeck.toml").parse().unwrap();
     assert_eq!(
         written,
-        "agent = 'claude'\ngate.commands = ['cargo test']\nmerge.batch = 8\n[worktree]"
+        "agent = 'claude'\ngate.commands = ['cargo test']\nmerge.batch = 8\n[worktree]\n[sandbox]"
             .parse()
             .unwrap()
     );

@@ -195,7 +195,8 @@ fn a_step_shows_where_it_runs_or_waits_and_its_log_is_live() {
         .resize(160, 30)
         .sees("on far")
         .sees("waits for far")
-        .sees("waiting");
+        .sees("waiting")
+        .sees("script on far");
     assert!(!project.root.join("held.two").exists());
     project.release("one");
     project.release("two");

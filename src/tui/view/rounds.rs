@@ -296,10 +296,9 @@ fn steps(task: &Task, sheet: &mut Sheet, theme: &Theme) {
             ),
         ]);
         row.extend((step.attempt).map(|it| Span::styled(format!("attempt {it}  "), theme.muted)));
-        row.extend(step.by().map(|agent| safe(&agent, theme.muted)));
         let ran = step.location.iter().filter(|it| !it.is_waiting);
-        let gap = if step.agent.is_some() { " " } else { "" };
-        row.extend(ran.map(|it| safe(&format!("{gap}{it}"), theme.muted)));
+        let who = Vec::from_iter(step.by().into_iter().chain(ran.map(ToString::to_string)));
+        row.extend((!who.is_empty()).then(|| safe(&who.join(" "), theme.muted)));
         if let Some(failure) = &step.failure {
             row.extend(["  ".into(), safe(failure, theme.bad)]);
         }
