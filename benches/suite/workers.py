@@ -7,7 +7,7 @@ import socket
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import count
 from statistics import median
 from time import perf_counter
@@ -67,7 +67,8 @@ def lab_sockets(lab: Lab) -> list[str]:
     state = f"{lab.env['HOME']}/.local/state/loopdeck"
     start = lab.run(["git", "hash-object", "--stdin"], lab.root, state)[:8]
     folder = f"/tmp/loopdeck-ssh-{os.getuid()}"
-    return [f"{folder}/{name}" for name in (os.listdir(folder) if os.path.isdir(folder) else []) if name.startswith(start)]
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    return [f"{folder}/{name}" for name in names if name.startswith(start)]
 
 
 def with_worker(project: Project, hosts: list[str], keys: str) -> None:
@@ -86,7 +87,7 @@ def with_worker(project: Project, hosts: list[str], keys: str) -> None:
 
 def step_times(project: Project, id: str) -> dict[str, float]:
     """Each step's milliseconds, from its start to its end in the journal."""
-    times, started = {}, ("", datetime.min)
+    times, started = {}, ("", datetime.now(UTC))
     for line in (project.store / "tasks" / id / "journal.jsonl").read_text().splitlines():
         record = json.loads(line)
         at = datetime.fromisoformat(record["at"])
@@ -107,7 +108,8 @@ def warm_step(lab: Lab) -> Iterator[Figure]:
         return step_times(project, id)
 
     project, serial = Project(lab, "large", files=large_tree(), gate=["true"]), count()
-    with_worker(project, HOSTS[:1], 'gate.worker = "farm"\nroles = { implement.worker = "farm", review.worker = "farm" }')
+    roles = 'roles = { implement.worker = "farm", review.worker = "farm" }'
+    with_worker(project, HOSTS[:1], f'gate.worker = "farm"\n{roles}')
     with sshd(lab):
         turns = interleaved(2 + TURNS, lambda: task("default"), lambda: task("remote"))
     for step in ["gate", "review", "implement"]:
