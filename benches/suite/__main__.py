@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import dashboard, engine, landing, steering, viewers, workdirs, workers
+from . import dashboard, engine, landing, scale, steering, viewers, workdirs, workers
 from .figures import Figure
 from .lab import Lab
 
@@ -28,7 +28,6 @@ BENCHMARKS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "diff": viewers.diff,
     "log": viewers.log,
     "memory": engine.memory,
-    "hundred-loops": engine.hundred_loops,
     "scheduling": engine.scheduling,
     "forecast": engine.forecast,
     "matching": engine.matching,
@@ -36,6 +35,8 @@ BENCHMARKS: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "ssh-hosts": workers.spread,
     "warm-gate": workdirs.warm_gate,
     "warm-workdir": workdirs.warm_workdir,
+    "listing": scale.listing,
+    "thousand-loops": scale.thousand_loops,
     # Last, because the disk stays busy for minutes afterwards.
     "worktrees": engine.worktrees,
 }

@@ -37,7 +37,7 @@ def first_frame(lab: Lab) -> Iterator[Figure]:
             return terminal.until(lazygit_is_up), megabytes(terminal.pid, "VmHWM")
 
     times, peaks = [], []
-    for tasks, limit in [(200, 0.7), (2000, 1)]:
+    for tasks, limit in [(200, 0.7), (2000, 0.5)]:
         project = with_history(lab, tasks)
         loopdeck, lazygit = interleaved(11, partial(ours, project, tasks), partial(theirs, project))
         times.append(median(took for took, _ in loopdeck))
@@ -79,10 +79,11 @@ def idle_figures(
             return [cpu, beside(f"RSS, {what}", loopdeck, "lazygit", lazygit, "MB", 1)]
 
 
-def busy(lab: Lab) -> Iterator[Figure]:
+def key_costs(project: Project, tasks: int) -> list[float]:
+    """The dashboard's milliseconds of CPU for each key, down a hundred rows and up again, twice."""
     costs = []
-    with with_running_loops(lab, 100).dashboard() as terminal:
-        terminal.until(partial(lists, 100))
+    with project.dashboard() as terminal:
+        terminal.until(partial(lists, tasks))
         down_and_up = [("j", row) for row in range(2, 101)] + [("k", row) for row in range(99, 0, -1)]
         for key, row in down_and_up * 2:
             terminal.settle(0)
@@ -90,7 +91,12 @@ def busy(lab: Lab) -> Iterator[Figure]:
             terminal.press(key)
             terminal.listen_for_frame()
             costs.append((cpu_seconds(terminal.pid) - before) * 1000)
-            terminal.until(partial(lists, 100, selected=row), quiet=0)
+            terminal.until(partial(lists, tasks, selected=row), quiet=0)
+    return costs
+
+
+def busy(lab: Lab) -> Iterator[Figure]:
+    costs = key_costs(with_running_loops(lab, 100), 100)
     yield under("Key to frame, 100 loops printing, p99 of the dashboard's CPU time", p99(costs), "ms", 16)
 
 

@@ -20,7 +20,6 @@ from .lab import (
     Project,
     large_tree,
     numbered,
-    task_list,
     wait_for,
     with_history,
     with_running_loops,
@@ -93,25 +92,6 @@ def memory(lab: Lab) -> Iterator[Figure]:
             yield Figure(f"Processes for {queued} queued tasks", str(more), "0", queued == 100 and more == 0)
         project.stop()
         wait_for("the runners to leave", lambda: not processes_of(lab.binary))
-
-
-def hundred_loops(lab: Lab) -> Iterator[Figure]:
-    # No maker goes on until all hundred have started, so that they do run at once.
-    started = lab.root / "started"
-    started.mkdir()
-    meet = f"""
-        : > "{started}/$LOOPDECK_TASK"
-        until all=("{started}"/*); ((${{#all[@]}} == 100)); do {NAP.format(seconds=0.5)}; done
-    """
-    project = Project(lab, "shop", [3, 1, 0], maker=meet + EDIT, gate=["true"])
-    limited = ["sh", "-c", 'ulimit -n 256 && exec "$0" run --file -', str(lab.binary)]
-    start = perf_counter()
-    lab.run(limited, project.path, task_list(numbered(100)), allowed=(0, 3))
-    took = perf_counter() - start
-    ready = [task for task in project.tasks() if task["state"] == "ready"]
-    right = sum([one["blocking"] for one in task["rounds"]] == [3, 1, 0] for task in ready)
-    measure = "100 loops of 3 rounds at once, ulimit -n 256"
-    yield Figure(measure, f"{right} clean with the right counts, in {took:.1f} s", "100", right == 100)
 
 
 def rounds(lab: Lab) -> Iterator[Figure]:

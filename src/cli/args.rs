@@ -86,9 +86,13 @@ pub enum Command {
 /// The commands that need a repository.
 #[derive(Subcommand)]
 pub enum TaskCommand {
-    /// Write a short loopdeck.toml with the agent and the test command that are found
+    /// Ask a few questions, and write a short loopdeck.toml
     #[command(after_help = "Example:\n  loopdeck init && loopdeck doctor")]
-    Init,
+    Init {
+        /// Write what is found, as it does without a terminal
+        #[arg(long)]
+        no_questions: bool,
+    },
     /// Check git, the config, the agents and their logins, the gate and the triggers
     #[command(
         after_help = "Example:\n  loopdeck doctor --json | jq '.[] | select(.status != \"ok\")'"

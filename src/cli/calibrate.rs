@@ -50,13 +50,8 @@ fn in_words(plan: &CalibrationPlan) -> String {
 }
 
 fn is_agreed() -> io::Result<bool> {
-    eprint!("Go ahead? [y/N] ");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    if !answer.ends_with('\n') {
-        eprintln!();
-    }
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    let answer = output::ask("Go ahead? [y/N]")?.unwrap_or_default();
+    Ok(matches!(&*answer.to_lowercase(), "y" | "yes"))
 }
 
 fn progress(case: &CaseResult) -> String {

@@ -25,10 +25,9 @@ const ROUNDS_LISTED: usize = 7;
 struct Listed<'a> {
     repository: &'a Repository,
     row: Row,
-    /// Read only for JSON.
-    task: Option<Task>,
     conflicts: Option<Vec<String>>,
-    conflicts_are_partial: bool,
+    /// As text, which is far smaller than the task that it is made from.
+    json: Option<String>,
 }
 
 fn gather(repository: &Repository, as_json: bool) -> Vec<Listed<'_>> {
@@ -61,12 +60,19 @@ fn gather(repository: &Repository, as_json: bool) -> Vec<Listed<'_>> {
         {
             own.summary += &format!(", on {parent}");
         }
+        let conflicts = forecast.conflicts.get(&row.id).cloned();
+        let json = as_json.then(|| {
+            let mut one = json::task(deck, &own, task.as_ref(), false);
+            one["conflicts"] = conflicts.clone().unwrap_or_default().into();
+            one["conflicts_are_partial"] = forecast.is_partial.into();
+            one["repository"] = repository.checkout.to_string_lossy().into();
+            format!("{one:#}").replace('\n', "\n  ")
+        });
         Listed {
             repository,
-            conflicts: forecast.conflicts.get(&row.id).cloned(),
-            conflicts_are_partial: forecast.is_partial,
             row: own,
-            task,
+            conflicts,
+            json,
         }
     })
 }
@@ -88,19 +94,16 @@ pub fn run(decks: &Decks, as_json: bool, out: &mut impl Write) -> Result<()> {
         all.extend(listed);
     }
     if as_json {
-        let one = |it: &Listed| {
-            let mut one = json::task(
-                it.repository.deck.as_ref(),
-                &it.row,
-                it.task.as_ref(),
-                false,
-            );
-            one["conflicts"] = it.conflicts.clone().unwrap_or_default().into();
-            one["conflicts_are_partial"] = it.conflicts_are_partial.into();
-            one["repository"] = it.repository.checkout.to_string_lossy().into();
-            one
-        };
-        return output::json(out, &all.iter().map(one).collect::<Vec<_>>());
+        let mut before = "[";
+        for task in all.iter().filter_map(|it| it.json.as_ref()) {
+            write!(out, "{before}\n  {}", output::safe_json(task))?;
+            before = ",";
+        }
+        return Ok(writeln!(
+            out,
+            "{}",
+            if all.is_empty() { "[]" } else { "\n]" }
+        )?);
     }
     if all.is_empty() {
         output::say("No tasks yet. `loopdeck add \"what to do\"` starts one.");

@@ -6,6 +6,7 @@ mod args;
 mod calibrate;
 mod clean;
 mod diff;
+mod init;
 mod install;
 mod json;
 mod list;
@@ -129,7 +130,7 @@ fn run_in(deck: &Deck, command: TaskCommand, out: &mut impl Write) -> Result<Exi
         TaskCommand::Clean { dry_run, pool } => return clean::run(deck, dry_run, pool, out),
         TaskCommand::Stats { json } => stats::run(deck, json, out)?,
         TaskCommand::Calibrate(args) => return calibrate::run(deck, &args, out),
-        TaskCommand::Init => setup::init(deck)?,
+        TaskCommand::Init { no_questions } => init::run(deck, no_questions)?,
         TaskCommand::Doctor { json } => return setup::doctor(deck, json, out),
         TaskCommand::Tick { now } => return setup::tick(deck, now.as_deref(), out),
         TaskCommand::Memory => show::memory(deck, out)?,

@@ -59,6 +59,17 @@ pub fn say(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
 }
 
+/// The line that is typed after the prompt, or `None` at the end of input.
+pub fn ask(prompt: &str) -> io::Result<Option<String>> {
+    let _ = write!(io::stderr(), "{} ", printable(prompt));
+    let mut answer = String::new();
+    let length = io::stdin().read_line(&mut answer)?;
+    if !answer.ends_with('\n') {
+        say("");
+    }
+    Ok((length > 0).then(|| answer.trim().to_owned()))
+}
+
 fn say_as(style: Style, label: &str, text: &str) {
     let _ = writeln!(
         io::stderr(),
@@ -103,10 +114,15 @@ pub fn is_closed_pipe(error: &color_eyre::Report) -> bool {
     causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }
 
-/// JSON itself escapes only the first 32 control characters, and a terminal obeys more.
 pub fn json(out: &mut impl Write, value: &impl Serialize) -> Result<()> {
-    let mut safe = String::new();
-    for c in serde_json::to_string_pretty(value)?.chars() {
+    let text = serde_json::to_string_pretty(value)?;
+    Ok(writeln!(out, "{}", safe_json(&text))?)
+}
+
+/// JSON itself escapes only the first 32 control characters, and a terminal obeys more.
+pub fn safe_json(json: &str) -> String {
+    let mut safe = String::with_capacity(json.len());
+    for c in json.chars() {
         match c {
             c if ('\u{7f}'..='\u{9f}').contains(&c) || changes_direction(c) => {
                 safe += &format!("\\u{:04x}", u32::from(c))
@@ -114,7 +130,7 @@ pub fn json(out: &mut impl Write, value: &impl Serialize) -> Result<()> {
             c => safe.push(c),
         }
     }
-    Ok(writeln!(out, "{safe}")?)
+    safe
 }
 
 pub type Cell = (Style, String);

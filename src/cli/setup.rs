@@ -1,4 +1,4 @@
-//! `init`, `doctor` and `tick`.
+//! `doctor` and `tick`.
 
 use std::io::Write;
 
@@ -7,31 +7,8 @@ use color_eyre::eyre::Result;
 use super::Exit;
 use super::output::{self, BAD, BOLD, GOOD, WARNING, plain, say};
 use crate::deck::{Deck, Verdict};
-use crate::process::Sandbox;
 use crate::text::count;
 use crate::tui;
-
-pub fn init(deck: &Deck) -> Result<()> {
-    let path = deck.init()?;
-    say(format!("wrote {}", path.display()));
-    let config = deck.config()?;
-    match config.policy(deck.common_dir()) {
-        Ok((policy, _)) => say(format!("  agent: {}", policy.roles.implement.agent.name)),
-        Err(error) => output::warn(&format!("{error:#}")),
-    }
-    match config.gate() {
-        (commands, notes) if commands.is_empty() => {
-            notes.iter().for_each(|note| output::warn(note))
-        }
-        (commands, _) => say(format!("  gate: {}", commands.join(", "))),
-    }
-    match Sandbox::try_out() {
-        Ok(program) => say(format!("  sandbox: {program}")),
-        Err(error) => say(format!("  sandbox: off, because {error:#}")),
-    }
-    say("  next: `loopdeck doctor` checks the setup, and `loopdeck` opens the dashboard");
-    Ok(())
-}
 
 pub fn doctor(deck: &Deck, json: bool, out: &mut impl Write) -> Result<Exit> {
     let checks = deck.doctor(tui::settings_problems(deck.checkout()));

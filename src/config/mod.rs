@@ -12,6 +12,7 @@ mod policy;
 mod presets;
 mod project;
 mod settings;
+mod starter;
 #[cfg(test)]
 mod tests;
 mod trigger;
@@ -30,7 +31,7 @@ use self::settings::{RoleSettings, Settings};
 use crate::task::{Budget, Role};
 
 pub use duration::parse_duration;
-pub use project::starter;
+pub use starter::{RemoteUse, Starter};
 pub use trigger::{Trigger, TriggerSource};
 pub use ui::Ui;
 

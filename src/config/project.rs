@@ -1,12 +1,6 @@
-//! What a project's files say about how it is tested, and a first config built on that.
+//! What a project's files say about how it is tested.
 
 use std::path::Path;
-
-use toml::Value;
-
-use super::Config;
-use super::agents::installed;
-use crate::text::one_line;
 
 pub struct Project {
     /// The file that gave the project's kind away.
@@ -119,64 +113,4 @@ pub fn setup(checkout: &Path) -> Vec<&'static str> {
 pub fn caches(checkout: &Path) -> Vec<String> {
     let is_cargo = checkout.join("Cargo.toml").is_file();
     is_cargo.then(|| "target".to_owned()).into_iter().collect()
-}
-
-/// A short `loopdeck.toml` that holds only what was found, so that every default stays a default.
-pub fn starter(checkout: &Path, has_upstream: bool, has_sandbox: bool) -> String {
-    let list = |command: &str| Value::from(vec![command]);
-    // The user's own choice stays in force, and stays theirs to change.
-    let chosen = Config::load(checkout, None)
-        .ok()
-        .and_then(|config| config.settings.agent);
-    let agent = match (
-        chosen,
-        installed(std::env::var_os("PATH").as_deref(), checkout)
-            .first()
-            .copied(),
-    ) {
-        (Some(name), _) => format!("# agent = {}", Value::from(one_line(&name))),
-        (None, Some(name)) => format!("agent = \"{name}\""),
-        (None, None) => "# agent = \"claude\"".to_owned(),
-    };
-    let project = detect(checkout);
-    let gate = match &project {
-        Some(project) => format!("commands = {}", list(project.test)),
-        None => format!("# commands = {}", list("make test")),
-    };
-    let setup = match setup(checkout) {
-        none if none.is_empty() => format!("# setup = {}", list("make deps")),
-        setup => format!("setup = {}", Value::from(setup)),
-    };
-    let sandbox = if has_sandbox { "" } else { "# " };
-    let fetch = if has_upstream { "" } else { "# " };
-    format!(
-        "# loopdeck's settings for this repository. `loopdeck doctor` checks them.
-
-# claude, codex, gemini, opencode, or a program of your own under [agents.NAME].
-{agent}
-
-# default, adversarial, iterative, routed or repair.
-# preset = \"default\"
-
-[gate]
-# Each must succeed in a clean checkout before the change is reviewed.
-{gate}
-
-[worktree]
-# Installs what a clean checkout lacks, for agents and for the gate.
-{setup}
-# Untracked files that each worktree needs. They are never committed.
-# copy = [\".env\"]
-
-[sandbox]
-# Agents and gates see none of your own files and keys, and gates have no network.
-{sandbox}enabled = true
-
-[merge]
-# Start from, and land on, what your teammates have pushed.
-{fetch}fetch = true
-# This many approvals may share one gate.
-batch = 8
-"
-    )
 }

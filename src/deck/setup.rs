@@ -1,10 +1,10 @@
 //! `init` and `doctor`: getting a repository ready, and saying what is in the way.
 
 use std::fs::File;
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::path::PathBuf;
 
-use color_eyre::eyre::{Result, WrapErr, bail};
+use color_eyre::eyre::{Result, WrapErr, bail, ensure};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
@@ -13,8 +13,7 @@ use super::Deck;
 use super::checkup::{machine_checks, sandbox_check};
 use super::triggers::{Next, next_run};
 use crate::checks::program_of;
-use crate::config::{self, Config, Trigger};
-use crate::process::Sandbox;
+use crate::config::{self, Config, Starter, Trigger};
 use crate::runner::check_prompts;
 use crate::task::Strategy;
 use crate::{forge, git};
@@ -53,23 +52,29 @@ impl Check {
 }
 
 impl Deck {
-    /// Writes a first `loopdeck.toml`, never over one that exists.
-    pub fn init(&self) -> Result<PathBuf> {
+    /// So that nobody answers questions in vain.
+    pub fn check_uninitialised(&self) -> Result<()> {
         let path = self.checkout().join(config::FILE_NAME);
-        let upstream = self
-            .default_base()
-            .and_then(|base| self.context.repo.upstream(&base, None));
-        let has_upstream = upstream.is_ok_and(|it| it.is_some());
-        let text = config::starter(self.checkout(), has_upstream, Sandbox::try_out().is_ok());
-        match File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                bail!(
-                    "{} exists and was left as it is; `loopdeck doctor` checks it",
-                    path.display()
-                )
-            }
-            written => written.wrap_err_with(|| format!("cannot write {}", path.display()))?,
-        }
+        ensure!(
+            path.symlink_metadata().is_err(),
+            "{} exists and was left as it is; `loopdeck doctor` checks it",
+            path.display()
+        );
+        Ok(())
+    }
+
+    /// The remote that the branch which is checked out follows.
+    pub fn upstream_remote(&self) -> Option<String> {
+        let base = self.default_base().ok()?;
+        Some(self.context.repo.upstream(&base, None).ok()??.remote)
+    }
+
+    /// Writes a first `loopdeck.toml`, never over one that exists.
+    pub fn init(&self, starter: &Starter) -> Result<PathBuf> {
+        let path = self.checkout().join(config::FILE_NAME);
+        File::create_new(&path)
+            .and_then(|mut file| file.write_all(starter.text().as_bytes()))
+            .wrap_err_with(|| format!("cannot write {}", path.display()))?;
         Ok(path)
     }
 

@@ -50,6 +50,7 @@ pub fn agent_main() -> Result<()> {
         "review" => serde_json::to_string_pretty(&agent.review())?,
         "verify" => agent.verify()?,
         "arbitrate" => agent.arbitrate(),
+        "ask" => agent.answer(),
         "resolve" => agent.resolve()?,
         other => bail!("the demo has no script for the role {other}"),
     };
@@ -119,7 +120,34 @@ impl Agent {
             .to_owned()
     }
 
+    fn answer(&self) -> String {
+        self.act(&self.reading());
+        "I am a script. A real agent would answer from the code, and name the lines.".to_owned()
+    }
+
+    /// What the user has said to this maker, less any question that it answers.
+    fn messages(&self) -> String {
+        let lines = ["# A message from the user", "# Messages from the user"];
+        let lines = lines.map(|heading| self.section(heading)).concat();
+        let leads_in = |line: &&str| {
+            line.starts_with("The reviewer will not see it") || *line == "The user answers:"
+        };
+        lines.rsplit(leads_in).next().unwrap_or_default().join(" ")
+    }
+
     fn make(&self) -> Result<String> {
+        let mut answer = self.messages();
+        let may_choose = !self
+            .section("# A question that was not answered")
+            .is_empty();
+        let has_begun = self.files.values().any(|text| !text.is_empty());
+        if let Some(question) = self.script.asks.as_ref().filter(|_| answer.is_empty()) {
+            if !may_choose && !has_begun {
+                self.act(&self.reading());
+                return Ok(format!("NEEDS_ANSWER: {question}"));
+            }
+            "Ask at the counter".clone_into(&mut answer);
+        }
         let is_helped = HELP.iter().any(|it| !self.section(it).is_empty());
         let steps = self.script.steps_left(&self.files);
         let steps = &steps[..if is_helped {
@@ -129,6 +157,9 @@ impl Agent {
         }];
         let mut files = self.files.clone();
         steps.iter().for_each(|step| step.apply(&mut files));
+        for text in files.values_mut() {
+            *text = text.replace("{answer}", &answer);
+        }
         let step = steps.last();
         files.insert(self.requests.clone(), self.noted_requests());
         let changed: Vec<_> = files
@@ -158,8 +189,15 @@ impl Agent {
         let criteria = self.criteria().into_iter().skip(self.script.criteria.len());
         let criteria = criteria.map(|(id, text)| format!("{id}: {text}"));
         let note = self.section("# A note from the user").join(" ");
+        let is_answer = self.prompt.contains("\nThe user answers:\n");
+        let message = (!is_answer).then(|| self.messages());
         let mut text = read(&self.requests);
-        for request in task.into_iter().chain(criteria).chain([note]) {
+        for request in task
+            .into_iter()
+            .chain(criteria)
+            .chain([note])
+            .chain(message)
+        {
             let item = format!("- {request}\n");
             if !request.is_empty() && !text.contains(&item) {
                 text += if text.is_empty() {

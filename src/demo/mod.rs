@@ -2,6 +2,7 @@
 //! scripted.
 
 mod agent;
+mod guide;
 mod script;
 mod shop;
 mod sweeper;
@@ -24,7 +25,6 @@ use crate::tui;
 
 /// The project's folder inside the scratch folder.
 const PROJECT: &str = "tea-shop";
-const BANNER: &str = "Demo: the agents are scripts. Worktrees, tests, counts and merges are real.";
 
 /// Call before any thread has started: it changes this process's environment.
 pub fn run(speed: u32) -> Result<()> {
@@ -34,7 +34,7 @@ pub fn run(speed: u32) -> Result<()> {
     git::check_version()?;
     let scratch = Scratch::create()?;
     let shown = open(scratch.path(), speed)
-        .and_then(|deck| tui::run(crate::deck::Decks::one(deck), Some(BANNER.to_owned())));
+        .and_then(|deck| tui::run(crate::deck::Decks::one(deck), Some(guide::next_step)));
     shown.and(scratch.remove())
 }
 
@@ -102,6 +102,7 @@ fn settings(real_agents: Vec<String>, speed: u32) -> Result<String> {
         "agent": "scripted",
         "gate": { "commands": ["sh tests/run"] },
         "limits": { "max_parallel": TASKS.len() - 1 },
+        "merge": { "batch": 8 },
         "agents": agents,
         "presets": { "verified": {
             "loop": { "verify": true },

@@ -17,9 +17,10 @@ macro_rules! scripts {
 }
 
 /// The tasks that the demo starts with, in order. The last waits for a free slot.
-pub const TASKS: [(&str, &str); 6] = scripts![
+pub const TASKS: [(&str, &str); 7] = scripts![
     "csv-export",
     "discount-codes",
+    "opening-hours",
     "round-tax",
     "order-lock",
     "report-since",
@@ -37,13 +38,15 @@ pub struct Script {
     pub preset: Option<String>,
     /// How long each agent takes.
     pub seconds: f64,
+    /// What the implementer must know before it starts.
+    pub asks: Option<String>,
     /// An arbiter's.
     pub decision: Option<String>,
     #[serde(default, rename = "criterion")]
     pub criteria: Vec<Criterion>,
     #[serde(rename = "step")]
     pub steps: Vec<Step>,
-    #[serde(rename = "finding")]
+    #[serde(default, rename = "finding")]
     pub defects: Vec<Defect>,
 }
 
@@ -228,6 +231,7 @@ mod tests {
         shop::write_files(folder.path()).unwrap();
         for (task, story) in [
             ("round-tax", "0"),
+            ("opening-hours", "0"),
             ("discount-codes", "4 2 1 0"),
             ("low-stock", "red 1 0"),
             ("csv-export", "2 3 3 4 0"),

@@ -114,6 +114,13 @@ fn one() -> u32 {
 }
 
 impl LoopRules {
+    /// Of a task that is clean in round `rounds`, if no call fails and no gate is red.
+    pub fn agent_calls(&self, seats: u32, rounds: u32) -> u32 {
+        let first = u32::from(self.uses(Role::Plan)) + self.attempts * (1 + seats);
+        let later = u32::from(self.verify) + 1 + seats;
+        (first + self.confirm * seats).saturating_add((rounds - 1).saturating_mul(later))
+    }
+
     pub fn uses(&self, role: Role) -> bool {
         match role {
             Role::Plan => self.plan != PlanMode::Off,

@@ -68,7 +68,8 @@ pub enum Command {
     Tell {
         id: TaskId,
         text: String,
-        now: bool,
+        whom: Whom,
+        then_resume: bool,
     },
     /// Until its form has been read, `change` is the task as it is.
     Edit {
@@ -103,11 +104,6 @@ pub enum Command {
         id: TaskId,
         with: RemedyKind,
     },
-    Decide {
-        id: TaskId,
-        text: String,
-        then_resume: bool,
-    },
     Choose {
         id: TaskId,
         attempt: u32,
@@ -122,6 +118,26 @@ pub enum Command {
         id: TaskId,
         subject: String,
     },
+}
+
+/// Who is given a person's words.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Whom {
+    MakerAtWork,
+    NextMaker,
+    Everyone,
+}
+
+impl Whom {
+    pub const ALL: [Self; 3] = [Self::MakerAtWork, Self::NextMaker, Self::Everyone];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::MakerAtWork => "the maker at work, now",
+            Self::NextMaker => "the next maker",
+            Self::Everyone => "all later agents, as a decision",
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -201,10 +217,23 @@ impl Command {
                 Some(told) => told.join("; "),
                 None => stands(id, on(decks, id, |deck, id| deck.discard(id, lessons))?),
             },
-            Self::Tell { id, text, now } => {
-                let told = on(decks, id, |deck, id| deck.tell(id, text, *now))?;
-                format!("{id}: {}", told.in_words("resuming"))
-            }
+            Self::Tell {
+                id,
+                text,
+                whom,
+                then_resume,
+            } => on(decks, id, |deck, own| {
+                let mut said = match whom {
+                    Whom::Everyone => (deck.decide(own, text))
+                        .map(|_| "every later reviewer and maker is given that".to_owned())?,
+                    _ => (deck.tell(own, text, *whom == Whom::MakerAtWork)?).in_words("resuming"),
+                };
+                if *then_resume && deck.task(own)?.status.is_resumable() {
+                    deck.resume(own, None, None)?;
+                    said = format!("it goes on, and that is for {}", whom.name());
+                }
+                Ok(format!("{id}: {said}"))
+            })?,
             Self::Edit { id, change } => {
                 format!("{id}: {}", on(decks, id, |deck, id| deck.edit(id, change))?)
             }
@@ -223,12 +252,7 @@ impl Command {
                 format!("Resumed {}", ids.join(", "))
             }
             Self::StartNow(ids) => {
-                on_each(decks, ids, |deck, id| {
-                    if deck.row(id).is_some_and(|row| row.status.is_resumable()) {
-                        deck.resume(id, None, None)?;
-                    }
-                    deck.start_now(id)
-                })?;
+                on_each(decks, ids, Deck::start_now)?;
                 format!("Started {}", ids.join(", "))
             }
             Self::Rerun { id, how } => {
@@ -240,20 +264,6 @@ impl Command {
             Self::Rescue { id, with } => {
                 let offer = on(decks, id, |deck, id| deck.rescue(id, Some(*with)))?;
                 format!("{id}: {}", offer.what)
-            }
-            Self::Decide {
-                id,
-                text,
-                then_resume,
-            } => {
-                if on(decks, id, |deck, id| deck.decide(id, text))?
-                    .status
-                    .is_resumable()
-                    && *then_resume
-                {
-                    on(decks, id, |deck, id| deck.resume(id, None, None))?;
-                }
-                format!("{id}: every later reviewer and maker is given that")
             }
             Self::Choose { id, attempt } => {
                 on(decks, id, |deck, id| deck.choose(id, *attempt))?;

@@ -24,10 +24,11 @@ mod view;
 use color_eyre::eyre::Result;
 
 use crate::deck::Decks;
+use app::Banner;
 pub use terminal::require_terminal;
 
 /// Runs until the user quits or a signal asks it to. `banner` stays under the header.
-pub fn run(decks: Decks, banner: Option<String>) -> Result<()> {
+pub fn run(decks: Decks, banner: Option<Banner>) -> Result<()> {
     require_terminal()?;
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()

@@ -12,7 +12,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::app::{App, Effect, Message, Repositories};
+use super::app::{App, Banner, Effect, Message, Repositories};
 use super::background::{MessageSender, guarded};
 use super::commands::on;
 use super::external;
@@ -59,7 +59,7 @@ struct Session<'a> {
     next: Option<Decks>,
 }
 
-pub async fn run(mut decks: Decks, banner: Option<String>) -> Result<()> {
+pub async fn run(mut decks: Decks, banner: Option<Banner>) -> Result<()> {
     let (verb_running, verbs_done) = mpsc::channel();
     let stops = [
         signal(SignalKind::interrupt())?,
@@ -74,7 +74,7 @@ pub async fn run(mut decks: Decks, banner: Option<String>) -> Result<()> {
         verb_running,
     };
     let outcome = loop {
-        match show(&mut console, decks, banner.clone()).await {
+        match show(&mut console, decks, banner).await {
             Ok(Some(next)) => decks = next,
             outcome => break outcome.map(drop),
         }
@@ -87,7 +87,7 @@ pub async fn run(mut decks: Decks, banner: Option<String>) -> Result<()> {
 async fn show(
     console: &mut Console,
     decks: Decks,
-    banner: Option<String>,
+    banner: Option<Banner>,
 ) -> Result<Option<Decks>> {
     let (sender, inbox) = unbounded_channel();
     let waker = sender.clone();

@@ -219,7 +219,8 @@ fn the_backlog_is_changed_from_the_dashboard() {
         .types("u")
         .sees("Restored one")
         .sees("Killed before it started");
-    terminal.types("B").sees("Started one");
+    terminal.types("C").sees("Start one now?");
+    terminal.confirms().sees("Started one");
     assert_eq!(project.settles("one", "ready")["title"], "one more");
     assert_eq!(project.state("busy"), "running");
 }

@@ -7,10 +7,10 @@ use serde_json::Value;
 
 use crate::harness::*;
 
-const USER_CONFIG: &str = "home/.config/loopdeck/config.toml";
+pub const USER_CONFIG: &str = "home/.config/loopdeck/config.toml";
 
 /// A `claude` that answers what `doctor` asks, and nothing else.
-fn install_claude(project: &Project, logged_in: bool) {
+pub fn install_claude(project: &Project, logged_in: bool) {
     let script = format!(
         "#!/bin/sh\ncase \"$*\" in\n--version) echo '2.1.358 (Claude Code)';;\n\
          *'auth status') echo '{{\"loggedIn\": {logged_in}}}';;\n*) exit 9;;\nesac\n"
@@ -133,46 +133,6 @@ fn with_no_config_add_says_what_it_picked() {
         .exits(0)
         .saying("uses claude")
         .saying("`go test ./...`");
-}
-
-#[test]
-fn init_writes_what_it_finds_and_never_overwrites() {
-    let project = Project::new();
-    project.put(USER_CONFIG, "");
-    install_claude(&project, true);
-    project.commit("src/Cargo.toml", "");
-    project.commit("Cargo.toml", "[package]\n");
-    let in_subfolder = project
-        .command(LOOPDECK)
-        .arg("init")
-        .current_dir(project.repo.join("src"))
-        .output();
-    Ran::from(in_subfolder.unwrap())
-        .exits(0)
-        .saying("agent: claude")
-        .saying("gate: cargo test");
-    let written: toml::Table = project.read("loopdeck.toml").parse().unwrap();
-    assert_eq!(
-        written,
-        "agent = 'claude'\ngate.commands = ['cargo test']\nmerge.batch = 8\n[worktree]\n[sandbox]"
-            .parse()
-            .unwrap()
-    );
-
-    project.config("# mine");
-    project
-        .loopdeck(&["init"])
-        .exits(1)
-        .saying("was left as it is");
-    assert_eq!(project.read("loopdeck.toml"), "# mine");
-}
-
-#[test]
-fn init_leaves_the_users_own_agent_in_force() {
-    let project = Project::new();
-    install_claude(&project, true);
-    project.loopdeck(&["init"]).exits(0).saying("agent: script");
-    project.run("a", "ready");
 }
 
 #[test]

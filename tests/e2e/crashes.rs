@@ -11,10 +11,10 @@ use crate::surviving::{kill_runner, spawn};
 /// Notes the job, its guard and a child that it abandons.
 const LEAVE_A_CHILD: &str = r#"sleep 200 & printf "%s\n" $! $$ $PPID >> $T/pids"#;
 
-struct Dice(u64);
+pub struct Dice(pub u64);
 
 impl Dice {
-    fn below(&mut self, limit: u64) -> u64 {
+    pub fn below(&mut self, limit: u64) -> u64 {
         self.0 = (self.0.wrapping_mul(6364136223846793005)).wrapping_add(1442695040888963407);
         (self.0 >> 33) % limit
     }
@@ -163,7 +163,7 @@ impl Trial {
     }
 }
 
-fn events_in(journal: &str) -> Vec<Value> {
+pub fn events_in(journal: &str) -> Vec<Value> {
     let records = journal
         .split_inclusive('\n')
         .filter(|line| line.ends_with('\n'));
@@ -173,11 +173,16 @@ fn events_in(journal: &str) -> Vec<Value> {
         .collect()
 }
 
-fn survive(kills: usize) {
-    let seed = std::env::var("LOOPDECK_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
+pub fn seed() -> u64 {
+    std::env::var("LOOPDECK_TEST_SEED").map_or(1, |seed| seed.parse().unwrap())
+}
+
+#[test]
+fn a_few_random_kills_lose_nothing_and_pay_for_nothing_twice() {
+    let seed = seed();
     let mut trial = Trial::new(seed);
     let mut tasks = 0;
-    while trial.kills.values().sum::<usize>() < kills {
+    while trial.kills.values().sum::<usize>() < 8 {
         tasks += 1;
         trial.carry(&format!("task-{tasks}"));
     }
@@ -189,15 +194,4 @@ fn survive(kills: usize) {
         "refs/heads/main"
     );
     assert_eq!(project.git(&["worktree", "list"]).lines().count(), 1);
-}
-
-#[test]
-fn a_few_random_kills_lose_nothing() {
-    survive(8);
-}
-
-#[test]
-#[ignore = "it takes minutes"]
-fn two_hundred_random_kills_lose_nothing() {
-    survive(200);
 }

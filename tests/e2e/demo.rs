@@ -26,7 +26,7 @@ impl Demo {
         fs::create_dir(&tmp).unwrap();
         let argv = [LOOPDECK, "demo", "--speed", speed];
         let mut terminal = Terminal::run(&user, &argv, &[("TMPDIR", tmp.to_str().unwrap())]);
-        terminal.sees("the agents are scripts");
+        terminal.sees("Demo: ");
         Self { terminal, user }
     }
 
@@ -115,6 +115,37 @@ fn the_tasks_play_out_and_one_lands_with_a_key() {
 }
 
 #[test]
+fn following_its_guide_tells_the_whole_story() {
+    let mut demo = Demo::start(FAST);
+    demo.loopdeck(&["wait"]);
+    let terminal = demo.terminal.sees("opening-hours has a question");
+    terminal.types("/opening\r").sees("M answer").types("M");
+    terminal.sees("Your answer").types("Nine to five\r");
+    terminal.sees("is getting nowhere. Go to it; H rescues it.");
+    terminal.types("/\x1b").sees("round-tax");
+    terminal
+        .types("/order-lock\r")
+        .sees("H rescues it: escalate")
+        .types("H");
+    terminal.sees("agent calls").types("\r").sees("it helped");
+    terminal.types("/\x1b").sees("* and then a lands");
+    terminal
+        .types("*")
+        .sees("7 tasks marked")
+        .types("a")
+        .sees(" cancel ");
+    terminal.confirms().sees("that is the whole story");
+    demo.loopdeck(&["wait"]);
+
+    let shop = demo.scratch().unwrap().join("tea-shop");
+    assert_eq!(demo.user.get(shop.join("data/hours.txt")), "Nine to five\n");
+    let tasks: Vec<Value> = serde_json::from_str(&demo.loopdeck(&["list", "--json"]).out).unwrap();
+    assert_eq!(tasks.iter().filter(|it| it["state"] == "merged").count(), 5);
+    let asked = demo.loopdeck(&["ask", "csv-export", "Why?"]).exits(0);
+    assert_says(&asked.out, "I am a script");
+}
+
+#[test]
 fn one_key_rescues_each_kind_of_thrash() {
     let mut demo = Demo::start(FAST);
     for (id, remedy, counts) in [
@@ -196,7 +227,7 @@ fn no_signal_leaves_anything_behind() {
         let mut demo = Demo::start("1");
         demo.terminal.sees("Read ");
         let runners = demo.runners();
-        assert_eq!(runners.len(), 5);
+        assert_eq!(runners.len(), 6);
         demo.terminal.signal(signal);
         eventually("the sweep", || demo.scratch().is_none());
         assert!(!runners.into_iter().any(is_alive));

@@ -17,6 +17,7 @@ mod guarding;
 mod hands;
 mod harness;
 mod hooks;
+mod init;
 mod intake;
 mod isolation;
 mod landing;
@@ -31,6 +32,8 @@ mod project;
 mod pty;
 mod remedies;
 mod shapes;
+#[cfg(target_os = "linux")]
+mod soak;
 mod stacks;
 mod steering;
 mod stored;

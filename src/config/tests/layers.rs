@@ -1,7 +1,7 @@
 use std::fs;
 
 use super::{Machine, assert_says};
-use crate::config::{TriggerSource, Ui, starter};
+use crate::config::{Starter, TriggerSource, Ui};
 use crate::review::Severity;
 use crate::task::{PlanMode, ReviewerMode};
 
@@ -264,7 +264,7 @@ fn the_gate_follows_the_projects_kind_and_the_starter_writes_it_down() {
         assert_eq!(machine.policy().gate.commands, Vec::from_iter(gate));
         assert_says(&machine.notes(), note);
 
-        let written = starter(&machine.path("shop"), false, false);
+        let written = Starter::found(&machine.path("shop")).text();
         let written: Vec<_> = written
             .lines()
             .filter(|line| !line.starts_with("agent"))

@@ -113,11 +113,18 @@ impl Forecaster<'_> {
             if may_clash_by_folder(ours, since) {
                 to_try.insert((task, None));
             }
-            for (other, [theirs, _]) in sides[..task].iter().enumerate() {
-                if may_clash_by_folder(ours, theirs) {
-                    to_try.insert((task, Some(other)));
-                }
+        }
+        let mut by_unsettled: BTreeMap<&Path, Vec<usize>> = BTreeMap::new();
+        for (task, [ours, _]) in sides.iter().enumerate() {
+            for path in unsettled_paths(ours) {
+                by_unsettled.entry(path).or_default().push(task);
             }
+        }
+        for (task, [ours, _]) in sides.iter().enumerate() {
+            let folders = folders_added_to(ours).into_iter();
+            let others = folders.filter_map(|it| by_unsettled.get(it)).flatten();
+            let others = others.filter(|other| **other != task);
+            to_try.extend(others.map(|&other| (task.max(other), Some(task.min(other)))));
         }
         by_file.retain(|path, all| all.len() > 1 || sides[all[0]][1].contains_key(*path));
         let drivers = self.repo.merge_drivers(tip, by_file.keys().copied());
@@ -262,15 +269,19 @@ fn edited_blobs(file: &ChangedFile) -> Option<Blobs> {
 
 /// One side adds a file in a folder that the other has moved files out of, or has made a file.
 fn may_clash_by_folder(ours: &Files, theirs: &Files) -> bool {
-    let one_way = |adding: &Files, other: &Files| {
-        let left: BTreeSet<&Path> = (other.values())
-            .filter_map(ChangedFile::renamed_from)
-            .flat_map(|old| old.ancestors().skip(1))
-            .collect();
-        let added = (adding.values())
-            .filter(|file| file.before().is_none_or(|old| old.path != file.path()));
-        let mut folders = added.flat_map(|file| file.path().ancestors().skip(1));
-        folders.any(|it| it.parent().is_some() && (left.contains(it) || other.contains_key(it)))
-    };
+    let one_way = |adding, other| !folders_added_to(adding).is_disjoint(&unsettled_paths(other));
     one_way(ours, theirs) || one_way(theirs, ours)
+}
+
+fn folders_added_to(files: &Files) -> BTreeSet<&Path> {
+    let is_added = |file: &&ChangedFile| file.before().is_none_or(|old| old.path != file.path());
+    let folders = (files.values().filter(is_added)).flat_map(|it| it.path().ancestors().skip(1));
+    folders.filter(|it| it.parent().is_some()).collect()
+}
+
+/// The changed files, and the folders that files have moved out of.
+fn unsettled_paths(files: &Files) -> BTreeSet<&Path> {
+    let moved = files.values().filter_map(ChangedFile::renamed_from);
+    let left = moved.flat_map(|old| old.ancestors().skip(1));
+    left.chain(files.keys().map(PathBuf::as_path)).collect()
 }

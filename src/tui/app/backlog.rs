@@ -1,7 +1,6 @@
 //! Adding tasks, and changing what they ask for and when they start.
 
 use super::dialog::{AS_CONFIGURED, label};
-use super::steer::ids;
 use super::{App, KeyResult};
 use crate::deck::split_id;
 use crate::ids::TaskId;
@@ -138,25 +137,6 @@ impl App {
         }
         let (id, change) = (task.id().to_owned(), task.amendable());
         self.ask_for(form, Command::Edit { id, change })
-    }
-
-    pub(super) fn start_now(&mut self) -> KeyResult {
-        let waits = |status: Status| status == Status::Queued || status.is_resumable();
-        let command = Command::StartNow(ids(&self.targets(waits, "it waits for no slot")?));
-        match &command {
-            Command::StartNow(ids) if ids[..] != *self.selected.as_slice() => {
-                let form = Form::new("Start these now, past max_parallel?", "start");
-                self.ask_for(
-                    form.say(Tone::Plain, ids.join(", "))
-                        .warn(self.hidden_marks()),
-                    command,
-                )
-            }
-            _ => {
-                self.send_command(command);
-                Ok(())
-            }
-        }
     }
 }
 

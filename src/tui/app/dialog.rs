@@ -8,7 +8,7 @@ use crate::deck::{Approve, Rerun};
 use crate::store::CommentKind;
 use crate::task::{RemedyKind, RerunFrom};
 use crate::text::count;
-use crate::tui::commands::{Command, Done};
+use crate::tui::commands::{Command, Done, Whom};
 use crate::tui::form::Form;
 use crate::tui::keys::Action;
 use crate::tui::view::Pane;
@@ -32,7 +32,6 @@ pub mod label {
     pub const AGENT: &str = "Agent";
     pub const THEN: &str = "Then";
     pub const REMEDY: &str = "Remedy";
-    pub const DECISION: &str = "Decision";
     pub const ATTEMPT: &str = "Attempt";
     pub const ATTEMPTS: &str = "Attempts";
     pub const MESSAGE: &str = "Message";
@@ -287,9 +286,16 @@ fn completed(mut command: Command, form: &Form) -> Result<Command, String> {
     match &mut command {
         Command::Add(task) => **task = read_new_task(task, form)?,
         Command::Edit { id, change } => *change = read_edit(id, change, form)?,
-        Command::Tell { text, now, .. } => {
+        Command::Tell {
+            text,
+            whom,
+            then_resume,
+            ..
+        } => {
             *text = form.text(label::MESSAGE).unwrap_or_default();
-            *now &= form.chosen(label::WHOM) == 0;
+            let is_chosen = |it: &Whom| Some(it.name()) == form.text(label::WHOM).as_deref();
+            *whom = Whom::ALL.into_iter().find(is_chosen).unwrap_or(*whom);
+            *then_resume &= form.chosen(label::THEN) == 0;
         }
         Command::SetCommitMessage { text, .. } => {
             *text = form.text(label::MESSAGE).unwrap_or_default()
@@ -334,12 +340,6 @@ fn completed(mut command: Command, form: &Form) -> Result<Command, String> {
             let mut kinds = RemedyKind::ALL.into_iter();
             let named = kinds.find(|it| Some(it.name()) == form.text(label::REMEDY).as_deref());
             *with = named.unwrap_or(*with);
-        }
-        Command::Decide {
-            text, then_resume, ..
-        } => {
-            *text = form.text(label::DECISION).unwrap_or_default();
-            *then_resume &= form.chosen(label::THEN) == 0;
         }
         Command::Choose { attempt, .. } => {
             let number = form.text(label::ATTEMPT).and_then(|it| it.parse().ok());

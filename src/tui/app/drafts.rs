@@ -18,7 +18,6 @@ enum Topic {
     Rejection(TaskId),
     Resume(Vec<TaskId>),
     Rerun(TaskId),
-    Decision(TaskId),
     Dismissal { id: TaskId, subject: String },
 }
 
@@ -40,7 +39,6 @@ impl Topic {
             Purpose::Command(Command::Reject { id, .. }) => Self::Rejection(id.clone()),
             Purpose::Command(Command::Resume { ids, .. }) => Self::Resume(ids.clone()),
             Purpose::Command(Command::Rerun { id, .. }) => Self::Rerun(id.clone()),
-            Purpose::Command(Command::Decide { id, .. }) => Self::Decision(id.clone()),
             Purpose::Command(Command::Dismiss { id, subject, .. }) => Self::Dismissal {
                 id: id.clone(),
                 subject: subject.clone(),
@@ -60,7 +58,6 @@ impl Topic {
             Self::Rejection(id) => format!("a rejection of {id}"),
             Self::Resume(ids) => format!("more rounds for {}", ids.join(", ")),
             Self::Rerun(id) => format!("a note for a re-run of {id}"),
-            Self::Decision(id) => format!("a decision for {id}"),
             Self::Dismissal { id, subject } => format!("a dismissal of {subject} in {id}"),
         }
     }

@@ -38,7 +38,7 @@ impl App {
                 .line(self.board.all(), width, look),
         ];
         if let Some(banner) = &self.banner {
-            let rows = lines::paragraphs(banner, theme.warning, 1, width);
+            let rows = lines::paragraphs(&banner(self.board.all()), theme.warning, 1, width);
             top.extend(rows.into_iter().take(2));
         }
         if let Some(news) = (!self.opened).then(|| self.news()).flatten() {

@@ -104,7 +104,7 @@ impl App {
             Status::Attention(Reason::Question) => {
                 vec![(Tell, "answer"), (EditTask, "edit"), (Discard, "discard")]
             }
-            Status::Queued => vec![(StartNow, "begin now"), (EditTask, "edit"), (Kill, "kill")],
+            Status::Queued => vec![(Resume, "start now"), (EditTask, "edit"), (Kill, "kill")],
             Status::Running => vec![(Tell, "message"), (Kill, "kill"), (Log, "log")],
             Status::Discarded => vec![(Undo, "restore")],
             Status::Ready => vec![(Approve, "approve"), (Reject, "reject")],
@@ -114,7 +114,7 @@ impl App {
             Status::Attention(reason) if reason.follows_from_review() => {
                 vec![
                     (MoreRounds, "more rounds"),
-                    (Decide, "decide"),
+                    (Tell, "decide"),
                     (Reject, "reject"),
                     (Rerun, "re-run"),
                     (Approve, "approve"),

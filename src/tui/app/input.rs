@@ -142,7 +142,6 @@ impl App {
                 | Reject
                 | Rerun
                 | MoreRounds
-                | Decide
                 | Dismiss
                 | Find
                 | Tell
@@ -170,7 +169,6 @@ impl App {
             Action::Tell => return self.message(),
             Action::TakeOver => return self.take_over(),
             Action::EditTask => return self.edit_task(),
-            Action::StartNow => return self.start_now(),
             Action::FollowUp => return self.follow_up(),
             Action::CommitMessage => return self.commit_message(),
             Action::Actions => self.overlay = Some(Overlay::Actions(Actions::new(self.contexts()))),
@@ -183,7 +181,6 @@ impl App {
             Action::Resume => return self.resume(false),
             Action::MoreRounds => return self.resume(true),
             Action::Rescue => return self.rescue(),
-            Action::Decide => return self.decide(),
             Action::Choose => return self.choose(),
             Action::Dismiss => return self.dismiss(),
             Action::Edit => return self.edit(),

@@ -47,6 +47,9 @@ pub use repositories::Repositories;
 
 const NOTICE_TIME: SignedDuration = SignedDuration::from_secs(6);
 
+/// Gives the line under the header, by how the tasks stand.
+pub type Banner = fn(&[Row]) -> String;
+
 /// What the stores hold when the dashboard opens. The maps are by repository, or by task.
 #[derive(Default)]
 pub struct Start {
@@ -157,7 +160,7 @@ type KeyResult = Result<(), String>;
 pub struct App {
     repositories: Repositories,
     wake: Wake,
-    banner: Option<String>,
+    banner: Option<Banner>,
     settings: Settings,
     presence: Presence,
     now: Timestamp,
@@ -197,7 +200,7 @@ pub struct App {
 impl App {
     pub fn new(
         repositories: Repositories,
-        banner: Option<String>,
+        banner: Option<Banner>,
         wake: Wake,
         now: Timestamp,
     ) -> Self {

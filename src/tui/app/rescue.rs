@@ -1,4 +1,4 @@
-//! The forms that help a loop along: a remedy, a decision, another attempt.
+//! The forms that help a loop along: a remedy, or another attempt.
 
 use super::dialog::label;
 use super::{App, Effect, KeyResult};
@@ -63,28 +63,6 @@ impl App {
             warn_if_running(form, task).choice(label::REMEDY, names.collect(), at.unwrap_or(0));
         let id = task.id().to_owned();
         self.ask_for(form, Command::Rescue { id, with })
-    }
-
-    pub(super) fn decide(&mut self) -> KeyResult {
-        let task = &self.detail()?.task;
-        task.check_decidable()?;
-        let (id, then_resume) = (task.id().to_owned(), task.status.is_resumable());
-        let mut form = Form::new(format!("A decision for {id}"), "decide")
-            .say(Tone::Quiet, "Every later reviewer and maker is given it.")
-            .input(label::DECISION, 3, "What holds from now on?");
-        if then_resume {
-            let then = ["resume the loop", "leave it stopped"];
-            form = form.choice(label::THEN, then.map(str::to_owned).into(), 0);
-        }
-        let text = String::new();
-        self.ask_for(
-            form,
-            Command::Decide {
-                id,
-                text,
-                then_resume,
-            },
-        )
     }
 
     pub(super) fn choose(&mut self) -> KeyResult {

@@ -66,7 +66,17 @@ impl App {
     }
 
     pub(super) fn resume(&mut self, with_options: bool) -> KeyResult {
-        let mut rows = self.targets(Status::may_resume, "there is nothing to resume")?;
+        let resumable = self.targets(Status::may_resume, "there is nothing to resume");
+        let queued = self.targets(|status| status == Status::Queued, "");
+        if let (Err(_), Ok(rows), false) = (&resumable, queued, with_options) {
+            let (what, which) = subject(&rows);
+            let form = Form::new(format!("Start {what} now?"), "start")
+                .say(Tone::Plain, which)
+                .say(Tone::Quiet, "That goes past limits.max_parallel.")
+                .warn(self.hidden_marks());
+            return self.ask_for(form, Command::StartNow(ids(&rows)));
+        }
+        let mut rows = resumable?;
         if rows.iter().any(|row| row.status.is_resumable()) {
             rows.retain(|row| row.status.is_resumable());
         }

@@ -1,36 +1,43 @@
-//! Writing to a task's agents: a message, an answer, a comment or a question on the diff.
+//! Writing to a task's agents: a message, an answer, a decision, a comment or a question on the diff.
 
 use super::dialog::label;
 use super::{App, Effect, KeyResult};
 use crate::store::{Comment, CommentKind};
 use crate::task::Status;
-use crate::tui::commands::Command;
+use crate::tui::commands::{Command, Whom};
 use crate::tui::form::{Form, Tone};
 use crate::tui::keys::Action;
 
 impl App {
     pub(super) fn message(&mut self) -> KeyResult {
-        let decide = self.settings.keys.name(Action::Decide);
         let task = &self.detail()?.task;
         task.check_tellable()?;
-        let (id, now) = (task.id().to_owned(), task.has_maker_at_work());
-        let mut form = match task.question() {
+        // A loop that has stopped at its reviews goes round again unless the reviewers hear too.
+        let is_dispute = matches!(task.status, Status::Attention(it) if it.follows_from_review());
+        let (id, then_resume) = (task.id().to_owned(), task.status.is_resumable());
+        let choices = &Whom::ALL[usize::from(!task.has_maker_at_work())..];
+        let at = if is_dispute { choices.len() - 1 } else { 0 };
+        let form = match task.question() {
             Some(question) => Form::new(format!("Answer {id}"), "answer")
                 .say(Tone::Quoted, question)
                 .input(label::MESSAGE, 3, "Your answer; the task then goes on"),
             None => Form::new(format!("A message for {id}"), "send")
-                .say(
-                    Tone::Quiet,
-                    format!("Only a maker gets it. {decide} tells the reviewers too."),
-                )
-                .input(label::MESSAGE, 3, "What should the maker know or do?"),
+                .say(Tone::Quiet, "Reviewers are given it only as a decision.")
+                .input(label::MESSAGE, 3, "What should be known or done?"),
         };
-        if now {
-            let whom = ["the maker at work, now", "the next maker"];
-            form = form.choice(label::WHOM, whom.map(str::to_owned).into(), 0);
+        let names = choices.iter().map(|it| it.name().to_owned());
+        let mut form = form.choice(label::WHOM, names.collect(), at);
+        if then_resume && task.question().is_none() {
+            let then = ["resume the loop", "leave it stopped"].map(str::to_owned);
+            form = form.choice(label::THEN, then.into(), usize::from(!is_dispute));
         }
-        let text = String::new();
-        self.ask_for(form, Command::Tell { id, text, now })
+        let command = Command::Tell {
+            id,
+            text: String::new(),
+            whom: choices[at],
+            then_resume,
+        };
+        self.ask_for(form, command)
     }
 
     pub(super) fn take_over(&mut self) -> KeyResult {

@@ -15,15 +15,13 @@ use table::TABLE;
 pub use table::{Action, Binding, Context};
 
 /// The actions that the first release lacked. A config from then may have given their keys to others.
-const LATE: [Action; 13] = {
+const LATE: [Action; 11] = {
     use Action::*;
     [
         Rescue,
-        Decide,
         Choose,
         Tell,
         EditTask,
-        StartNow,
         TakeOver,
         FollowUp,
         CommitMessage,

@@ -59,9 +59,9 @@ table! {
         New           "new"              "n"            "add a task"
         Approve       "approve"          "a"            "land the task, or approve its plan"
         Reject        "reject"           "r"            "send the task or its plan back"
-        Tell          "tell"             "M"            "message the maker, or answer its question"
+        Tell          "tell"             "M"            "a message, an answer or a decision"
         Kill          "kill"             "x"            "stop the loop; its work is kept"
-        Resume        "resume"           "C"            "carry on from where it stopped"
+        Resume        "resume"           "C"            "carry on, or start a queued task now"
     }
     "The essentials" Everywhere {
         Open          "open"             "enter"        "open the task, go to the line, or fold"
@@ -76,7 +76,6 @@ table! {
     "Helping a loop" Task {
         MoreRounds    "more_rounds"      "+"            "carry on with more rounds or a note"
         Rescue        "rescue"           "H"            "apply a remedy to a thrashing loop"
-        Decide        "decide"           "V"            "give later agents a ruling"
         Dismiss       "dismiss"          "D"            "dismiss or restore a finding or criterion"
         Rerun         "rerun"            "R"            "re-run a round, its review or its gate"
         Choose        "choose"           "A"            "compare attempts, and go on from another"
@@ -88,7 +87,6 @@ table! {
     }
     "The backlog" Task {
         EditTask      "edit_task"        "E"            "change the text, criteria or priority"
-        StartNow      "start_now"        "B"            "begin now, even with no free slot"
         FollowUp      "task_from_finding" "N"            "make a task of the finding"
         Discard       "discard"          "X"            "give the task up"
     }

@@ -1,0 +1,30 @@
+//! The line under the demo's header, which says what to try next.
+
+use crate::task::{Reason, Row, Status};
+
+/// Each fits 80 columns.
+pub fn next_step(rows: &[Row]) -> String {
+    let first = |status: Status| rows.iter().find(|row| row.status == status);
+    let count = |test: fn(&Row) -> bool| rows.iter().filter(|row| test(row)).count();
+    let is_rescued = |row: &Row| row.remedy.is_some() || row.counts.len() > THRASH_ROUNDS;
+    let step = if let Some(row) = first(Status::Attention(Reason::Question)) {
+        format!(
+            "{} has a question. Go to it with j and k; M answers.",
+            row.id
+        )
+    } else if let Some(row) = first(Status::Attention(Reason::Thrash))
+        && count(is_rescued) == 0
+    {
+        format!("{} is getting nowhere. Go to it; H rescues it.", row.id)
+    } else if count(|row| row.status == Status::Merged) > 0 {
+        "that is the whole story. n adds a task, ? lists every key, q quits.".to_owned()
+    } else if count(|row| row.status.is_busy()) == 0 && count(Row::is_plainly_ready) > 1 {
+        "d shows a diff. * and then a lands the ready tasks in one batch.".to_owned()
+    } else {
+        "the agents are scripts. Watch BLOCKING: a loop is done at 0.".to_owned()
+    };
+    format!("Demo: {step}")
+}
+
+/// The round in which each of the scripts that thrash is stopped.
+const THRASH_ROUNDS: usize = 4;
