@@ -1,5 +1,7 @@
 //! Doing several things at once.
 
+use std::sync::LazyLock;
+
 /// Runs `beside` on a thread of its own while `here` runs on this one.
 pub fn at_once<A: Send, B>(beside: impl FnOnce() -> A + Send, here: impl FnOnce() -> B) -> (A, B) {
     std::thread::scope(|scope| {
@@ -28,6 +30,7 @@ pub fn each_at_once<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync
         first.extend(second);
         first
     }
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    split(items, cores, &work)
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    split(items, *CORES, &work)
 }

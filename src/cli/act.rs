@@ -33,7 +33,7 @@ pub fn report(task: &Task) {
             .for_each(|caution| say(format!("  caution: {caution}")));
     }
     if let Some(advice) = task.advice() {
-        say(format!("  next: {advice}"));
+        say(format!("  next: {}", advice.replace('\n', "\n    or: ")));
     }
 }
 

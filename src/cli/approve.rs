@@ -33,7 +33,7 @@ pub fn run(deck: &Deck, mut args: args::Approve) -> Result<Exit> {
         .map(|id| deck.task_to_approve(id))
         .collect::<Result<Vec<_>>>()?;
     let bases = BTreeSet::from_iter(before.iter().map(|task| &task.spec.base));
-    (bases.into_iter().filter_map(|base| deck.lag_of(base)))
+    (bases.iter().filter_map(|base| deck.lag_of(base)))
         .for_each(|lag| output::warn(&lag.to_string()));
     if is_bulk {
         let rows: Vec<Row> = before.iter().map(Task::row).collect();
@@ -75,6 +75,14 @@ pub fn run(deck: &Deck, mut args: args::Approve) -> Result<Exit> {
     }
     if is_bulk {
         say(format!("{landed} of {} landed", approvals.len()));
+    }
+    for base in bases.into_iter().filter(|_| landed > 0) {
+        if let unpushed @ 1.. = deck.unpushed(base) {
+            let unpushed = count(unpushed, "commit");
+            say(format!(
+                "{base} has {unpushed} to push; with `push = true` under [merge], landing does that"
+            ));
+        }
     }
     Ok(exit)
 }

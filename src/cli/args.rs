@@ -21,8 +21,9 @@ use crate::task::{MAX_ATTEMPTS, RemedyKind};
     max_term_width = 100,
     args_conflicts_with_subcommands = true,
     after_help = "\
-Examples:
+These four are enough to begin with:
   loopdeck demo                     see it work, with scripted agents
+  loopdeck init                     set up this repository
   loopdeck add \"Retry failed uploads\" --criterion \"at most three tries\"
   loopdeck                          watch, steer and approve
 
@@ -136,6 +137,7 @@ Examples:
     #[command(
         after_help = "Example:\n  loopdeck list --json | jq -r '.[] | select(.state == \"ready\").id'"
     )]
+    #[command(aliases = ["ls", "status"])]
     List {
         /// Those of every repository in which you have added a task
         #[arg(long)]
@@ -183,6 +185,7 @@ Examples:
     #[command(
         after_help = "Examples:\n  loopdeck tell add-retry \"use the backoff helper\" --now\n  loopdeck tell add-retry \"Postgres, not SQLite\""
     )]
+    #[command(alias = "answer")]
     Tell {
         #[arg(add = task_ids())]
         id: TaskId,
@@ -226,6 +229,7 @@ Examples:
     Reject(Reject),
     /// Stop tasks, keeping their work; returns when their processes are gone
     #[command(after_help = "Example:\n  loopdeck kill --all")]
+    #[command(alias = "stop")]
     Kill(Which),
     /// Let stopped tasks go on, under the current config
     #[command(after_help = "Example:\n  loopdeck resume csv-export --rounds 2")]
@@ -308,6 +312,39 @@ Examples:
         #[arg(long, value_name = "NAME")]
         now: Option<String>,
     },
+}
+
+impl TaskCommand {
+    /// The tasks that it acts on.
+    pub fn ids(&mut self) -> Vec<&mut TaskId> {
+        match self {
+            Self::Show { id, .. }
+            | Self::Diff(Diff { id, .. })
+            | Self::Log(Log { id, .. })
+            | Self::Path { id }
+            | Self::Plan(Plan { id, .. })
+            | Self::Tell { id, .. }
+            | Self::Ask { id, .. }
+            | Self::Edit(Edit { id, .. })
+            | Self::Takeover { id }
+            | Self::Reject(Reject { id, .. })
+            | Self::Rerun(Rerun { id, .. })
+            | Self::Dismiss(Dismiss { id, .. })
+            | Self::Rescue(Rescue { id, .. })
+            | Self::Decide { id, .. }
+            | Self::Choose { id, .. }
+            | Self::Undo { id }
+            | Self::Restore { id } => vec![id],
+            Self::Wait { ids, .. }
+            | Self::Approve(Approve { ids, .. })
+            | Self::Kill(Which { ids, .. })
+            | Self::Resume(Resume {
+                which: Which { ids, .. },
+                ..
+            }) => ids.iter_mut().collect(),
+            _ => Vec::new(),
+        }
+    }
 }
 
 #[derive(Args)]

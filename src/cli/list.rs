@@ -119,7 +119,8 @@ pub fn run(decks: &Decks, as_json: bool, out: &mut impl Write) -> Result<()> {
                      conflicts,
                      ..
                  }: &Listed| {
-        let ahead = (conflicts.as_ref())
+        let is_known = row.status == Status::Attention(Reason::Conflict);
+        let ahead = (conflicts.as_ref().filter(|_| !is_known))
             .map(|others| format!("; will conflict with {}", truncate(&others.join(", "), 60)));
         let caution = match &row.cautions[..] {
             _ if row.status.has_ended() => String::new(),

@@ -11,7 +11,7 @@ use super::output::{self, BOLD, paint};
 use crate::deck::Deck;
 use crate::ids::{StepId, TaskId};
 use crate::task::StepRecord;
-use crate::text::{dollars, printable};
+use crate::text::{dollars, listed, printable};
 
 const FOLLOW_PAUSE: Duration = Duration::from_millis(100);
 /// A longer line is printed in pieces, so that memory stays bounded.
@@ -29,6 +29,7 @@ pub fn run(deck: &Deck, args: &args::Log, out: &mut impl Write) -> Result<()> {
     if task.steps.is_empty() && !args.follow {
         output::say(format!("{id} has not started"));
     }
+    let mut missing = Vec::new();
     for number in (args.step.unwrap_or(1)..=args.step.unwrap_or(u32::MAX)).map(StepId) {
         while args.follow && task.step(number).is_none() && task.status.is_busy() {
             task = after_a_pause(deck, id, out)?;
@@ -49,11 +50,7 @@ pub fn run(deck: &Deck, args: &args::Log, out: &mut impl Write) -> Result<()> {
             writeln!(out, "{}", paint(BOLD, heading(&step)))?;
         }
         let Ok(file) = file else {
-            out.flush()?;
-            output::say(format!(
-                "step {number} has no {}, or it was cleaned",
-                if args.prompt { "prompt" } else { "log" }
-            ));
+            missing.push(number.to_string());
             continue;
         };
         let mut lines = Lines {
@@ -66,6 +63,16 @@ pub fn run(deck: &Deck, args: &args::Log, out: &mut impl Write) -> Result<()> {
         }
         lines.copy_to(out)?;
         lines.finish(out)?;
+    }
+    out.flush()?;
+    let what = if args.prompt { "prompt" } else { "log" };
+    match &missing[..] {
+        [] => {}
+        [one] => output::say(format!("step {one} has no {what}, or it was cleaned")),
+        many => output::say(format!(
+            "steps {} have no {what}, or it was cleaned",
+            listed(many)
+        )),
     }
     Ok(())
 }

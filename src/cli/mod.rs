@@ -18,14 +18,16 @@ mod stats;
 mod steer;
 mod trend;
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
-use color_eyre::eyre::{Result, WrapErr};
+use color_eyre::eyre::{Result, WrapErr, ensure};
 
-use crate::deck::{Deck, Decks};
+use crate::deck::{Deck, Decks, split_id};
 use crate::git::NoRepository;
+use crate::ids::TaskId;
 use args::{Cli, Command, TaskCommand};
 
 /// The exit codes that scripts rely on. clap gives 2 for wrong usage.
@@ -70,14 +72,40 @@ fn open_decks(all: bool, may_be_outside: bool) -> Result<Decks> {
     }
 }
 
+/// This repository, or the one that the ids name as `--all-repos` prints them. They lose that part.
+fn deck_of(ids: Vec<&mut TaskId>) -> Result<Deck> {
+    let mut prefixes = BTreeSet::new();
+    for id in &ids {
+        prefixes.insert(split_id(id).0.to_owned());
+    }
+    let Some(prefix) = prefixes.last().filter(|it| !it.is_empty()) else {
+        return open_deck();
+    };
+    ensure!(
+        prefixes.len() == 1,
+        "name the tasks of one repository at a time, all in the same way"
+    );
+    let decks = open_decks(true, true)?;
+    if decks.named(prefix).is_err() {
+        return open_deck();
+    }
+    let deck = decks.find(ids[0])?.0.clone();
+    ids.into_iter().for_each(|id| *id = split_id(id).1);
+    Ok(deck)
+}
+
 fn run(cli: Cli, out: &mut impl Write) -> Result<Exit> {
     match cli.command {
-        None => crate::tui::run(open_decks(cli.all_repos, true)?, None)?,
+        None => {
+            // The first frame needs it, and finding it takes as long as git takes to answer.
+            let _ = std::thread::Builder::new().spawn(jiff::tz::TimeZone::system);
+            crate::tui::run(open_decks(cli.all_repos, true)?, None)?
+        }
         Some(Command::Task(command)) => match *command {
             TaskCommand::List { json, all_repos } => {
                 list::run(&open_decks(all_repos, false)?, json, out)?
             }
-            command => return run_in(&open_deck()?, command, out),
+            mut command => return run_in(&deck_of(command.ids())?, command, out),
         },
         Some(Command::Forget { path }) => crate::deck::forget(&path)?,
         Some(Command::Worker { cache }) => crate::worker::serve(cache)?,
@@ -126,7 +154,11 @@ fn run_in(deck: &Deck, command: TaskCommand, out: &mut impl Write) -> Result<Exi
         TaskCommand::Rescue(args) => act::rescue(deck, &args)?,
         TaskCommand::Decide { id, text } => act::decide(deck, &id, &text)?,
         TaskCommand::Choose { id, attempt } => act::choose(deck, &id, attempt)?,
-        TaskCommand::Undo { id } => output::state(&deck.undo(&id)?.row()),
+        TaskCommand::Undo { id } => {
+            let task = deck.undo(&id)?;
+            output::say(format!("{id} is taken back off {}", task.spec.base));
+            output::state(&task.row());
+        }
         TaskCommand::Clean { dry_run, pool } => return clean::run(deck, dry_run, pool, out),
         TaskCommand::Stats { json } => stats::run(deck, json, out)?,
         TaskCommand::Calibrate(args) => return calibrate::run(deck, &args, out),

@@ -11,8 +11,11 @@ use super::output::{self, BAD, BOLD, DIM, GOOD, PLAIN, WARNING, paint, plain, ta
 use crate::deck::Deck;
 use crate::ids::TaskId;
 use crate::review::{Grade, Tracked};
-use crate::task::{Reason, Round, Status, Task, short};
+use crate::store;
+use crate::task::{Reason, Round, Status, StepKind, Task, short};
 use crate::text::{count, dollars, one_line, printable, truncate};
+
+const GATE_LINES: usize = 15;
 
 pub fn run(
     deck: &Deck,
@@ -136,6 +139,11 @@ pub fn run(
     section(out, "The reviewer's answer", unreadable_answer(deck, &task))?;
     section(
         out,
+        "The end of the gate's output",
+        gate_output(deck, &task),
+    )?;
+    section(
+        out,
         "Plan",
         task.plan
             .iter()
@@ -144,6 +152,20 @@ pub fn run(
             .collect(),
     )?;
     Ok(section(out, "Next", task.advice().into_iter().collect())?)
+}
+
+/// Of a task that a red gate has stopped. Test runners name what failed last.
+fn gate_output(deck: &Deck, task: &Task) -> Vec<String> {
+    let kind = match task.status {
+        Status::Attention(Reason::Gate) => StepKind::Gate,
+        Status::Attention(Reason::BaseGate) => StepKind::BaseGate,
+        _ => return Vec::new(),
+    };
+    let step = task.own_steps().rfind(|step| step.kind == kind);
+    let end = step.and_then(|step| store::tail(&deck.log_of(task.id(), step), 4096).ok());
+    let end = end.unwrap_or_default().0;
+    let lines = Vec::from_iter(end.lines().map(str::to_owned));
+    lines[lines.len().saturating_sub(GATE_LINES)..].to_vec()
 }
 
 fn heading(out: &mut impl Write, text: &str) -> io::Result<()> {

@@ -28,7 +28,7 @@ use toml::{Table, Value};
 use self::layer::Layer;
 use self::presets::Presets;
 use self::settings::{RoleSettings, Settings};
-use crate::task::{Budget, Role};
+use crate::task::{Budget, MergePolicy, Role};
 
 pub use duration::parse_duration;
 pub use starter::{RemoteUse, Starter};
@@ -105,6 +105,10 @@ impl Config {
             task_tokens: limits.task_tokens,
             day_usd: limits.day_usd,
         }
+    }
+
+    pub fn merge(&self) -> &MergePolicy {
+        &self.settings.merge
     }
 
     pub fn max_parallel(&self) -> usize {

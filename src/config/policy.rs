@@ -207,9 +207,12 @@ impl Config {
         default: Option<&str>,
     ) -> Result<RolePolicy> {
         let name = settings.agent.as_deref().or(default).ok_or_else(|| {
+            if let Some(own) = self.usable_agents().first() {
+                return eyre!("no agent is chosen. Put agent = \"{own}\" at the top of loopdeck.toml");
+            }
             eyre!(
                 "no coding agent was found. Install claude, codex, gemini or opencode, or name a \
-                 program of your own under [agents.NAME] in loopdeck.toml and set agent = \"NAME\""
+                 program of your own under [agents.NAME] in loopdeck.toml, as command = [\"./my-agent\"], and set agent = \"NAME\""
             )
         })?;
         let worker = self.worker(settings.worker.as_ref());

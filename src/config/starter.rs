@@ -67,7 +67,7 @@ impl Starter {
         let remote = match &self.remote {
             None => "# fetch = true".to_owned(),
             Some(RemoteUse::Never) => "fetch = false\npush = false".to_owned(),
-            Some(RemoteUse::Fetch) => "fetch = true".to_owned(),
+            Some(RemoteUse::Fetch) => "fetch = true\n# push = true".to_owned(),
             Some(RemoteUse::Push) => "push = true".to_owned(),
             Some(RemoteUse::PullRequests(remote)) => format!(
                 "strategy = \"pr\"\nremote = {}\nfetch = true",

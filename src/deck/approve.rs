@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use color_eyre::eyre::{Result, bail, eyre};
+use color_eyre::eyre::{Report, Result, bail, eyre};
 
 use super::{Deck, allowed};
 use crate::gate::Gate;
 use crate::git::Advance;
 use crate::ids::{CommitId, TaskId};
 use crate::process::{self, Log};
-use crate::runner::variables_of;
+use crate::runner::{tasks_in, variables_of};
 use crate::store::{Journal, Lock, make_parent};
-use crate::task::{Event, Status, StepKind, Task, WorktreeState, short};
+use crate::task::{Event, Landing, Status, StepKind, Task, WorktreeState, short};
 use crate::workdir::TaskContext;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -192,12 +192,7 @@ impl Deck {
         let mut journal = self.journal(id)?;
         let landing = allowed(journal.task().undoable())?.clone();
         let base = journal.task().spec.base.clone();
-        let moved_on = || {
-            eyre!(
-                "{base} has moved on since {id} landed, so nothing was undone; `git revert {}` takes it back",
-                short(&landing.commit)
-            )
-        };
+        let moved_on = || self.why_not_the_tip(id, &base, &landing);
         if landing.pushed_to.is_none() && repo.branch_tip(&base)?.as_ref() != Some(&landing.commit)
         {
             return Err(moved_on());
@@ -247,6 +242,26 @@ impl Deck {
         drop(running);
         self.schedule()?;
         Ok(journal.into_task())
+    }
+
+    fn why_not_the_tip(&self, id: &TaskId, base: &str, landing: &Landing) -> Report {
+        let repo = &self.context.repo;
+        let tip = repo.branch_tip(base).ok().flatten();
+        let since = tip.and_then(|tip| repo.line_of_commits(&landing.onto, &tip).ok());
+        let since = since.unwrap_or_default();
+        // A rebase may have made its commit anew.
+        let own = (since.iter()).rfind(|it| tasks_in(&it.1).any(|it| it == *id));
+        let own = own.map_or(&landing.commit, |it| &it.0);
+        let is_undoable = |(commit, message): &(CommitId, String)| {
+            let last = self.task(&tasks_in(message).last()?).ok()?;
+            let is_tip = last.undoable().ok()?.commit == *commit && !repo.is_pushed(commit).ok()?;
+            is_tip.then(|| format!(", or undo {} first", last.id()))
+        };
+        eyre!(
+            "{base} has moved on since {id} landed, so nothing was undone; `git revert {}` takes it back{}",
+            short(own),
+            since.last().and_then(is_undoable).unwrap_or_default()
+        )
     }
 
     /// Of a batch, only the last commit has been gated.

@@ -40,7 +40,7 @@ use crate::runner::{RepoContext, check_prompts};
 use crate::scheduler;
 use crate::store::Journal;
 use crate::task::{Event, Task};
-use crate::text::one_line;
+use crate::text::{listed, one_line};
 
 #[derive(Clone)]
 pub struct Deck {
@@ -139,13 +139,16 @@ impl Deck {
     fn unknown(&self, id: &TaskId) -> color_eyre::Report {
         let ids = self.context.store.ids().unwrap_or_default();
         let likeness = |known: &TaskId| strsim::jaro_winkler(known, id);
-        let nearest = ids
-            .iter()
-            .filter(|known| likeness(known) > 0.8)
-            .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-        match nearest {
-            Some(known) if known != id => {
-                eyre!("there is no task {}; did you mean {known}?", one_line(id))
+        let nearest = ids.iter().filter(|known| likeness(known) > 0.8);
+        let nearest = nearest.max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+        let mut meant = Vec::from_iter(ids.iter().filter(|it| it.starts_with(id.as_str())));
+        meant.extend(nearest.filter(|_| meant.is_empty()));
+        meant.sort();
+        match Vec::from_iter(meant.iter().map(|it| it.to_string())) {
+            meant if !meant.is_empty() && !ids.contains(id) => {
+                let one_of = if meant.len() > 1 { "one of " } else { "" };
+                let (id, meant) = (one_line(id), listed(&meant));
+                eyre!("there is no task {id}; did you mean {one_of}{meant}?")
             }
             _ => eyre!(
                 "there is no task {}; `loopdeck list` shows them all",

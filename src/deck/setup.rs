@@ -177,6 +177,10 @@ impl Deck {
         self.context.repo.lag(base).ok()?
     }
 
+    pub fn unpushed(&self, base: &str) -> usize {
+        self.context.repo.unpushed(base).unwrap_or(0)
+    }
+
     fn base_to_use(&self, config: &Config) -> Result<String> {
         match config.base() {
             None => self.default_base(),

@@ -81,7 +81,11 @@ impl Deck {
         mut is_done: impl FnMut() -> bool,
     ) -> Result<bool> {
         let (start, mut scheduled, mut pause) = (Instant::now(), Instant::now(), FIRST_PAUSE);
-        while !is_done() {
+        loop {
+            let looked = Instant::now();
+            if is_done() {
+                return Ok(true);
+            }
             if timeout.is_some_and(|timeout| start.elapsed() >= timeout) {
                 return Ok(false);
             }
@@ -89,9 +93,9 @@ impl Deck {
                 self.schedule()?;
                 scheduled = Instant::now();
             }
-            std::thread::sleep(pause);
+            // With a thousand tasks a look is slow, and their loops need the processor more.
+            std::thread::sleep(pause.max((looked.elapsed() * 9).min(SCHEDULE_EVERY)));
             pause = (pause + pause / 8).min(LONGEST_PAUSE);
         }
-        Ok(true)
     }
 }

@@ -97,6 +97,18 @@ impl Repo {
     }
 
     pub fn lag_behind(&self, branch: &str, upstream: &Upstream) -> Result<Option<Lag>> {
+        Ok(self.distance(branch, upstream)?.filter(|it| it.behind > 0))
+    }
+
+    /// How many commits `branch` has that its upstream lacks, as last fetched.
+    pub fn unpushed(&self, branch: &str) -> Result<usize> {
+        let distance = self
+            .upstream(branch, None)?
+            .map(|it| self.distance(branch, &it));
+        Ok(distance.transpose()?.flatten().map_or(0, |it| it.ahead))
+    }
+
+    fn distance(&self, branch: &str, upstream: &Upstream) -> Result<Option<Lag>> {
         let tips = self
             .branch_tip(branch)?
             .zip(self.resolve(&upstream.tracking)?);
@@ -108,13 +120,12 @@ impl Repo {
             .args(["rev-list", "--left-right", "--count"]);
         let counts = git.operands([&format!("{own}...{theirs}"), "--"]).line()?;
         let (ahead, behind) = counts.split_once('\t').unwrap_or_default();
-        let lag = Lag {
+        Ok(Some(Lag {
             branch: branch.to_owned(),
             upstream: upstream.name().to_owned(),
             behind: behind.parse()?,
             ahead: ahead.parse()?,
-        };
-        Ok(Some(lag).filter(|it| it.behind > 0))
+        }))
     }
 
     /// Where pushes to `remote` go, which may not be where it is fetched from.

@@ -133,6 +133,12 @@ pub fn trailer(id: &TaskId) -> String {
     format!("Loopdeck-Task: {id}")
 }
 
+/// Those that a commit's message names in its trailers.
+pub fn tasks_in(message: &str) -> impl Iterator<Item = TaskId> {
+    let named = (message.lines()).filter_map(|line| line.strip_prefix("Loopdeck-Task: "));
+    named.map(TaskId::from)
+}
+
 /// Names each of `authors` once, but not `committer`, among the trailers that end `message`.
 pub fn with_authors(message: String, authors: &[String], committer: &str) -> String {
     let address = |who: &str| who.rsplit('<').next().unwrap_or_default().to_lowercase();

@@ -24,6 +24,6 @@ mod worktree;
 pub use ask::Question;
 pub use coordinator::run;
 pub use handle::variables_of;
-pub use message::landing_commit;
+pub use message::{landing_commit, tasks_in};
 pub use prompt::check as check_prompts;
 pub use repo_context::RepoContext;

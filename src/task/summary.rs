@@ -160,7 +160,7 @@ impl Task {
         }
     }
 
-    /// The commands that would take a waiting task further.
+    /// The commands that would take a waiting task further, a choice to a line.
     pub fn advice(&self) -> Option<String> {
         let id = self.id();
         let resume = format!("`loopdeck resume {id}`");
@@ -190,15 +190,17 @@ impl Task {
             Status::Attention(reason) if reason.follows_from_review() => {
                 let best = self.best_round().map(|round| {
                     let left = round.blocking_count().unwrap_or(0);
-                    format!("; the best round is {0} with {left} blocking: `loopdeck approve {id} --round {0} --force`", round.number)
+                    format!("the best round is {0} with {left} blocking: `loopdeck approve {id} --round {0} --force`", round.number)
                 });
                 let rescue = (self.offer(None).ok())
-                    .map(|offer| format!("`loopdeck rescue {id}` ({offer}), "));
-                format!(
-                    "{}`loopdeck resume {id} --rounds 2`, `loopdeck decide {id} TEXT`, `loopdeck dismiss {id} FINDING --reason ...` or reject it{}",
-                    rescue.unwrap_or_default(),
-                    best.unwrap_or_default()
-                )
+                    .map(|offer| format!("`loopdeck rescue {id}` ({offer})"));
+                let others = [
+                    format!("`loopdeck resume {id} --rounds 2` allows more rounds"),
+                    format!("`loopdeck decide {id} TEXT` settles a dispute"),
+                    format!("`loopdeck dismiss {id} FINDING --reason ...` stops one from blocking"),
+                    format!("`loopdeck reject {id} --reason ...` sends it back to the implementer"),
+                ];
+                Vec::from_iter(rescue.into_iter().chain(others).chain(best)).join("\n")
             }
             Status::Attention(Reason::Plan) => format!(
                 "read it with `loopdeck plan {id}`, then `loopdeck approve {id}` or `loopdeck reject {id} --reason ...`"
@@ -216,6 +218,11 @@ impl Task {
             Status::Attention(Reason::BaseGate) => {
                 format!("see `loopdeck log {id}`; {resume} goes on regardless")
             }
+            Status::Attention(Reason::Gate) => format!(
+                "see `loopdeck log {id}`, mend the cause, then {resume}\n\
+                 `loopdeck reject {id} --reason ...` sends it back to the implementer\n\
+                 `loopdeck takeover {id}` lets you mend it yourself"
+            ),
             Status::Attention(Reason::Conflict) => format!("{resume} has an agent resolve it"),
             Status::Attention(Reason::MergeGate) => {
                 format!("see `loopdeck log {id}`; {resume} hands the failure to the fixer")

@@ -15,6 +15,8 @@ use crate::ids::TaskId;
 use crate::task::{Pause, Row, Status};
 
 pub const BUSY_POLL: Duration = Duration::from_secs(1);
+/// Beyond this many, the active tasks take turns at being asked whether their runner lives.
+const MOST_POLLED: usize = 100;
 
 pub fn changed_at(path: &Path) -> Option<SystemTime> {
     fs::metadata(path).and_then(|meta| meta.modified()).ok()
@@ -34,6 +36,7 @@ pub struct Reader {
     branches_changed: Vec<Option<SystemTime>>,
     pub spent: Option<f64>,
     is_gone: bool,
+    polls: usize,
     slow_refresh: Sender<(String, SlowRefresh)>,
 }
 
@@ -61,6 +64,7 @@ impl Reader {
             branches_changed: Vec::new(),
             spent: deck.spent_today(),
             is_gone: false,
+            polls: 0,
             slow_refresh: slow_refresh.clone(),
             repository: repository.clone(),
             deck: deck.clone(),
@@ -111,6 +115,9 @@ impl Reader {
     /// The active tasks, and any whose row was written, added or removed since the last poll.
     fn worth_polling(&mut self) -> Vec<TaskId> {
         let active = self.known.values().filter(|row| row.is_active());
+        let turns = active.clone().count().div_ceil(MOST_POLLED).max(1);
+        self.polls += 1;
+        let active = active.skip(self.polls % turns).step_by(turns);
         let mut ids: Vec<_> = active.map(|row| row.id.clone()).collect();
         let folder = &self.rows_dir;
         let before = std::mem::replace(&mut self.rows_changed, changed_at(folder));

@@ -8,6 +8,7 @@ use super::theme::{Depth, Theme};
 use crate::config::{Ui, dirs};
 use crate::deck::Deck;
 use crate::git::Lag;
+use crate::task::MergePolicy;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
@@ -59,6 +60,9 @@ pub struct Choices {
     pub day_limit: Option<f64>,
     /// Of the branch that a new task would land on.
     pub lag: Option<Lag>,
+    pub unpushed: usize,
+    /// A landing goes by today's settings, and not by those that its task began with.
+    pub merge: Option<MergePolicy>,
     /// What a first task would run with, or why it cannot start.
     pub setup: Result<Vec<String>, String>,
 }
@@ -72,6 +76,8 @@ impl Default for Choices {
             branch: None,
             day_limit: None,
             lag: None,
+            unpushed: 0,
+            merge: None,
             setup: Ok(Vec::new()),
         }
     }
@@ -89,6 +95,8 @@ impl Choices {
                     .base()
                     .or(branch.as_deref())
                     .and_then(|it| deck.lag_of(it)),
+                unpushed: (config.base().or(branch.as_deref())).map_or(0, |it| deck.unpushed(it)),
+                merge: Some(config.merge().clone()),
                 base: config.base().map(str::to_owned),
                 branch,
                 day_limit: config.budget().day_usd,

@@ -199,7 +199,7 @@ fn the_backlog_is_changed_from_the_dashboard() {
     let mut terminal = Terminal::dashboard(&project);
     terminal
         .types("j")
-        .sees("begin now")
+        .sees("start now")
         .types("E")
         .sees("Edit one")
         .types(" more\t\t7\tnobody\r");

@@ -177,9 +177,21 @@ impl Repo {
 
     /// Git's entries for a worktree at `path`, whether or not the folder is still there.
     fn entries_for(&self, path: &Path) -> Vec<PathBuf> {
-        let path = Some(resolved(path));
-        let entries = self.worktree_entries();
-        entries.filter(|entry| root_of(entry) == path).collect()
+        // Git names an entry after its folder, with odd characters replaced and perhaps a number
+        // added. Going by that saves reading every other worktree's.
+        let letters = |path: &Path| {
+            let name = path.file_name().unwrap_or_default().as_bytes();
+            let plain = name
+                .iter()
+                .take_while(|it| it.is_ascii_alphanumeric() || **it == b'-');
+            Vec::from_iter(plain.filter(|it| **it != b'-').copied())
+        };
+        let path = resolved(path);
+        let (name, entries) = (letters(&path), self.worktree_entries());
+        let named = entries.filter(|entry| letters(entry).starts_with(&name));
+        named
+            .filter(|entry| root_of(entry).as_ref() == Some(&path))
+            .collect()
     }
 }
 

@@ -6,11 +6,11 @@ use color_eyre::eyre::{Result, bail};
 
 use super::batch::Batch;
 use crate::git::Upstream;
-use crate::ids::{CommitId, TaskId};
+use crate::ids::CommitId;
 use crate::landing::{self, Candidate, LandError};
 use crate::process::{Cancel, Log};
 use crate::runner::handle::{Progress, TaskHandle};
-use crate::runner::message::trailer;
+use crate::runner::message::{tasks_in, trailer};
 use crate::task::{Landing, Status, Strategy, Task, ref_for, short};
 use crate::text::count;
 
@@ -75,11 +75,7 @@ fn check_own_commits(
     };
     // One that was pushed and is missing there has been taken back by someone.
     let is_landed = |(commit, message): &(CommitId, String)| {
-        let ids = message
-            .lines()
-            .filter_map(|line| line.strip_prefix("Loopdeck-Task: "));
-        let mut tasks = ids
-            .map(TaskId::from)
+        let mut tasks = tasks_in(message)
             .filter(|id| context.store.exists(id))
             .filter_map(|id| context.task(&id).ok());
         tasks.any(|task| {

@@ -13,6 +13,7 @@ use crate::tui::commands::Command;
 use crate::tui::diff::{Comment, LoadState};
 use crate::tui::form::{Form, Tone};
 use crate::tui::keys::Action;
+use crate::tui::settings::Choices;
 use crate::tui::view::verdict::proposed_lessons;
 
 impl App {
@@ -26,12 +27,14 @@ impl App {
         let choose = self.settings.keys.name(Action::Choose);
         let (resume, typed) = (self.settings.keys.name(Action::Resume), self.presence.typed);
         let forecast = self.board.selected().map(|row| self.conflicts_of(row, &[]));
-        let lag = self.repositories.choices(self.selected.as_ref()).lag;
+        let Choices { lag, merge, .. } = self.repositories.choices(self.selected.as_ref());
         let (comments, opened, shows_panel) =
             (self.requests().len(), self.opened, self.shows_panel);
         let detail = self.detail()?;
         let task = &detail.task;
         let id = task.id().to_owned();
+        let merge = merge.filter(|_| task.spec.preset.is_none());
+        let merge = merge.as_ref().unwrap_or(&task.policy.merge);
         if task.waits_with_plan() {
             let form = Form::new(format!("Approve the plan of {id}?"), "approve");
             let form = form.say(Tone::Plain, "The implementer starts on it at once.");
@@ -64,7 +67,7 @@ impl App {
         // Where it is fetched, the landing is made on what the upstream has.
         let lag = lag.filter(|it| it.branch == task.spec.base);
         doubts.extend(
-            lag.filter(|it| it.ahead > 0 || !task.policy.merge.fetches())
+            lag.filter(|it| it.ahead > 0 || !merge.fetches())
                 .map(|it| it.to_string()),
         );
         let mut loading = false;
@@ -112,11 +115,11 @@ impl App {
         let is_all_shown = on_diff && opened && (report.is_none() || shows_panel);
         let at_once = is_all_shown && plain && !with_lessons && typed <= 1;
 
-        let title = match task.policy.merge.strategy {
+        let title = match merge.strategy {
             Strategy::Pr if task.pull_request.is_some() => {
                 format!("Push {id} to its pull request?")
             }
-            _ if task.policy.merge.pushes() => {
+            _ if merge.pushes() => {
                 format!("Land {id} on {}, and push it?", task.spec.base)
             }
             Strategy::Pr => format!("Open a pull request for {id}?"),
@@ -212,11 +215,8 @@ impl App {
                 .filter_map(|row| self.conflicts_of(row, &clean)),
         );
         let may_conflict = !conflicts.is_empty();
-        let lag = self
-            .repositories
-            .choices(self.selected.as_ref())
-            .lag
-            .map(|it| it.to_string());
+        let Choices { lag, merge, .. } = self.repositories.choices(self.selected.as_ref());
+        let lag = lag.map(|it| it.to_string());
         let warnings: Vec<_> = conflicts
             .into_iter()
             .chain(left_out)
@@ -229,7 +229,12 @@ impl App {
                 warnings.join("\n")
             ));
         }
-        let form = Form::new(format!("Land {}?", count(clean.len(), "task")), "land")
+        let tasks = count(clean.len(), "task");
+        let title = match merge {
+            Some(merge) if merge.pushes() => format!("Land and push {tasks}?"),
+            _ => format!("Land {tasks}?"),
+        };
+        let form = Form::new(title, "land")
             .say(Tone::Plain, names(&clean))
             .say(Tone::Quiet, "They land in this order. No diff is shown.")
             .warn(warnings);

@@ -120,6 +120,13 @@ impl App {
                     (Approve, "approve"),
                 ]
             }
+            Status::Attention(Reason::Gate) => vec![
+                (Log, "log"),
+                (Resume, "resume"),
+                (Reject, "reject"),
+                (TakeOver, "take over"),
+                (Discard, "discard"),
+            ],
             Status::Merged if row.is_pushed => vec![(NextWaiting, "next waiting")],
             Status::Merged => vec![(Undo, "undo"), (NextWaiting, "next waiting")],
             status if status.is_busy() => vec![(Kill, "kill"), (Log, "log")],

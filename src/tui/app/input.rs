@@ -114,6 +114,13 @@ impl App {
                     .take_if(|_| matches!(action, Some(Action::Send | Action::Cancel)));
                 Ok(())
             }
+            // The line below the page offers this key.
+            (Some(Overlay::Outcomes(..)), _)
+                if keys.action(&[Context::Task], key) == Some(Action::Undo) =>
+            {
+                self.overlay = None;
+                self.undo()
+            }
             (
                 Some(Overlay::Help(pane) | Overlay::Stats(_, pane) | Overlay::Outcomes(.., pane)),
                 Some(action),

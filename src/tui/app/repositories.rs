@@ -85,6 +85,7 @@ impl Repositories {
             behind: only
                 .and_then(|it| it.choices.lag.as_ref())
                 .map(|it| format!("{} behind {}", it.behind, it.upstream)),
+            unpushed: only.map_or(0, |it| it.choices.unpushed),
             forecast_is_partial: self.all.values().any(|it| it.forecast_is_partial),
         }
     }

@@ -36,7 +36,10 @@ impl App {
         let is_next = |kind: &RemedyKind| fitting.is_some() && *kind == RemedyKind::Restart;
         let restart = possible.iter().map(|it| it.kind).find(is_next);
         let Some(with) = first.filter(|_| first == fitting).or(restart).or(first) else {
-            return offers[0].clone().map(drop);
+            return match fitting {
+                Some(_) => offers[0].clone().map(drop),
+                None => Err(format!("No remedy fits: {}", task.why_none_fits())),
+            };
         };
         let diagnosis = format!("It is {}: {}.", trend.kind.name(), trend.reason);
         let mut form =

@@ -16,6 +16,7 @@ pub struct Header {
     pub day_limit: Option<f64>,
     /// "3 behind origin/main".
     pub behind: Option<String>,
+    pub unpushed: usize,
     pub forecast_is_partial: bool,
 }
 
@@ -40,6 +41,7 @@ impl Header {
             (ready, "ready", theme.good),
             (running, "running", theme.busy),
             (busy - running, "queued", theme.muted),
+            (self.unpushed, "to push", theme.warning),
             (merged, "merged", theme.muted),
         ];
 
