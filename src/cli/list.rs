@@ -110,7 +110,7 @@ pub fn run(decks: &Decks, as_json: bool, out: &mut impl Write) -> Result<()> {
         return Ok(());
     }
     if std::io::stderr().is_terminal() {
-        let words = news.in_words(since, Timestamp::now(), &TimeZone::system());
+        let words = news.in_words(since, Timestamp::now(), Some(&TimeZone::system()));
         words.into_iter().for_each(output::say);
     }
     let cells = |Listed {
@@ -122,16 +122,16 @@ pub fn run(decks: &Decks, as_json: bool, out: &mut impl Write) -> Result<()> {
         let is_known = row.status == Status::Attention(Reason::Conflict);
         let ahead = (conflicts.as_ref().filter(|_| !is_known))
             .map(|others| format!("; will conflict with {}", truncate(&others.join(", "), 60)));
-        let caution = match &row.cautions[..] {
+        let caution = match (&row.first_caution, row.cautions) {
             _ if row.status.has_ended() => String::new(),
             _ if row.status == Status::Attention(Reason::Missing) => {
                 "; `loopdeck forget PATH` removes this row".to_owned()
             }
-            [] => String::new(),
-            [only] => format!("; caution: {}", truncate(&one_line(only), 80)),
-            [first, ..] => {
+            (None, _) => String::new(),
+            (Some(only), 1) => format!("; caution: {}", truncate(&one_line(only), 80)),
+            (Some(first), all) => {
                 let first = truncate(&one_line(first), 60);
-                format!("; {} cautions: {first}; …", row.cautions.len())
+                format!("; {all} cautions: {first}; …")
             }
         };
         vec![

@@ -96,11 +96,7 @@ fn deck_of(ids: Vec<&mut TaskId>) -> Result<Deck> {
 
 fn run(cli: Cli, out: &mut impl Write) -> Result<Exit> {
     match cli.command {
-        None => {
-            // The first frame needs it, and finding it takes as long as git takes to answer.
-            let _ = std::thread::Builder::new().spawn(jiff::tz::TimeZone::system);
-            crate::tui::run(open_decks(cli.all_repos, true)?, None)?
-        }
+        None => crate::tui::run(open_decks(cli.all_repos, true)?, None)?,
         Some(Command::Task(command)) => match *command {
             TaskCommand::List { json, all_repos } => {
                 list::run(&open_decks(all_repos, false)?, json, out)?

@@ -71,8 +71,8 @@ impl Store {
     /// Every task, oldest first. Opening a file takes longer than reading a row, so those that
     /// have not changed come from one file of all rows.
     pub fn rows(&self) -> Result<Vec<Row>> {
-        let (mut ids, path) = (self.ids()?, self.root.join("all-rows.jsonl"));
-        let all = fs::read_to_string(&path).unwrap_or_default();
+        let path = self.root.join("all-rows.jsonl");
+        let (all, mut ids) = (fs::read_to_string(&path).unwrap_or_default(), self.ids()?);
         let current = |line: &&str| {
             let cached = decode(line).filter(|(stamp, row)| self.stamp(&row.id) == Some(*stamp));
             cached.map(Box::new)
@@ -163,7 +163,12 @@ impl Store {
     }
 }
 
+/// Fields that are absent or false are left out, since reading them is most of a first frame's time.
 fn encode(stamp: Stamp, row: &Row) -> Vec<u8> {
+    let mut row = serde_json::to_value(row).unwrap_or_default();
+    if let Some(fields) = row.as_object_mut() {
+        fields.retain(|_, value| !value.is_null() && *value != false);
+    }
     serde_json::to_vec(&(RELEASE, stamp, row)).unwrap_or_default()
 }
 

@@ -1,6 +1,7 @@
 //! What has happened since a person last looked.
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::*;
@@ -53,7 +54,7 @@ impl News {
         &self,
         since: Timestamp,
         now: Timestamp,
-        zone: &jiff::tz::TimeZone,
+        zone: Option<&TimeZone>,
     ) -> Option<String> {
         let Self {
             landed,
@@ -64,14 +65,15 @@ impl News {
         if landed + ready + stopped == 0 {
             return None;
         }
-        let local = |time: Timestamp| time.to_zoned_datetime(zone.clone());
-        let since = match now.duration_since(since).as_hours() {
+        let local = |zone: &TimeZone| [since, now].map(|it| it.to_zoned_datetime(zone.clone()));
+        let since = match (zone.map(local), now.duration_since(since).as_hours()) {
             _ if since == Timestamp::default() => "So far".to_owned(),
-            _ if local(since).date() == local(now).date() => {
-                local(since).strftime("Since %R").to_string()
+            (None, _) => "Since you looked".to_owned(),
+            (Some([then, now]), _) if then.date() == now.date() => {
+                then.strftime("Since %R").to_string()
             }
-            ..144 => local(since).strftime("Since %a %R").to_string(),
-            _ => local(since).strftime("Since %F").to_string(),
+            (Some([then, _]), ..144) => then.strftime("Since %a %R").to_string(),
+            (Some([then, _]), _) => then.strftime("Since %F").to_string(),
         };
         // Sums of the same costs in another order differ in their last digits.
         let spent = (spent > 1e-6).then(|| format!(", {} spent", dollars(spent)));

@@ -33,7 +33,8 @@ pub struct Row {
     pub extra_slots: usize,
     pub trend: Trend,
     pub gate: Option<GateResult>,
-    pub cautions: Vec<String>,
+    pub cautions: usize,
+    pub first_caution: Option<String>,
     /// Why its last approval did not land, while it is still ready.
     pub refusal: Option<String>,
     pub size: Option<Size>,
@@ -71,6 +72,7 @@ pub struct Row {
     pub has_hand_edits: bool,
     pub max_parallel: usize,
     /// An undo has begun and not been recorded as done.
+    #[serde(default)]
     pub undoing: bool,
 }
 
@@ -96,7 +98,8 @@ impl Row {
                 reason: "Nothing is known".to_owned(),
             },
             gate: None,
-            cautions: Vec::new(),
+            cautions: 0,
+            first_caution: None,
             refusal: None,
             size: None,
             usage: Usage::default(),
@@ -135,8 +138,8 @@ impl Row {
         if self.status == Status::Ready && !std::mem::replace(&mut self.has_hand_edits, true) {
             self.trend = super::assess::edited_trend();
             self.summary.clone_from(&self.trend.reason);
-            self.cautions
-                .insert(0, super::assess::HAND_EDITS.to_owned());
+            self.cautions += 1;
+            self.first_caution = Some(super::assess::HAND_EDITS.to_owned());
         }
     }
 
@@ -146,7 +149,7 @@ impl Row {
 
     /// It may land with no question of its own.
     pub fn is_plainly_ready(&self) -> bool {
-        self.status == Status::Ready && self.cautions.is_empty()
+        self.status == Status::Ready && self.cautions == 0
     }
 
     /// The scheduler has to look at it.
@@ -169,6 +172,7 @@ impl Task {
             true => round.blocking_count(),
             false => round.blocking_at_review(),
         };
+        let cautions = self.cautions();
         Row {
             id: self.spec.id.clone(),
             title: self.spec.title.clone(),
@@ -185,7 +189,8 @@ impl Task {
             extra_slots: self.slots().saturating_sub(1),
             trend: self.trend(),
             gate: self.rounds.last().and_then(Round::gate_result),
-            cautions: self.cautions(),
+            cautions: cautions.len(),
+            first_caution: cautions.into_iter().next(),
             refusal: self.detail.clone().filter(|_| self.status == Status::Ready),
             size: self
                 .last_reviewed()

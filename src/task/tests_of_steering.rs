@@ -255,7 +255,7 @@ fn the_news_counts_what_has_stopped_since_the_last_look() {
             spent: 1.5,
         },
     );
-    let words = |news: News| news.in_words(last.at, at(23), &jiff::tz::TimeZone::UTC);
+    let words = |news: News| news.in_words(last.at, at(23), Some(&jiff::tz::TimeZone::UTC));
     assert_eq!(words(news), None);
     news.add(rows.iter(), &last);
     assert_eq!(

@@ -180,8 +180,20 @@ impl Board {
     }
 
     fn arrange(&mut self) {
-        let sort = self.sort;
-        self.rows.sort_by(|a, b| sort.compare(a, b));
+        // Rows are large, so their places are sorted, and each is moved once.
+        let mut order = Vec::from_iter(0..self.rows.len());
+        order.sort_by(|&a, &b| self.sort.compare(&self.rows[a], &self.rows[b]));
+        for start in 0..order.len() {
+            let mut at = start;
+            loop {
+                let from = std::mem::replace(&mut order[at], at);
+                if from == start {
+                    break;
+                }
+                self.rows.swap(at, from);
+                at = from;
+            }
+        }
         let filter = self.filter.to_lowercase();
         // A filter looks among the ended tasks too.
         let folds = !self.is_unfolded && filter.is_empty();

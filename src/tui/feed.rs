@@ -19,12 +19,14 @@ use super::view::TICK;
 use crate::config::dirs;
 use crate::deck::{Decks, Repository, split_id};
 use crate::ids::TaskId;
-use crate::task::{LastLook, Row};
+use crate::task::LastLook;
 use crate::threads::each_at_once;
 
 const IDLE_POLL: Duration = Duration::from_secs(3);
 
 pub enum Hint {
+    /// The first frame is drawn. Other hints wait for this one.
+    Begin,
     /// The running tasks whose activity is wanted.
     Watch(Vec<TaskId>),
     Theme(String),
@@ -67,11 +69,13 @@ impl Feed {
                 }
                 None => {}
             }
-            let qualified = |row: Row| Row {
-                id: repository.qualified(&row.id),
-                ..row
-            };
-            start.rows.extend(rows.into_iter().map(qualified));
+            if !prefix.is_empty() {
+                (rows.iter_mut()).for_each(|row| row.id = repository.qualified(&row.id));
+            }
+            match start.rows.is_empty() {
+                true => start.rows = rows,
+                false => start.rows.append(&mut rows),
+            }
         }
         let mut feeder = Feeder {
             readers,
@@ -137,6 +141,14 @@ impl Feeder {
     }
 
     fn run(mut self, inbox: &Receiver<Hint>, hints: Sender<Hint>) {
+        let mut early = Vec::new();
+        for hint in inbox {
+            match hint {
+                Hint::Begin => break,
+                Hint::Stop => return,
+                hint => early.push(hint),
+            }
+        }
         let watcher = self.watch(hints);
         // The first poll finds what changed before the watch began.
         let (mut next_poll, mut ticked) = (Instant::now(), Instant::now());
@@ -154,7 +166,7 @@ impl Feeder {
             };
 
             let (mut written, mut restyle) = (BTreeSet::new(), false);
-            for hint in first.into_iter().chain(inbox.try_iter()) {
+            for hint in early.drain(..).chain(first).chain(inbox.try_iter()) {
                 match hint {
                     Hint::Watch(running) => {
                         for reader in &mut self.readers {
@@ -169,6 +181,7 @@ impl Feeder {
                     }
                     Hint::Theme(name) => (self.trial_theme, restyle) = (Some(name), true),
                     Hint::Settings => restyle = true,
+                    Hint::Begin => {}
                     Hint::Stop => return,
                 }
             }

@@ -8,6 +8,7 @@ use color_eyre::eyre::Result;
 use crossterm::event::{Event, EventStream};
 use futures_util::StreamExt;
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::{Instant, sleep_until, timeout_at};
@@ -133,6 +134,7 @@ fn stats(decks: &Decks) -> Result<Box<Stats>> {
 
 impl Session<'_> {
     async fn turn_until_quit(&mut self) -> Result<()> {
+        let mut is_first = true;
         while self.act()? {
             let deadline = Instant::now() + LOAD_WAIT;
             while self.app.is_loading()
@@ -146,6 +148,11 @@ impl Session<'_> {
             self.console.screen.draw(|buf| self.app.draw(buf))?;
             self.console.screen.set_title(&self.app.window_title())?;
             self.console.screen.set_mouse(self.app.wants_mouse())?;
+            // Only now, so that neither competes with the first frame.
+            if std::mem::take(&mut is_first) {
+                self.feed.hint(Hint::Begin);
+                self.spawn(|_| Message::Zone(TimeZone::system()));
+            }
             if !self.act()? || !self.wait().await? {
                 break;
             }

@@ -72,7 +72,7 @@ impl Screen {
         )?;
         self.title.clear();
         self.mouse = false;
-        self.repaint()
+        execute!(io::stdout(), terminal::Clear(terminal::ClearType::All))
     }
 
     /// Makes the next frame draw every cell.
@@ -91,6 +91,7 @@ impl Screen {
         release();
         let outcome = work();
         self.take()?;
+        self.repaint()?;
         Ok(outcome)
     }
 

@@ -75,6 +75,7 @@ pub enum Message {
     Forecast(String, Forecast),
     Spent(String, Option<f64>),
     Settings(Box<Settings>),
+    Zone(jiff::tz::TimeZone),
     Choices(String, Choices),
     Page(Request, Result<Page, String>),
     Stats(Result<Box<Stats>, String>),
@@ -308,6 +309,7 @@ impl App {
                 self.repositories.spent.remove(&prefix);
                 self.repositories.spent.extend(usd.map(|usd| (prefix, usd)));
             }
+            Message::Zone(zone) => self.presence.zone = Some(zone),
             Message::Choices(prefix, choices) => {
                 if let Some(repository) = self.repositories.all.get_mut(&prefix) {
                     repository.choices = choices;

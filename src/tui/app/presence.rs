@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{App, Effect, KeyResult};
@@ -18,6 +17,8 @@ pub struct Presence {
     /// A task has changed since the looks were last stored.
     pub has_changes: bool,
     hides_news: bool,
+    /// Finding it reads many folders, so the first frame does not wait for it.
+    pub zone: Option<jiff::tz::TimeZone>,
     /// The characters that have come outside any field since the keys last paused.
     pub typed: u32,
 }
@@ -30,7 +31,7 @@ impl App {
     /// The line that sums up what happened while the person was away.
     pub(super) fn news(&self) -> Option<String> {
         let (news, since) = (!self.presence.hides_news).then(|| self.board.news())?;
-        news.in_words(since, self.now, &TimeZone::system())
+        news.in_words(since, self.now, self.presence.zone.as_ref())
     }
 
     pub(super) fn dismiss_news(&mut self) {

@@ -71,11 +71,11 @@ fn columns(board: &Board, width: usize) -> (Vec<(Column, usize)>, usize) {
         let digits = |count: &Option<usize>| count.unwrap_or(0).max(1).ilog10() as usize + 1;
         recent(row).iter().map(|count| digits(count) + 1).sum()
     });
-    let title = widest(|row| row.title.width());
+    let title = widest(|row| width_of(&row.title));
     let mut columns = BTreeMap::from([
         (
             Column::Task,
-            widest(|row| row.id.width()).min(width / 4).max(4),
+            widest(|row| width_of(&row.id)).min(width / 4).max(4),
         ),
         (Column::State, 11),
         (Column::Blocking, 8),
@@ -120,6 +120,15 @@ fn columns(board: &Board, width: usize) -> (Vec<(Column, usize)>, usize) {
     }
     columns.extend((left >= 8).then_some((Column::Now, left)));
     (columns.into_iter().collect(), gap)
+}
+
+/// Every frame measures every row.
+fn width_of(text: &str) -> usize {
+    if text.is_ascii() {
+        text.len()
+    } else {
+        text.width()
+    }
 }
 
 fn recent(row: &Row) -> &[Option<usize>] {
@@ -317,12 +326,8 @@ fn now(row: &Row, width: usize, board: &Board, look: &Look) -> Text {
             notes.push(safe(&format!("{} {why}", glyph::WARNING), theme.warning));
         }
         (Status::Ready, _, Some(size), _) => {
-            if !row.cautions.is_empty() {
-                let text = format!(
-                    "{} {}",
-                    glyph::WARNING,
-                    count(row.cautions.len(), "caution")
-                );
+            if row.cautions > 0 {
+                let text = format!("{} {}", glyph::WARNING, count(row.cautions, "caution"));
                 notes.push(Span::styled(text, theme.warning));
             }
             let prefix = split_id(&row.id).0;
