@@ -14,7 +14,10 @@ pub fn review(bytes: &[u8]) {
     let (blocking, criteria) = (Severity::BLOCKING_BY_DEFAULT, ["AC1".to_owned()]);
     let (text, ids) = (String::from_utf8_lossy(bytes), [FindingId(1), FindingId(2)]);
     let _ = (review::read_fixes(&text), review::read_lessons(&text));
-    let _ = (review::read_rulings(&text, &ids, &ids), task::question_in(&text));
+    let _ = (
+        review::read_rulings(&text, &ids, &ids),
+        task::question_in(&text),
+    );
     let _ = review::doubtful_prose(bytes, &criteria, &blocking);
     let _ = review::read_restated(bytes, &text, &[], &blocking);
     let clean = review::read(b"Verdict: APPROVE", &[]).unwrap();
@@ -31,7 +34,9 @@ pub fn review(bytes: &[u8]) {
     // `trend` reads the REVIEW.md that loopdeck wrote, and must not find it cleaner.
     let blockers = |report: &review::Report| {
         let findings = report.findings.iter();
-        findings.filter(|it| blocking.contains(&it.severity)).count()
+        findings
+            .filter(|it| blocking.contains(&it.severity))
+            .count()
     };
     if let Ok(reread) = review::read(review::to_markdown(&first).as_bytes(), &[]) {
         assert!(blockers(&reread) >= blockers(&report).min(1));
@@ -41,7 +46,15 @@ pub fn review(bytes: &[u8]) {
 
 /// The first byte chooses the file's name.
 pub fn task_file(bytes: &[u8]) {
-    let names = ["stdin", "a.md", "a.toml", "a.json", "a.jsonl", "task-1 - A.md", "task_001.txt"];
+    let names = [
+        "stdin",
+        "a.md",
+        "a.toml",
+        "a.json",
+        "a.jsonl",
+        "task-1 - A.md",
+        "task_001.txt",
+    ];
     let Some((choice, bytes)) = bytes.split_first() else {
         return;
     };
@@ -69,7 +82,11 @@ pub fn journal(bytes: &[u8]) {
     if let Ok(journal) = Journal::open(&store, &id) {
         let task = journal.task();
         let _ = (task.row(), task.next(), task.advice(), task.offer(None));
-        let _ = (task.attempt_summaries(), task.best_round(), task.all_decisions());
+        let _ = (
+            task.attempt_summaries(),
+            task.best_round(),
+            task.all_decisions(),
+        );
         Stats::default().add(task);
     }
 }

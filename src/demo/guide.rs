@@ -1,5 +1,6 @@
 //! The line under the demo's header, which says what to try next.
 
+use crate::review::TrendKind;
 use crate::task::{Reason, Row, Status};
 
 /// Each fits 80 columns.
@@ -20,6 +21,16 @@ pub fn next_step(rows: &[Row]) -> String {
         "that is the whole story. n adds a task, ? lists every key, q quits.".to_owned()
     } else if count(|row| row.status.is_busy()) == 0 && count(Row::is_plainly_ready) > 1 {
         "d shows a diff. * and then a lands the ready tasks in one batch.".to_owned()
+    } else if let Some(row) = rows.iter().find(|row| row.summary.contains("proved")) {
+        format!(
+            "a test proved a finding of {}. Its Findings tab has it.",
+            row.id
+        )
+    } else if let Some(row) = rows
+        .iter()
+        .find(|row| row.counts.len() > 1 && row.trend.kind == TrendKind::Converging)
+    {
+        format!("{} is converging: each round has fewer blockers.", row.id)
     } else {
         "the agents are scripts. Watch BLOCKING: a loop is done at 0.".to_owned()
     };

@@ -141,14 +141,17 @@ impl Reader {
     pub fn refresh(&mut self, ids: BTreeSet<TaskId>) {
         let state = |row: &Row| (row.updated_at, row.status, row.summary.clone());
         let landing = |row: &Row| (row.head.clone(), row.status.has_ended());
-        let (mut changes, mut moved, mut died) = (Vec::new(), false, false);
+        let (mut changes, mut moved, mut left, mut died) = (Vec::new(), false, false, false);
         for id in ids {
             let (old, new) = (self.known.remove(&id), self.deck.row(&id));
             moved |= old.as_ref().map(landing) != new.as_ref().map(landing);
-            died |= old.as_ref().is_some_and(|row| row.runner.is_some())
+            let has_left = old.as_ref().is_some_and(|row| row.runner.is_some())
+                && new.as_ref().is_some_and(|row| row.runner.is_none());
+            left |= has_left;
+            died |= has_left
                 && new
                     .as_ref()
-                    .is_some_and(|row| row.status == Status::Interrupted);
+                    .is_some_and(|it| it.status == Status::Interrupted);
             self.known.extend(new.clone().map(|row| (id.clone(), row)));
             if old.as_ref().map(state) != new.as_ref().map(state) {
                 self.activity.remove(&id);
@@ -172,7 +175,8 @@ impl Reader {
         if moved {
             self.forecast_again();
         }
-        if died {
+        // The last runner may be killed between its stop and starting the next.
+        if died || left && self.known.values().all(|row| row.runner.is_none()) {
             self.schedule();
         }
     }

@@ -219,6 +219,7 @@ fn the_backlog_is_changed_from_the_dashboard() {
         .types("u")
         .sees("Restored one")
         .sees("Killed before it started");
+    terminal.types("C").sees("waits for a slot");
     terminal.types("C").sees("Start one now?");
     terminal.confirms().sees("Started one");
     assert_eq!(project.settles("one", "ready")["title"], "one more");

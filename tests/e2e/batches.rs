@@ -159,6 +159,13 @@ fn the_dashboard_lands_in_bulk_and_reports_each_outcome() {
         .sees("Merged into main")
         .sees("Conflicts with main");
     assert_eq!(landed(&project).split(' ').count(), 1);
+    terminal
+        .sees("u takes")
+        .types("u")
+        .sees(" cancel ")
+        .confirms();
+    terminal.sees("is taken back off main");
+    assert_eq!(landed(&project), "");
 }
 
 #[test]

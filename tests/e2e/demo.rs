@@ -121,6 +121,7 @@ fn following_its_guide_tells_the_whole_story() {
     let terminal = demo.terminal.sees("opening-hours has a question");
     terminal.types("/opening\r").sees("M answer").types("M");
     terminal.sees("Your answer").types("Nine to five\r");
+    terminal.sees("goes on with your answer");
     terminal.sees("is getting nowhere. Go to it; H rescues it.");
     terminal.types("/\x1b").sees("round-tax");
     terminal

@@ -311,3 +311,22 @@ fn a_setup_that_fails_only_in_a_clean_checkout_falls_back_with_a_caution() {
     project.commit("moved", "");
     project.ok(&["approve", "t"]);
 }
+
+#[test]
+fn show_names_the_tests_that_stopped_a_task() {
+    let project = Project::new();
+    project.config("gate.commands = ['test ! -e work.txt || { yes noise | head -999; echo FAILED test_$((6 * 7)); false; }']");
+    project.run("breaks", "attention gate");
+    let shown = project.ok(&["show", "breaks"]);
+    assert_says(&shown, "FAILED test_42");
+    assert!(shown.lines().count() < 50, "{shown}");
+    (project.loopdeck(&["stop", "bre"]).exits(1)).saying("did you mean breaks?");
+
+    project.ok(&["reject", "breaks", "--discard"]);
+    project.ok(&["clean"]);
+    let said = project
+        .loopdeck(&["log", "breaks"])
+        .saying("have no log")
+        .err;
+    assert_eq!(said.lines().count(), 1);
+}

@@ -168,7 +168,7 @@ fn one_dashboard_steers_them_all() {
         .types("g")
         .sees("Clean after")
         .types(":mess")
-        .sees("message the maker");
+        .sees("message the agents");
     terminal
         .types("\r")
         .sees("A message for shop/one")
@@ -198,4 +198,18 @@ fn one_dashboard_steers_them_all() {
         .sees("shop/two")
         .types("@")
         .sees("loopdeck  shop");
+}
+
+#[test]
+fn an_id_as_the_list_of_all_repositories_prints_it_works_in_any_folder() {
+    let mut project = three_repositories();
+    (project.loopdeck(&["approve", "blog/one", "one"]).exits(1)).saying("one repository at a time");
+    (project.loopdeck(&["show", "lost/one"]).exits(1)).saying("has moved or gone");
+    (project.loopdeck(&["show", "nowhere/one"]).exits(1)).saying("no task nowhere/one");
+    project.repo = project.root.join("home");
+    project.ok(&["approve", "blog/one"]);
+    assert_eq!(
+        ["blog/one", "shop/one"].map(|it| project.state(it)),
+        ["merged", "ready"]
+    );
 }

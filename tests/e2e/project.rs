@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+
 use crate::harness::*;
 
 /// A module may use those of the layers after its own, and of its own.
@@ -194,19 +196,81 @@ fn the_reference_names_every_field_of_the_json() {
     }
 }
 
+fn pages() -> Vec<PathBuf> {
+    let top = ["README.md", "CONTRIBUTING.md"].map(|name| root().join(name));
+    [files_under(&root().join("docs")), top.into()].concat()
+}
+
+/// The anchors of a page's headings, as GitHub makes them, and the targets of its links.
+fn anchors_and_links(page: &Path) -> (Vec<String>, Vec<String>) {
+    let (text, mut heading) = (fs::read_to_string(page).unwrap(), None);
+    let (mut anchors, mut links) = (Vec::new(), Vec::new());
+    for event in Parser::new_ext(&text, Options::ENABLE_TABLES) {
+        match event {
+            Event::Start(Tag::Heading { .. }) => heading = Some(String::new()),
+            Event::Text(text) | Event::Code(text) => heading.iter_mut().for_each(|it| *it += &text),
+            Event::End(TagEnd::Heading(_)) => {
+                let words = heading.take().unwrap().to_lowercase().replace(' ', "-");
+                anchors
+                    .push(words.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), ""));
+            }
+            Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
+                links.push(dest_url.into_string());
+            }
+            _ => {}
+        }
+    }
+    (anchors, links)
+}
+
 #[test]
-fn links_in_the_manual_lead_somewhere() {
-    for page in files_under(&root().join("docs"))
-        .into_iter()
-        .chain(["README.md", "CONTRIBUTING.md"].map(|name| root().join(name)))
-    {
-        for link in fs::read_to_string(&page).unwrap().split("](").skip(1) {
-            let target = link.split([')', '#']).next().unwrap();
-            assert!(
-                target.contains("://") || page.parent().unwrap().join(target).exists(),
-                "{}: {target}",
-                page.display()
-            );
+fn links_in_the_manual_lead_to_a_file_and_a_heading() {
+    let (mut dead, mut unlinked) = (Vec::new(), pages());
+    for page in pages() {
+        for link in anchors_and_links(&page)
+            .1
+            .iter()
+            .filter(|it| !it.contains("://"))
+        {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = match file {
+                "" => Ok(page.clone()),
+                file => page.with_file_name(file).canonicalize(),
+            };
+            match target {
+                Ok(it)
+                    if anchor.is_empty()
+                        || anchors_and_links(&it).0.iter().any(|it| it == anchor) =>
+                {
+                    unlinked.retain(|other| other.canonicalize().unwrap() != it || *other == page);
+                }
+                _ => dead.push(format!("{}: {link}", page.display())),
+            }
+        }
+    }
+    assert_eq!((dead, unlinked), (Vec::new(), Vec::new()));
+}
+
+#[test]
+fn the_readme_and_the_guides_stay_short() {
+    let guides = files_under(&root().join("docs/guides")).into_iter();
+    let words = |page| fs::read_to_string(page).unwrap().split_whitespace().count();
+    let total: usize = guides.chain([root().join("README.md")]).map(words).sum();
+    assert!(total < 4000, "{total} words");
+}
+
+#[test]
+fn the_settings_in_the_guides_are_valid() {
+    let project = Project::new();
+    project.put("home/.config/loopdeck/config.toml", "");
+    for guide in files_under(&root().join("docs/guides")) {
+        for block in fs::read_to_string(&guide)
+            .unwrap()
+            .split("```toml\n")
+            .skip(1)
+        {
+            project.config(block.split("```").next().unwrap());
+            assert_says(&project.loopdeck(&["doctor"]).out, "ok       config");
         }
     }
 }

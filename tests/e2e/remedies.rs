@@ -406,3 +406,18 @@ fn after_a_conflict_the_rounds_diff_is_the_resolution() {
         .sees("<<<<<<<");
     assert!(!terminal.screen().contents().contains("unrelated"));
 }
+
+#[test]
+fn a_message_to_a_loop_that_stopped_at_its_reviews_is_a_decision_and_sends_it_on() {
+    let project = oscillating("loop.max_rounds = 2");
+    project.run("t", "attention cap");
+    let mut terminal = crate::pty::Terminal::dashboard(&project);
+    terminal.sees("M decide").types("M").sees("as a decision");
+    terminal.types("use both\r").sees("it goes on");
+    let task = project.settles("t", "ready");
+    assert_eq!(
+        task["decisions"],
+        json!([{"text": "use both", "by": "user"}])
+    );
+    assert_eq!(task["messages"], json!([]));
+}

@@ -142,7 +142,8 @@ impl Wave {
         let enough = self.events(id).len() + more as usize;
         let (name, processes) = (format!(" __run {id} "), self.processes());
         let Some(&(runner, _)) = processes.iter().find(|it| it.1.ends_with(&name)) else {
-            return;
+            // A killed runner starts no successor, and `list` starts nothing.
+            return drop(self.project.ok(&["tick"]));
         };
         let lives = || fs::read(format!("/proc/{runner}/cmdline")).is_ok_and(|it| !it.is_empty());
         while lives() && (self.events(id).len() < enough || at_push && !pushing.exists()) {

@@ -415,3 +415,43 @@ fn a_push_that_arrives_after_a_later_round_stops_that_round_from_landing() {
     let files = on_remote(&project, "git ls-tree --name-only main");
     assert_eq!(files, "README.md\ngood.txt");
 }
+
+#[test]
+fn what_waits_to_be_pushed_is_counted_and_a_landing_says_if_it_will_push() {
+    let project = team("merge.fetch = true");
+    for id in ["one", "two", "three"] {
+        project.run(id, "ready");
+    }
+    (project.loopdeck(&["approve", "one"]).exits(0)).saying("main has 1 commit to push");
+    project.config("merge.push = true");
+    let mut terminal = Terminal::dashboard(&project);
+    terminal.sees("1 to push").sees("a approve").types("a");
+    terminal.sees("on main, and push it?").pauses().types("n");
+    terminal
+        .sees("a approve")
+        .types("*a")
+        .sees("Land and push 2 tasks?")
+        .confirms();
+    terminal.until("nothing to push", |it| {
+        it.contents().contains("3 merged") && !it.contents().contains("to push")
+    });
+}
+
+#[test]
+fn a_refused_undo_names_what_would_work() {
+    let project = team("merge.fetch = true");
+    for id in ["one", "two"] {
+        project.run(id, "ready");
+        project.ok(&["approve", id]);
+    }
+    (project.loopdeck(&["undo", "one"]).exits(1)).saying("or undo two first");
+    project.sh(&mate_pushes("theirs"));
+    project.git(&["pull", "-q", "--rebase"]);
+    let remade = project.git(&["rev-parse", "--short=8", "main~"]);
+    let refused = project.loopdeck(&["undo", "one"]).exits(1);
+    assert!(
+        refused
+            .err
+            .ends_with(&format!("`git revert {remade}` takes it back\n"))
+    );
+}

@@ -4,6 +4,14 @@ use super::{Machine, assert_says};
 use crate::task::{AgentKind, Role};
 
 #[test]
+fn an_agent_that_is_defined_but_not_chosen_is_named() {
+    let machine = Machine::new("agents.mine.command = ['mine']");
+    fs::remove_file(machine.path("bin/claude")).unwrap();
+    machine.install("bin/mine");
+    assert_says(&machine.error(), "Put agent = \"mine\"");
+}
+
+#[test]
 fn an_installed_agent_is_picked_and_named() {
     let machine = Machine::new("");
     fs::remove_file(machine.path("bin/claude")).unwrap();

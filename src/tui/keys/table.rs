@@ -59,7 +59,7 @@ table! {
         New           "new"              "n"            "add a task"
         Approve       "approve"          "a"            "land the task, or approve its plan"
         Reject        "reject"           "r"            "send the task or its plan back"
-        Tell          "tell"             "M"            "a message, an answer or a decision"
+        Tell          "tell"             "M"            "message the agents, answer, or decide"
         Kill          "kill"             "x"            "stop the loop; its work is kept"
         Resume        "resume"           "C"            "carry on, or start a queued task now"
     }
