@@ -81,7 +81,12 @@ pub fn journal(bytes: &[u8]) {
     fs::write(path, bytes).unwrap();
     if let Ok(journal) = Journal::open(&store, &id) {
         let task = journal.task();
-        let _ = (task.row(), task.next(), task.advice(), task.offer(None));
+        let _ = (
+            task.row(),
+            task.next(),
+            task.advice("task"),
+            task.offer(None),
+        );
         let _ = (
             task.attempt_summaries(),
             task.best_round(),
@@ -91,7 +96,7 @@ pub fn journal(bytes: &[u8]) {
     }
 }
 
-/// Whatever comes, the stream ends, and a message that is read can be sent on unchanged.
+/// Whatever comes, the stream ends, and a message that is read can be written and read again.
 pub fn protocol(bytes: &[u8]) {
     let from = io::Cursor::new(bytes.to_vec());
     let (incoming, _) = link::open(from, io::sink(), Duration::MAX).unwrap();

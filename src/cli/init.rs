@@ -5,9 +5,10 @@ use std::io::{self, IsTerminal};
 use color_eyre::eyre::{Result, bail};
 
 use super::output::{self, say};
-use crate::config::{Config, RemoteUse, Starter};
-use crate::deck::Deck;
+use crate::config::{Config, Starter};
+use crate::deck::{Deck, Verdict};
 use crate::process::Sandbox;
+use crate::task::Role;
 use crate::text::one_line;
 
 const PRESETS: [(&str, &str); 3] = [
@@ -19,16 +20,12 @@ const PRESETS: [(&str, &str); 3] = [
 pub fn run(deck: &Deck, no_questions: bool) -> Result<()> {
     deck.check_uninitialised()?;
     let (sandbox, remote) = (Sandbox::try_out(), deck.upstream_remote());
-    let mut starter = Starter {
-        sandbox: sandbox.is_ok().then_some(true),
-        remote: remote.is_some().then_some(RemoteUse::Fetch),
-        ..Starter::found(deck.checkout())
-    };
+    let mut starter = Starter::found(deck.checkout(), remote.is_some(), sandbox.is_ok());
     let has_person =
         io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal();
     if has_person && !no_questions {
         say("Enter takes the answer in brackets. Ctrl-C leaves without writing anything.");
-        interview(deck, &mut starter, remote)?;
+        interview(deck, &mut starter, remote, sandbox.is_ok())?;
         say("");
     }
     say(format!("wrote {}", deck.init(&starter)?.display()));
@@ -53,24 +50,42 @@ pub fn run(deck: &Deck, no_questions: bool) -> Result<()> {
         say(format!("  gate: {}", gate.join(", ")));
     }
     say(match sandbox {
-        Ok(_) if starter.sandbox == Some(false) => "  sandbox: off".to_owned(),
+        Ok(_) if !config.has_sandbox() => "  sandbox: off".to_owned(),
         Ok(program) => format!("  sandbox: {program}"),
         Err(error) => format!("  sandbox: off, because {error:#}"),
     });
-    notes.iter().for_each(|note| output::warn(note));
+    let base = deck.base_to_use(&config).err().map(|it| format!("{it:#}"));
+    let gate = gate.iter().map(|command| deck.gate_check(command));
+    let gate = gate.filter(|it| it.status != Verdict::Ok && config.gate_worker().is_none());
+    (notes
+        .into_iter()
+        .chain(base)
+        .chain(gate.map(|it| format!("the gate is {}", it.detail))))
+    .for_each(|note| output::warn(&note));
     say("next: `loopdeck doctor` checks the setup, and `loopdeck` opens the dashboard");
     Ok(())
 }
 
-/// A question with one possible answer is not asked.
-fn interview(deck: &Deck, starter: &mut Starter, remote: Option<String>) -> Result<()> {
+/// Each question offers what is in force. One with a single possible answer is not asked.
+fn interview(
+    deck: &Deck,
+    starter: &mut Starter,
+    remote: Option<String>,
+    has_sandbox: bool,
+) -> Result<()> {
     let config = deck.config()?;
     let agents = config.usable_agents();
     let agents = Vec::from_iter(agents.iter().map(|name| (name.as_str(), String::new())));
     let mut agent = config.usual_agent().unwrap_or_default();
     if agents.len() > 1 {
-        let chosen = choose("Which agent writes the code?", &agents, &agent)?;
-        if chosen != agent {
+        let usual = config.agent_of(Role::Implement).unwrap_or(agent.clone());
+        let chosen = choose("Which agent writes the code?", &agents, &usual)?;
+        if chosen != usual {
+            let named = [Role::Implement, Role::Fix, Role::Resolve].into_iter();
+            let named = named.filter(|role| config.agent_of(*role).is_some());
+            starter
+                .roles
+                .extend(named.map(|role| (role, chosen.clone())));
             (starter.agent, agent) = (Some(chosen.clone()), chosen);
         }
     }
@@ -87,13 +102,25 @@ fn interview(deck: &Deck, starter: &mut Starter, remote: Option<String>) -> Resu
     let preset = choose("How thorough is the review?", &presets, config.preset())?;
     if agents.len() > 1 && with(&preset)?.review_seats() == 1 {
         let question = "Which agent reviews? It starts with no memory of the work.";
-        starter.reviewer = Some(choose(question, &agents, &agent)?).filter(|it| *it != agent);
+        let usual = config.agent_of(Role::Review).unwrap_or(agent);
+        let chosen = Some(choose(question, &agents, &usual)?).filter(|it| *it != usual);
+        starter.roles.extend(chosen.map(|it| (Role::Review, it)));
     }
     starter.preset = Some(preset).filter(|it| it != config.preset());
 
-    let usual = starter.gate.clone().unwrap_or("none".to_owned());
-    let gate = ask("Which command runs the tests?", &usual, |it| Ok(it.into()))?;
-    starter.gate = Some(gate).filter(|it: &String| it != "none");
+    let usual = starter.gate.clone().unwrap_or(config.gate().0).join(" && ");
+    let usual = Some(usual)
+        .filter(|it| !it.is_empty())
+        .unwrap_or("none".to_owned());
+    let gate = ask("Which command runs the tests?", &usual, |it| {
+        match &*it.to_lowercase() {
+            "y" | "n" | "yes" | "no" => Err("Type a command, or none.".to_owned()),
+            _ => Ok(it.to_owned()),
+        }
+    })?;
+    if gate != usual {
+        starter.gate = Some(Vec::from_iter(Some(gate).filter(|it| it != "none")));
+    }
 
     let limit = config.budget().day_usd;
     let usual = limit.map_or("no limit".to_owned(), |usd| usd.to_string());
@@ -103,13 +130,16 @@ fn interview(deck: &Deck, starter: &mut Starter, remote: Option<String>) -> Resu
         false => dollars(it).map(Some),
     })?;
 
-    if starter.sandbox.is_some() {
+    if has_sandbox {
         let question = "Hide your files and keys from agents, in a sandbox?";
-        starter.sandbox = Some(ask(question, "yes", |it| match &*it.to_lowercase() {
+        let usual = starter.sandbox.unwrap_or(config.has_sandbox());
+        let word = if usual { "yes" } else { "no" };
+        let wanted = ask(question, word, |it| match &*it.to_lowercase() {
             "y" | "yes" => Ok(true),
             "n" | "no" => Ok(false),
             _ => Err("Type yes or no.".to_owned()),
-        })?);
+        })?;
+        starter.sandbox = (wanted != config.has_sandbox()).then_some(wanted);
     }
 
     if let Some(remote) = remote {
@@ -119,13 +149,11 @@ fn interview(deck: &Deck, starter: &mut Starter, remote: Option<String>) -> Resu
             ("pr", "open a pull request, with gh".to_owned()),
             ("local", "land here, and never use the network".to_owned()),
         ];
-        let way = choose("What does approving a task do?", &ways, "fetch")?;
-        starter.remote = Some(match way.as_str() {
-            "push" => RemoteUse::Push,
-            "pr" => RemoteUse::PullRequests(remote),
-            "local" => RemoteUse::Never,
-            _ => RemoteUse::Fetch,
-        });
+        let usual = starter.way_to_land(config.merge());
+        let way = choose("What does approving a task do?", &ways, usual)?;
+        if way != usual {
+            starter.land_by(&way, &remote, config.merge());
+        }
     }
     Ok(())
 }

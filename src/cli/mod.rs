@@ -28,6 +28,7 @@ use color_eyre::eyre::{Result, WrapErr, ensure};
 use crate::deck::{Deck, Decks, split_id};
 use crate::git::NoRepository;
 use crate::ids::TaskId;
+use crate::text::{listed, one_line};
 use args::{Cli, Command, TaskCommand};
 
 /// The exit codes that scripts rely on. clap gives 2 for wrong usage.
@@ -86,9 +87,14 @@ fn deck_of(ids: Vec<&mut TaskId>) -> Result<Deck> {
         "name the tasks of one repository at a time, all in the same way"
     );
     let decks = open_decks(true, true)?;
-    if decks.named(prefix).is_err() {
-        return open_deck();
-    }
+    let known = Vec::from_iter(decks.all.iter().map(|it| it.prefix.clone()));
+    ensure!(
+        known.contains(prefix),
+        "there is no task {}; the ids of your repositories start with: {}",
+        one_line(ids[0]),
+        listed(&known)
+    );
+    output::name_repository(prefix);
     let deck = decks.find(ids[0])?.0.clone();
     ids.into_iter().for_each(|id| *id = split_id(id).1);
     Ok(deck)

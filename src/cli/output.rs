@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
+use std::sync::OnceLock;
 
 use anstream::stream::RawStream;
 use anstream::{AutoStream, ColorChoice};
@@ -10,6 +11,7 @@ use color_eyre::eyre::Result;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
+use crate::ids::TaskId;
 use crate::task::{Row, Status};
 use crate::text::{changes_direction, one_line, printable};
 
@@ -20,6 +22,18 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 pub const WARNING: Style = AnsiColor::Yellow.on_default();
 pub const BUSY: Style = AnsiColor::Cyan.on_default();
+
+static REPOSITORY: OnceLock<String> = OnceLock::new();
+
+/// The person has put this before their tasks' ids.
+pub fn name_repository(prefix: &str) {
+    REPOSITORY.get_or_init(|| prefix.to_owned());
+}
+
+/// The id as it must be typed where this command was.
+pub fn typed(id: &TaskId) -> String {
+    format!("{}{id}", REPOSITORY.get().map_or("", String::as_str))
+}
 
 pub fn stdout() -> impl Write {
     BufWriter::new(io::stdout())

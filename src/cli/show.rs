@@ -57,6 +57,7 @@ pub fn run(
         if let Some(round) = task.last_reviewed() {
             findings(&task, round, out)?;
         }
+        let id = output::typed(id);
         let next = format!(
             "`loopdeck diff {id} --attempt {number}` shows its change, and `loopdeck choose {id} {number}` goes on from it"
         );
@@ -151,7 +152,11 @@ pub fn run(
             .map(|plan| plan.text.clone())
             .collect(),
     )?;
-    Ok(section(out, "Next", task.advice().into_iter().collect())?)
+    Ok(section(
+        out,
+        "Next",
+        Vec::from_iter(task.advice(&output::typed(id))),
+    )?)
 }
 
 /// Of a task that a red gate has stopped. Test runners name what failed last.

@@ -31,7 +31,7 @@ use self::settings::{RoleSettings, Settings};
 use crate::task::{Budget, MergePolicy, Role};
 
 pub use duration::parse_duration;
-pub use starter::{RemoteUse, Starter};
+pub use starter::Starter;
 pub use trigger::{Trigger, TriggerSource};
 pub use ui::Ui;
 

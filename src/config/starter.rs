@@ -3,44 +3,76 @@
 
 use std::path::Path;
 
-use toml::Value;
+use toml::{Table, Value};
 
 use super::{Config, agents, project};
+use crate::task::{MergePolicy, Role, Strategy};
 
+/// What is `None` is left to the user's own config.
 #[derive(Clone, Debug, Default)]
 pub struct Starter {
     pub agent: Option<String>,
-    pub reviewer: Option<String>,
+    /// Each role with its agent.
+    pub roles: Vec<(Role, String)>,
     pub preset: Option<String>,
-    pub gate: Option<String>,
+    pub gate: Option<Vec<String>>,
     pub setup: Vec<&'static str>,
     pub day_usd: Option<f64>,
-    /// `None` leaves it to the user's own config.
     pub sandbox: Option<bool>,
-    pub remote: Option<RemoteUse>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum RemoteUse {
-    Fetch,
-    Push,
-    /// To the remote of this name.
-    PullRequests(String),
-    Never,
+    merge: Table,
 }
 
 impl Starter {
-    /// By the project's files and the installed agents.
-    pub fn found(checkout: &Path) -> Self {
-        // The user's own choice stays in force, and stays theirs to change.
-        let is_chosen = Config::load(checkout, None).is_ok_and(|it| it.settings.agent.is_some());
+    /// By the project's files and this machine. The user's own choices stay in force, and stay
+    /// theirs to change.
+    pub fn found(checkout: &Path, has_upstream: bool, has_sandbox: bool) -> Self {
+        let config = Config::load(checkout, None).ok();
+        let files = config.as_ref().map_or(&[][..], |it| &it.layers[1..]);
+        let is_open = |key: &str| !files.iter().any(|it| it.sets(key));
         let installed = agents::installed(std::env::var_os("PATH").as_deref(), checkout);
+        let mut merge = Table::new();
+        if has_upstream && is_open("merge.fetch") {
+            merge.insert("fetch".into(), true.into());
+        }
+        if is_open("merge.batch") {
+            merge.insert("batch".into(), 8.into());
+        }
         Self {
-            agent: (installed.first().filter(|_| !is_chosen)).map(|it| (*it).to_owned()),
-            gate: project::detect(checkout).map(|it| it.test.to_owned()),
+            agent: (installed.first().filter(|_| is_open("agent"))).map(|it| (*it).to_owned()),
+            gate: project::detect(checkout).map(|it| vec![it.test.to_owned()]),
             setup: project::setup(checkout),
+            sandbox: (has_sandbox && is_open("sandbox.enabled")).then_some(true),
+            merge,
             ..Self::default()
         }
+    }
+
+    /// Of the names that [`Self::land_by`] takes, the one that holds so far.
+    pub fn way_to_land(&self, below: &MergePolicy) -> &'static str {
+        match below.strategy {
+            Strategy::Pr => "pr",
+            _ if below.push => "push",
+            _ if below.fetch || self.merge.contains_key("fetch") => "fetch",
+            _ => "local",
+        }
+    }
+
+    /// Sets whatever it takes for that to hold, over the settings `below`.
+    pub fn land_by(&mut self, way: &str, remote: &str, below: &MergePolicy) {
+        let mut set = |key: &str, value: Value, is_needed: bool| match is_needed {
+            true => drop(self.merge.insert(key.into(), value)),
+            false => drop(self.merge.remove(key)),
+        };
+        let (is_pr, pushes, fetches) = (way == "pr", way == "push", way != "local");
+        let strategy = if is_pr { "pr" } else { "squash" };
+        set(
+            "strategy",
+            strategy.into(),
+            is_pr != (below.strategy == Strategy::Pr),
+        );
+        set("remote", remote.into(), is_pr && remote != below.remote);
+        set("fetch", fetches.into(), fetches != below.fetch);
+        set("push", pushes.into(), pushes != below.push);
     }
 
     pub fn text(&self) -> String {
@@ -53,32 +85,29 @@ impl Starter {
         }
         let agent = key("agent", self.agent.clone(), "\"claude\"");
         let preset = key("preset", self.preset.clone(), "\"thorough\"");
-        let reviewer = self.reviewer.clone().map_or(String::new(), |name| {
-            format!("\n[roles.review]\nagent = {}\n", Value::from(name))
-        });
+        let roles = String::from_iter(self.roles.iter().map(|(role, agent)| {
+            let (role, agent) = (role.name(), Value::from(agent.as_str()));
+            format!("\n[roles.{role}]\nagent = {agent}\n")
+        }));
         let limits = self.day_usd.map_or(String::new(), |usd| {
             format!("\n[limits]\nday_usd = {}\n", Value::from(usd))
         });
-        let commands = self.gate.clone().map(|it| vec![it]);
-        let gate = key("commands", commands, "[\"make test\"]");
+        let gate = key("commands", self.gate.clone(), "[\"make test\"]");
         let setup = Some(self.setup.clone()).filter(|it| !it.is_empty());
         let setup = key("setup", setup, "[\"make deps\"]");
         let sandbox = key("enabled", self.sandbox, "true");
-        let remote = match &self.remote {
-            None => "# fetch = true".to_owned(),
-            Some(RemoteUse::Never) => "fetch = false\npush = false".to_owned(),
-            Some(RemoteUse::Fetch) => "fetch = true\n# push = true".to_owned(),
-            Some(RemoteUse::Push) => "push = true".to_owned(),
-            Some(RemoteUse::PullRequests(remote)) => format!(
-                "strategy = \"pr\"\nremote = {}\nfetch = true",
-                Value::from(remote.as_str())
-            ),
-        };
+        let merge = [("fetch", "true"), ("push", "true"), ("batch", "8")];
+        let merge = merge.map(|(name, example)| key(name, self.merge.get(name).cloned(), example));
+        let [fetch, push, batch] = merge;
+        let others = ["strategy", "remote"].into_iter();
+        let others =
+            others.filter_map(|name| Some(format!("{name} = {}\n", self.merge.get(name)?)));
+        let others = String::from_iter(others);
         format!(
             "# loopdeck's settings for this repository. `loopdeck doctor` checks them.
 {agent}
 {preset}
-{reviewer}{limits}
+{roles}{limits}
 [gate]  # must pass in a clean checkout before each review
 {gate}
 
@@ -90,8 +119,9 @@ impl Starter {
 {sandbox}
 
 [merge]
-{remote}
-batch = 8  # approvals that may share one gate
+{others}{fetch}
+{push}
+{batch}  # approvals that may share one gate
 "
         )
     }
@@ -100,13 +130,22 @@ batch = 8  # approvals that may share one gate
 impl Config {
     /// The built-in agents that are installed, and those that the user has defined.
     pub fn usable_agents(&self) -> Vec<String> {
-        let is_usable = |name: &String| self.agent_for(crate::task::Role::Fix, name).is_ok();
+        let is_usable = |name: &String| self.agent_for(Role::Fix, name).is_ok();
         self.agent_names().into_iter().filter(is_usable).collect()
     }
 
-    /// The agent that would write a task's first change.
+    /// The agent of the roles that name none.
     pub fn usual_agent(&self) -> Option<String> {
         Some(self.default_agent()?.0)
+    }
+
+    /// The one that the config names for this role in particular.
+    pub fn agent_of(&self, role: Role) -> Option<String> {
+        self.role(role).agent
+    }
+
+    pub fn has_sandbox(&self) -> bool {
+        self.settings.sandbox.enabled
     }
 
     pub fn preset(&self) -> &str {

@@ -141,7 +141,10 @@ impl Deck {
         let likeness = |known: &TaskId| strsim::jaro_winkler(known, id);
         let nearest = ids.iter().filter(|known| likeness(known) > 0.8);
         let nearest = nearest.max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-        let mut meant = Vec::from_iter(ids.iter().filter(|it| it.starts_with(id.as_str())));
+        let mut meant = Vec::from_iter(
+            ids.iter()
+                .filter(|it| !id.is_empty() && it.starts_with(id.as_str())),
+        );
         meant.extend(nearest.filter(|_| meant.is_empty()));
         meant.sort();
         match Vec::from_iter(meant.iter().map(|it| it.to_string())) {

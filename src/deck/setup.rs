@@ -181,7 +181,7 @@ impl Deck {
         self.context.repo.unpushed(base).unwrap_or(0)
     }
 
-    fn base_to_use(&self, config: &Config) -> Result<String> {
+    pub fn base_to_use(&self, config: &Config) -> Result<String> {
         match config.base() {
             None => self.default_base(),
             Some(base) if self.context.repo.branch_tip(base)?.is_some() => Ok(base.to_owned()),
@@ -190,7 +190,7 @@ impl Deck {
     }
 
     /// Looks for the command's program. Setup may install it, so a missing one is only a warning.
-    fn gate_check(&self, command: &str) -> Check {
+    pub fn gate_check(&self, command: &str) -> Check {
         let program = program_of(command).unwrap_or_default();
         let is_missing = !program.is_empty()
             && which::which_in(program, std::env::var_os("PATH"), self.checkout()).is_err();

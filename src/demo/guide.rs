@@ -8,6 +8,8 @@ pub fn next_step(rows: &[Row]) -> String {
     let first = |status: Status| rows.iter().find(|row| row.status == status);
     let count = |test: fn(&Row) -> bool| rows.iter().filter(|row| test(row)).count();
     let is_rescued = |row: &Row| row.remedy.is_some() || row.counts.len() > THRASH_ROUNDS;
+    let is_quiet = count(|row| matches!(row.status, Status::Queued | Status::Running)) == 0;
+    let is_over = is_quiet && count(Row::is_plainly_ready) < 2;
     let step = if let Some(row) = first(Status::Attention(Reason::Question)) {
         format!(
             "{} has a question. Go to it with j and k; M answers.",
@@ -17,9 +19,9 @@ pub fn next_step(rows: &[Row]) -> String {
         && count(is_rescued) == 0
     {
         format!("{} is getting nowhere. Go to it; H rescues it.", row.id)
-    } else if count(|row| row.status == Status::Merged) > 0 {
+    } else if is_over && count(|row| row.status == Status::Merged) > 0 {
         "that is the whole story. n adds a task, ? lists every key, q quits.".to_owned()
-    } else if count(|row| row.status.is_busy()) == 0 && count(Row::is_plainly_ready) > 1 {
+    } else if is_quiet && count(Row::is_plainly_ready) > 1 {
         "d shows a diff. * and then a lands the ready tasks in one batch.".to_owned()
     } else if let Some(row) = rows.iter().find(|row| row.summary.contains("proved")) {
         format!(

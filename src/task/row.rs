@@ -12,6 +12,8 @@ pub struct Row {
     pub id: TaskId,
     pub title: String,
     pub base: String,
+    /// The one that it was added with by name.
+    pub preset: Option<String>,
     pub status: Status,
     pub step: Option<StepKind>,
     /// See [`Task::whereabouts`].
@@ -83,6 +85,7 @@ impl Row {
             id: id.to_owned(),
             title: id.to_string(),
             base: String::new(),
+            preset: None,
             status: Status::Attention(Reason::Damaged),
             step: None,
             whereabouts: None,
@@ -177,6 +180,7 @@ impl Task {
             id: self.spec.id.clone(),
             title: self.spec.title.clone(),
             base: self.spec.base.clone(),
+            preset: self.spec.preset.clone(),
             status: self.status,
             step: self.current_step(),
             whereabouts: self.whereabouts(),

@@ -1,11 +1,12 @@
 //! What the dashboard takes from the config. Whatever is broken gives way to its default.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::keys::Keys;
 use super::theme::{Depth, Theme};
-use crate::config::{Ui, dirs};
+use crate::config::{Config, Ui, dirs};
 use crate::deck::Deck;
 use crate::git::Lag;
 use crate::task::MergePolicy;
@@ -61,8 +62,9 @@ pub struct Choices {
     /// Of the branch that a new task would land on.
     pub lag: Option<Lag>,
     pub unpushed: usize,
-    /// A landing goes by today's settings, and not by those that its task began with.
-    pub merge: Option<MergePolicy>,
+    /// A landing goes by today's settings, and not by those that its task began with. They are
+    /// by the preset that a task names, if any.
+    pub merge: BTreeMap<Option<String>, MergePolicy>,
     /// What a first task would run with, or why it cannot start.
     pub setup: Result<Vec<String>, String>,
 }
@@ -77,7 +79,7 @@ impl Default for Choices {
             day_limit: None,
             lag: None,
             unpushed: 0,
-            merge: None,
+            merge: BTreeMap::new(),
             setup: Ok(Vec::new()),
         }
     }
@@ -96,7 +98,13 @@ impl Choices {
                     .or(branch.as_deref())
                     .and_then(|it| deck.lag_of(it)),
                 unpushed: (config.base().or(branch.as_deref())).map_or(0, |it| deck.unpushed(it)),
-                merge: Some(config.merge().clone()),
+                merge: (config.preset_names().into_iter())
+                    .filter_map(|name| {
+                        Some((Config::load(deck.checkout(), Some(&name)).ok()?, name))
+                    })
+                    .map(|(config, name)| (Some(name), config.merge().clone()))
+                    .chain([(None, config.merge().clone())])
+                    .collect(),
                 base: config.base().map(str::to_owned),
                 branch,
                 day_limit: config.budget().day_usd,

@@ -129,7 +129,8 @@ fn following_its_guide_tells_the_whole_story() {
         .sees("H rescues it: escalate")
         .types("H");
     terminal.sees("agent calls").types("\r").sees("it helped");
-    terminal.types("/\x1b").sees("* and then a lands");
+    terminal.types("/\x1b").sees("round-tax");
+    terminal.sees("* and then a lands");
     terminal
         .types("*")
         .sees("7 tasks marked")

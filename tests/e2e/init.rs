@@ -76,7 +76,7 @@ fn answers_as_people_type_them_become_the_file() {
         ("Type a number from 1 to 2", " Claude\r"),
         ("name [default]", "1\r"),
         ("name [claude]", "script\r"),
-        ("runs the tests? [none]", "grep -q \"a\\b\" x\r"),
+        ("runs the tests? [true]", "grep -q \"a\\b\" x\r"),
         ("in a day? [no limit]", "12,50\r"),
         ("Type an amount", "$12.50\r"),
         ("name [fetch]", "pr\r"),
@@ -141,4 +141,27 @@ fn the_calls_that_it_foretells_are_the_calls_that_are_made() {
     project.script("verify", &format!("cat <<END\n{answer}\nEND"));
     project.run("slow", "ready");
     assert_eq!(project.calls("slow").split(' ').count(), 33);
+}
+
+#[test]
+fn it_offers_what_the_users_own_config_says_and_an_answer_overrides_that() {
+    for (own, way) in [("push = true", "[push]"), ("strategy = 'pr'", "[pr]")] {
+        let project = with_choices();
+        let more = format!("[roles.review]\nagent = 'claude'\n[merge]\nbatch = 2\n{own}\n");
+        project.put(USER_CONFIG, &(project.get(USER_CONFIG) + &more));
+        let answers = [
+            ("name [script]", "\r"),
+            ("name [default]", "\r"),
+            ("name [claude]", "script\r"),
+            ("tests? [true]", "y\r"),
+            ("Type a command", "none\r"),
+            ("in a day?", "\r"),
+            (way, "fetch\r"),
+        ];
+        answering(&project, &answers).exits(0);
+        assert_eq!(written(&project)["merge"].get("batch"), None);
+        let task = project.run("one", "ready");
+        assert_eq!(task["rounds"][0]["gate"], "none");
+        (project.loopdeck(&["approve", "one"]).exits(0)).saying("1 commit to push");
+    }
 }

@@ -173,7 +173,8 @@ fn one_dashboard_steers_them_all() {
         .types("\r")
         .sees("A message for shop/one")
         .types("Mind the zebra\r")
-        .sees("next maker");
+        .sees("no maker has acted");
+    lacks(&mut terminal, "A message for");
     terminal
         .types("ntwo\r")
         .sees("Added shop/two")
@@ -207,6 +208,10 @@ fn an_id_as_the_list_of_all_repositories_prints_it_works_in_any_folder() {
     (project.loopdeck(&["show", "lost/one"]).exits(1)).saying("has moved or gone");
     (project.loopdeck(&["show", "nowhere/one"]).exits(1)).saying("no task nowhere/one");
     project.repo = project.root.join("home");
+    assert_says(
+        &project.ok(&["show", "blog/one"]),
+        "`loopdeck approve blog/one`",
+    );
     project.ok(&["approve", "blog/one"]);
     assert_eq!(
         ["blog/one", "shop/one"].map(|it| project.state(it)),

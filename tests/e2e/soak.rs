@@ -76,7 +76,8 @@ impl Wave {
         project.sh(r#"echo loopdeck.toml >> .git/info/exclude
             git init -q --bare -b main "$T/remote.git"; git -C "$T/remote.git" config core.logAllRefUpdates true
             git remote add origin "$T/remote.git"; git push -qu origin main; git clone -q "$T/remote.git" "$T/mate"
-            printf '#!/bin/sh\n: > "$T/pushing"\n' > "$T/remote.git/hooks/pre-receive"; chmod +x "$T/remote.git/hooks/pre-receive""#);
+            printf '#!/bin/sh\nrm "$T/pushing"\n' > "$T/remote.git/hooks/post-update"
+            printf '#!/bin/sh\n: > "$T/pushing"; sleep 0.01\n' > "$T/remote.git/hooks/pre-receive"; chmod +x "$T"/remote.git/hooks/p*"#);
 
         let has_rivals = dice.below(2) == 0;
         let rival = if has_rivals {
@@ -150,16 +151,16 @@ impl Wave {
             thread::sleep(Duration::from_millis(2));
         }
         // This is where the kill falls, not a wait for anything.
-        let longest = if is_landing && !at_push {
-            250_000
-        } else {
-            30_000
+        let longest = match is_landing && !at_push {
+            // It grows, or on a slow machine no landing would ever get to its end.
+            true => 200_000 + 40_000 * *self.kills.get("land").unwrap_or(&0) as u64,
+            false => 30_000,
         };
         thread::sleep(Duration::from_micros(self.dice.below(longest)));
         let mut workers = self.processes();
         workers.retain(|it| it.1.contains(" worker --cache "));
         let mut labels = self.under_way(id);
-        labels.extend(pushing.exists().then(|| "push".to_owned()));
+        labels.extend((at_push && pushing.exists()).then(|| "push".to_owned()));
         match (self.dice.below(5), workers.first()) {
             _ if !lives() => return,
             (0, Some(worker)) => {
@@ -228,10 +229,11 @@ impl Wave {
                     .filter(|it| states.iter().any(|state| it["state"] == *state)),
             )
         };
+        let mut resume = vec!["resume"];
         for task in with(&["interrupted", "attention"]) {
             let id = task["id"].as_str().unwrap();
             match task["reason"].as_str() {
-                None | Some("worker") => drop(spawn(project, &["resume", id]).wait()),
+                None | Some("worker") => resume.push(id),
                 Some("merge-gate") if self.has_rivals => {
                     drop(project.ok(&["reject", id, "--discard"]))
                 }
@@ -241,6 +243,10 @@ impl Wave {
                     project.ok(&["log", id])
                 ),
             }
+        }
+        if resume.len() > 1 {
+            // It refuses one that has been found to have landed meanwhile.
+            project.loopdeck(&resume);
         }
         let (ready, ended) = (with(&["ready"]), with(&["merged", "discarded"]));
         if ready.len() + ended.len() == TASKS.len()
@@ -300,8 +306,10 @@ impl Wave {
         let mut landed = 0;
         for id in TASKS {
             let (task, events) = (project.show(id), self.events(id));
-            for made in events.iter().flat_map(|it| find(it, "made")) {
-                let commit = made["commit"]["id"].as_str().unwrap_or_default();
+            let made = Vec::from_iter(events.iter().flat_map(|it| find(it, "made")));
+            let commits = Vec::from_iter(made.iter().filter_map(|it| it["commit"]["id"].as_str()));
+            assert!(commits.len() >= 2, "{has:?}: {id} made {made:?}");
+            for commit in commits {
                 assert!(kept.contains(commit), "{has:?}: {commit} of {id} is lost");
             }
             let log =

@@ -420,7 +420,7 @@ fn a_push_that_arrives_after_a_later_round_stops_that_round_from_landing() {
 fn what_waits_to_be_pushed_is_counted_and_a_landing_says_if_it_will_push() {
     let project = team("merge.fetch = true");
     for id in ["one", "two", "three"] {
-        project.run(id, "ready");
+        project.ok(&["run", id, "--preset", "default"]);
     }
     (project.loopdeck(&["approve", "one"]).exits(0)).saying("main has 1 commit to push");
     project.config("merge.push = true");

@@ -264,7 +264,7 @@ fn the_gate_follows_the_projects_kind_and_the_starter_writes_it_down() {
         assert_eq!(machine.policy().gate.commands, Vec::from_iter(gate));
         assert_says(&machine.notes(), note);
 
-        let written = Starter::found(&machine.path("shop")).text();
+        let written = Starter::found(&machine.path("shop"), false, false).text();
         let written: Vec<_> = written
             .lines()
             .filter(|line| !line.starts_with("agent"))

@@ -33,8 +33,7 @@ impl App {
         let detail = self.detail()?;
         let task = &detail.task;
         let id = task.id().to_owned();
-        let merge = merge.filter(|_| task.spec.preset.is_none());
-        let merge = merge.as_ref().unwrap_or(&task.policy.merge);
+        let merge = merge.get(&task.spec.preset).unwrap_or(&task.policy.merge);
         if task.waits_with_plan() {
             let form = Form::new(format!("Approve the plan of {id}?"), "approve");
             let form = form.say(Tone::Plain, "The implementer starts on it at once.");
@@ -215,7 +214,7 @@ impl App {
                 .filter_map(|row| self.conflicts_of(row, &clean)),
         );
         let may_conflict = !conflicts.is_empty();
-        let Choices { lag, merge, .. } = self.repositories.choices(self.selected.as_ref());
+        let lag = self.repositories.choices(self.selected.as_ref()).lag;
         let lag = lag.map(|it| it.to_string());
         let warnings: Vec<_> = conflicts
             .into_iter()
@@ -230,9 +229,18 @@ impl App {
             ));
         }
         let tasks = count(clean.len(), "task");
-        let title = match merge {
-            Some(merge) if merge.pushes() => format!("Land and push {tasks}?"),
-            _ => format!("Land {tasks}?"),
+        let pushes = clean.iter().any(|row| {
+            let today = self
+                .repositories
+                .of_task(&row.id)
+                .map(|it| &it.choices.merge);
+            today
+                .and_then(|it| it.get(&row.preset))
+                .is_some_and(|it| it.pushes())
+        });
+        let title = match pushes {
+            true => format!("Land and push {tasks}?"),
+            false => format!("Land {tasks}?"),
         };
         let form = Form::new(title, "land")
             .say(Tone::Plain, names(&clean))

@@ -6,12 +6,13 @@ use super::decide::names;
 use super::detail::Tab;
 use super::dialog::{AS_CONFIGURED, REPEATS, label};
 use super::{App, Draft, Effect, KeyResult};
-use crate::deck::Rerun;
+use crate::deck::{Rerun, split_id};
 use crate::ids::TaskId;
 use crate::task::{RerunFrom, Row, Status, WorktreeState};
 use crate::text::count;
 use crate::tui::commands::Command;
 use crate::tui::form::{Form, Tone};
+use crate::tui::keys::Action;
 use crate::tui::view::Item;
 
 const MORE_ROUNDS: u32 = 2;
@@ -69,6 +70,14 @@ impl App {
         let resumable = self.targets(Status::may_resume, "there is nothing to resume");
         let queued = self.targets(|status| status == Status::Queued, "");
         if let (Err(_), Ok(rows), false) = (&resumable, queued, with_options) {
+            if let Some(row) = rows.iter().find(|row| self.waits_for_another(row)) {
+                let edit = self.settings.keys.name(Action::EditTask);
+                let others = row.waits_for.join(", ");
+                return Err(format!(
+                    "{} comes after {others}; {edit} changes that",
+                    row.id
+                ));
+            }
             let (what, which) = subject(&rows);
             let form = Form::new(format!("Start {what} now?"), "start")
                 .say(Tone::Plain, which)
@@ -109,6 +118,14 @@ impl App {
                 "Anything that the fixer should know (optional)",
             );
         self.ask_for(form, command)
+    }
+
+    fn waits_for_another(&self, row: &Row) -> bool {
+        let other = |id| {
+            self.board
+                .get(&format!("{}{id}", split_id(&row.id).0).into())
+        };
+        (row.waits_for.iter()).any(|id| other(id).is_none_or(|it| it.status != Status::Merged))
     }
 
     pub(super) fn rerun(&mut self) -> KeyResult {
