@@ -81,12 +81,7 @@ pub fn journal(bytes: &[u8]) {
     fs::write(path, bytes).unwrap();
     if let Ok(journal) = Journal::open(&store, &id) {
         let task = journal.task();
-        let _ = (
-            task.row(),
-            task.next(),
-            task.advice("task"),
-            task.offer(None),
-        );
+        let _ = (task.row(), task.next(), task.advice(), task.offer(None));
         let _ = (
             task.attempt_summaries(),
             task.best_round(),

@@ -32,7 +32,7 @@ pub fn report(task: &Task) {
             .iter()
             .for_each(|caution| say(format!("  caution: {caution}")));
     }
-    if let Some(advice) = task.advice(&output::typed(task.id())) {
+    if let Some(advice) = task.advice() {
         say(format!("  next: {}", advice.replace('\n', "\n    or: ")));
     }
 }
@@ -265,7 +265,6 @@ pub fn decide(deck: &Deck, id: &TaskId, text: &str) -> Result<()> {
     say(format!(
         "{id}: every later reviewer and maker is given that"
     ));
-    let id = output::typed(id);
     match task.status {
         Status::Ready => say(format!(
             "  next: `loopdeck rerun {id} --review-only --continue` has it reviewed under that"
@@ -309,7 +308,7 @@ pub fn plan(deck: &Deck, args: &args::Plan, out: &mut impl Write) -> Result<()> 
         })?;
     say(format!(
         "{0}: the plan is changed; `loopdeck approve {0}` starts the work",
-        output::typed(&args.id)
+        args.id
     ));
     Ok(())
 }

@@ -100,13 +100,15 @@ fn interview(
         ));
     }
     let preset = choose("How thorough is the review?", &presets, config.preset())?;
-    if agents.len() > 1 && with(&preset)?.review_seats() == 1 {
+    starter.preset = Some(preset).filter(|it| it != config.preset());
+    // The user's own preset may have set what is asked next.
+    let config = starter.preset.as_deref().map_or(Ok(config), with)?;
+    if agents.len() > 1 && config.review_seats() == 1 {
         let question = "Which agent reviews? It starts with no memory of the work.";
         let usual = config.agent_of(Role::Review).unwrap_or(agent);
         let chosen = Some(choose(question, &agents, &usual)?).filter(|it| *it != usual);
         starter.roles.extend(chosen.map(|it| (Role::Review, it)));
     }
-    starter.preset = Some(preset).filter(|it| it != config.preset());
 
     let usual = starter.gate.clone().unwrap_or(config.gate().0).join(" && ");
     let usual = Some(usual)
@@ -127,6 +129,7 @@ fn interview(
     let question = "How many US dollars may agents spend here in a day?";
     starter.day_usd = ask(question, &usual, |it| match it == usual {
         true => Ok(None),
+        false if it == "no limit" => Err("Your own config sets one. Type an amount.".to_owned()),
         false => dollars(it).map(Some),
     })?;
 

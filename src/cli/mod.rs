@@ -94,7 +94,7 @@ fn deck_of(ids: Vec<&mut TaskId>) -> Result<Deck> {
         one_line(ids[0]),
         listed(&known)
     );
-    output::name_repository(prefix);
+    output::note_qualified(ids.iter().map(|it| (*it).clone()).collect());
     let deck = decks.find(ids[0])?.0.clone();
     ids.into_iter().for_each(|id| *id = split_id(id).1);
     Ok(deck)

@@ -11,6 +11,7 @@ use color_eyre::eyre::Result;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
+use crate::deck::split_id;
 use crate::ids::TaskId;
 use crate::task::{Row, Status};
 use crate::text::{changes_direction, one_line, printable};
@@ -23,16 +24,25 @@ pub const BAD: Style = AnsiColor::Red.on_default();
 pub const WARNING: Style = AnsiColor::Yellow.on_default();
 pub const BUSY: Style = AnsiColor::Cyan.on_default();
 
-static REPOSITORY: OnceLock<String> = OnceLock::new();
+static NAMED: OnceLock<Vec<TaskId>> = OnceLock::new();
 
-/// The person has put this before their tasks' ids.
-pub fn name_repository(prefix: &str) {
-    REPOSITORY.get_or_init(|| prefix.to_owned());
+/// The person has typed these ids, each with its repository.
+pub fn note_qualified(ids: Vec<TaskId>) {
+    NAMED.get_or_init(|| ids);
 }
 
-/// The id as it must be typed where this command was.
-pub fn typed(id: &TaskId) -> String {
-    format!("{}{id}", REPOSITORY.get().map_or("", String::as_str))
+/// Gives the commands that `text` suggests those ids too, so that they work where this one did.
+pub fn as_typed(text: &str) -> String {
+    let qualified = |part: &str| {
+        let mut words = Vec::from_iter(part.strip_prefix("loopdeck ")?.split(' '));
+        let own = words.get_mut(1)?;
+        *own = NAMED.get()?.iter().find(|it| *split_id(it).1 == **own)?;
+        Some(format!("loopdeck {}", words.join(" ")))
+    };
+    let parts = text
+        .split('`')
+        .map(|part| qualified(part).unwrap_or(part.to_owned()));
+    Vec::from_iter(parts).join("`")
 }
 
 pub fn stdout() -> impl Write {
@@ -70,7 +80,7 @@ pub fn style_of(status: Status) -> Style {
 
 /// A message for a person. Nobody may be reading, and that is no error.
 pub fn say(text: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
+    let _ = writeln!(io::stderr(), "{}", printable(&as_typed(&text.to_string())));
 }
 
 /// The line that is typed after the prompt, or `None` at the end of input.
@@ -89,7 +99,7 @@ fn say_as(style: Style, label: &str, text: &str) {
         io::stderr(),
         "{} {}",
         styled(wants_colour(&io::stderr()), style, label),
-        printable(text)
+        printable(&as_typed(text))
     );
 }
 

@@ -57,14 +57,13 @@ pub fn run(
         if let Some(round) = task.last_reviewed() {
             findings(&task, round, out)?;
         }
-        let id = output::typed(id);
         let next = format!(
             "`loopdeck diff {id} --attempt {number}` shows its change, and `loopdeck choose {id} {number}` goes on from it"
         );
         return Ok(section(
             out,
             "Next",
-            Vec::from_iter((!task.rounds.is_empty()).then_some(next)),
+            Vec::from_iter((!task.rounds.is_empty()).then(|| output::as_typed(&next))),
         )?);
     }
     writeln!(
@@ -152,11 +151,8 @@ pub fn run(
             .map(|plan| plan.text.clone())
             .collect(),
     )?;
-    Ok(section(
-        out,
-        "Next",
-        Vec::from_iter(task.advice(&output::typed(id))),
-    )?)
+    let next = task.advice().map(|it| output::as_typed(&it));
+    Ok(section(out, "Next", Vec::from_iter(next))?)
 }
 
 /// Of a task that a red gate has stopped. Test runners name what failed last.

@@ -5,7 +5,7 @@ use std::io::Write;
 use color_eyre::eyre::{Report, Result, eyre};
 
 use super::args;
-use super::output::{say, typed};
+use super::output::say;
 use crate::deck::Deck;
 use crate::ids::TaskId;
 use crate::intake::{from_editable, to_editable};
@@ -32,7 +32,7 @@ pub fn tell(deck: &Deck, id: &TaskId, text: &str, now: bool) -> Result<()> {
     let told = deck.tell(id, text, now).map_err(keeping(text.as_bytes()))?;
     say(format!(
         "{id}: {}",
-        told.in_words(&format!("`loopdeck resume {}`", typed(id)))
+        told.in_words(&format!("`loopdeck resume {id}`"))
     ));
     Ok(())
 }

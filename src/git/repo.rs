@@ -268,12 +268,16 @@ impl Repo {
 
     /// Deletes a branch if it exists. Fails while a checkout is on it.
     pub fn delete_branch(&self, name: &str) -> Result<()> {
+        let lock = self.lock_worktrees()?;
         if self.branch_tip(name)?.is_none() {
             return Ok(());
         }
-        let _lock = self.lock_worktrees()?;
         let git = self.plumbing().args(["branch", "--quiet", "-D"]);
-        git.operands([name]).run().map(drop)
+        // Killed with us, it would leave packed-refs locked, and nobody could delete a branch.
+        git.operands([name])
+            .detached(Some(&lock))?
+            .checked()
+            .map(drop)
     }
 
     /// Git fails when it lists worktrees while another git is adding or removing one.

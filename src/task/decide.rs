@@ -219,6 +219,9 @@ impl Task {
                 Err(self.refusal("approve it, reject it, or re-run a round"))
             }
             status if status.may_resume() => Ok(vec![Event::Resumed { rounds, note }]),
+            Status::Queued if self.head.is_none() && !self.spec.after.is_empty() => {
+                Err(self.refusal(&format!("it starts after {}", self.spec.after.join(", "))))
+            }
             _ => Err(self.refusal("it starts when its turn comes, or at once with --now")),
         }
     }

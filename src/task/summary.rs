@@ -160,8 +160,9 @@ impl Task {
         }
     }
 
-    /// The commands that would take a waiting task further, a choice to a line. They call it `id`.
-    pub fn advice(&self, id: &str) -> Option<String> {
+    /// The commands that would take a waiting task further, a choice to a line.
+    pub fn advice(&self) -> Option<String> {
+        let id = self.id();
         let resume = format!("`loopdeck resume {id}`");
         Some(match self.status {
             _ if self.is_taken_over() => {
@@ -242,7 +243,7 @@ impl Task {
             }
             Status::Discarded if self.head.is_some() => format!(
                 "`loopdeck restore {id}` brings it back; its work is at {}",
-                ref_for(self.id(), "discarded")
+                ref_for(id, "discarded")
             ),
             Status::Discarded => format!("`loopdeck restore {id}` brings it back"),
             _ => return None,

@@ -165,3 +165,20 @@ fn it_offers_what_the_users_own_config_says_and_an_answer_overrides_that() {
         (project.loopdeck(&["approve", "one"]).exits(0)).saying("1 commit to push");
     }
 }
+
+#[test]
+fn what_the_old_preset_set_is_not_offered_under_the_new_one() {
+    let project = with_choices();
+    let own = format!(
+        "preset = 'ship'\npresets.ship.merge.push = true\n{}",
+        project.get(USER_CONFIG)
+    );
+    project.put(USER_CONFIG, &own);
+    let answers = [
+        ("name [script]", "\r"),
+        ("name [ship]", "default\r\r\r\r"),
+        ("name [fetch]", "push\r"),
+    ];
+    answering(&project, &answers).exits(0);
+    assert_eq!(written(&project)["merge"]["push"].as_bool(), Some(true));
+}

@@ -212,6 +212,8 @@ fn an_id_as_the_list_of_all_repositories_prints_it_works_in_any_folder() {
         &project.ok(&["show", "blog/one"]),
         "`loopdeck approve blog/one`",
     );
+    let refused = project.loopdeck(&["dismiss", "blog/one", "F9", "--reason", "no"]);
+    refused.exits(1).saying("`loopdeck show blog/one`");
     project.ok(&["approve", "blog/one"]);
     assert_eq!(
         ["blog/one", "shop/one"].map(|it| project.state(it)),

@@ -76,8 +76,8 @@ impl Wave {
         project.sh(r#"echo loopdeck.toml >> .git/info/exclude
             git init -q --bare -b main "$T/remote.git"; git -C "$T/remote.git" config core.logAllRefUpdates true
             git remote add origin "$T/remote.git"; git push -qu origin main; git clone -q "$T/remote.git" "$T/mate"
-            printf '#!/bin/sh\nrm "$T/pushing"\n' > "$T/remote.git/hooks/post-update"
-            printf '#!/bin/sh\n: > "$T/pushing"; sleep 0.01\n' > "$T/remote.git/hooks/pre-receive"; chmod +x "$T"/remote.git/hooks/p*"#);
+            printf '#!/bin/sh\nrm -f "$T/pushing"\n' > "$T/remote.git/hooks/post-update"
+            printf '#!/bin/sh\n: > "$T/pushing"; sleep 0.03\n' > "$T/remote.git/hooks/pre-receive"; chmod +x "$T"/remote.git/hooks/p*"#);
 
         let has_rivals = dice.below(2) == 0;
         let rival = if has_rivals {
@@ -137,7 +137,7 @@ impl Wave {
             task["state"] == "merging",
             self.project.root.join("pushing"),
         );
-        let at_push = is_landing && self.has.contains(&"push") && self.dice.below(2) == 0;
+        let at_push = is_landing && self.has.contains(&"push") && self.dice.below(3) > 0;
         let _ = fs::remove_file(&pushing);
         let more = if is_landing { 0 } else { self.dice.below(3) };
         let enough = self.events(id).len() + more as usize;
@@ -151,10 +151,11 @@ impl Wave {
             thread::sleep(Duration::from_millis(2));
         }
         // This is where the kill falls, not a wait for anything.
-        let longest = match is_landing && !at_push {
+        let longest = match (is_landing, at_push) {
+            (_, true) => 10_000,
             // It grows, or on a slow machine no landing would ever get to its end.
-            true => 200_000 + 40_000 * *self.kills.get("land").unwrap_or(&0) as u64,
-            false => 30_000,
+            (true, _) => 200_000 + 40_000 * *self.kills.get("land").unwrap_or(&0) as u64,
+            _ => 30_000,
         };
         thread::sleep(Duration::from_micros(self.dice.below(longest)));
         let mut workers = self.processes();
@@ -264,7 +265,16 @@ impl Wave {
             let args = Vec::from_iter(["approve"].into_iter().chain(ids));
             self.approving = Some(spawn(project, &args));
         }
-        let running = with(&["running", "merging"]);
+        let mut running = with(&["running", "merging"]);
+        // Of those in line to land, only the first has a runner.
+        let runners = self.processes();
+        let has_runner = |task: &&Value| {
+            let name = format!(" __run {} ", task["id"].as_str().unwrap());
+            runners.iter().any(|it| it.1.ends_with(&name))
+        };
+        if running.iter().any(has_runner) {
+            running.retain(has_runner);
+        }
         if !running.is_empty() {
             let at = self.dice.below(running.len() as u64) as usize;
             self.strike(running[at]);
@@ -333,7 +343,8 @@ impl Wave {
         project.git(&["fsck", "--no-dangling"]);
         assert_eq!(project.git(&["status", "--short"]), "", "{has:?}");
         let branches = project.git(&["branch", "--format=%(refname)"]);
-        assert_eq!(branches, "refs/heads/main", "{has:?}");
+        let notices = TASKS.map(|id| lines(&project.show(id), "notices"));
+        assert_eq!(branches, "refs/heads/main", "{has:?}: {notices:?}");
         let worktrees = project.git(&["worktree", "list"]);
         assert_eq!(worktrees.lines().count(), 1, "{has:?}: {worktrees}");
     }

@@ -319,3 +319,34 @@ fn loops_go_on_when_the_binary_is_replaced() {
     eventually("both are ready", || project.state("second") == "ready");
     assert_eq!(project.state("first"), "ready");
 }
+
+#[test]
+fn killing_a_runners_whole_group_leaves_git_no_lock() {
+    let project = Project::new();
+    project.run("t", "ready");
+    // This git takes its time while it holds the lock that every deletion of a branch needs.
+    let (git, lock) = (
+        which::which("git").unwrap(),
+        "$T/shop/.git/packed-refs.lock",
+    );
+    let slow = format!(
+        "case \"$*\" in *'branch --quiet -D'*) : > {lock}; once deleting; rm {lock};; esac"
+    );
+    project.sh("rm $T/bin/git");
+    project.put(
+        "bin/git",
+        &format!("#!/bin/sh\n{HOLD}{slow}\nexec {} \"$@\"", git.display()),
+    );
+    project.sh("chmod +x $T/bin/git");
+    let approving = spawn(&project, &["approve", "t"]);
+    project.held("deleting");
+    let runner = rustix::process::Pid::from_raw(project.runner("t").unwrap()).unwrap();
+    rustix::process::kill_process_group(runner, rustix::process::Signal::KILL).unwrap();
+    project.release("deleting");
+    approving.wait().exits(0);
+    eventually("the lock is gone", || {
+        !project.repo.join(".git/packed-refs.lock").exists()
+    });
+    assert_eq!(project.git(&["branch", "--list", "loopdeck/*"]), "");
+    assert_eq!(lines(&project.show("t"), "notices"), "");
+}
