@@ -328,12 +328,15 @@ fn a_sandbox_that_fails_is_no_red_gate() {
 fn init_turns_it_on_and_doctor_tries_it() {
     let project = confined("bwrap", "");
     project.sh("rm loopdeck.toml");
+    // `init` leaves alone what the user's own config sets.
+    let own = "home/.config/loopdeck/config.toml";
+    project.put(own, &project.get(own).replace("enabled = true, ", ""));
     project
         .loopdeck(&["init"])
         .exits(0)
         .saying("sandbox: bubblewrap");
     assert_says(&project.read("loopdeck.toml"), "\nenabled = true");
-    project.config("sandbox.read = ['~/gone']");
+    project.config("sandbox = { enabled = true, read = ['~/gone'] }");
     let said = project.ok(&["doctor"]);
     assert_says(&said, "bubblewrap works; gates have no network");
     assert_says(&said, "~/gone is not let in");
